@@ -1,0 +1,54 @@
+"""The errors that users can act on. Library code raises them; only the commands choose an exit status."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class BadInput(ValueError):
+    """One or more problems with what the user gave, each naming its cause and the way out."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class SynthesisFailed(RuntimeError):
+    """A stimulus could not be made."""
+
+
+class StoreUnavailable(OSError):
+    """The store is unreachable or full. Trying again later may work."""
+
+
+class Problems:
+    """Collects problems so that they are reported together."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, None] = {}
+
+    def add(self, problem: str) -> None:
+        self.found[problem] = None
+
+    @contextmanager
+    def collect(self, where: str = "") -> Iterator[None]:
+        try:
+            yield
+        except BadInput as error:
+            for problem in error.problems:
+                self.add(f"{where}: {problem}" if where else problem)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise BadInput(*self.found)
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """A message for a name that is not among the `known`, suggesting the nearest."""
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices[:40])}"
+    return f"unknown {kind} {name!r}; {hint}"

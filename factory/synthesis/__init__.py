@@ -1,0 +1,1 @@
+"""Tensors in, tensors out: the models, the optimizer and the scores."""

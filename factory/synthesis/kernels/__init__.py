@@ -1,0 +1,1 @@
+"""CPU kernels, compiled by Numba. Other devices use PyTorch's own operators."""

@@ -1,0 +1,109 @@
+"""A Numba type for 16 float32 lanes, which LLVM maps onto AVX, AVX-512 or NEON registers.
+
+Left to itself, LLVM will not vectorize a loop with as many loads and stores as a Winograd tile has.
+Offsets count elements of a contiguous float32 array and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INT = ir.IntType(32)
+_ZERO = ir.Constant(_VECTOR, None)
+_MAY_FUSE = ("contract",)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == _lanes:
+        return value
+    first = builder.insert_element(_ZERO, context.cast(builder, value, numba_type, types.float32), _INT(0))
+    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(_INT, LANES), None))
+
+
+@intrinsic
+def zeros(_typing: Any) -> Any:
+    return _lanes(), lambda *_: _ZERO
+
+
+@intrinsic
+def load(_typing: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
+
+    return _lanes(array, types.intp), emit
+
+
+@intrinsic
+def store(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(array, types.intp, _lanes), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for a cache line ahead of time. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # read, into L2, data
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def where_positive(_typing: Any, gate: Any, value: Any) -> Any:
+    """`value`, with 0 where `gate` <= 0. A NaN passes, as in `torch.relu`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_unordered(">", arguments[0], _ZERO), arguments[1], _ZERO)
+
+    return _lanes(_lanes, _lanes), emit
+
+
+def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            operands = [_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+            return getattr(builder, instruction)(*operands, flags=_MAY_FUSE)
+
+        return _lanes(left, right), emit
+
+    @overload(python_operator)
+    def _for_lanes(left, right):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda
+        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

@@ -1,0 +1,169 @@
+"""Batched L-BFGS with pixel bounds. A step has fixed shapes and reads nothing back from the device.
+
+Every step evaluates one trial image for each member. A member whose trial is accepted takes a new direction, and the
+others shorten their step, so each has its own line search and history.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+Loss = Callable[[Tensor], Tensor]  # (batch, height, width) to (batch,)
+Progress = Callable[[float], None]  # receives the share of the work that is done
+
+HISTORY = 20
+_SUFFICIENT_DECREASE = 1e-4
+_FORGET_AFTER = 5  # failed trials in a row
+_GIVE_UP_AFTER = 14
+_STEPS_BETWEEN_READS = 16  # on an accelerator
+
+
+@dataclass
+class Descent:
+    """The end of a synthesis. Every field has the batch as its first axis."""
+
+    images: Tensor
+    losses: Tensor  # at the start and after each iteration; those past `iterations` mean nothing
+    iterations: Tensor
+    evaluations: Tensor
+    stalled: Tensor
+    clipped: Tensor  # for each pixel, whether it is held at a bound
+
+
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum(1, keepdim=True)
+
+
+def _project(rows: Tensor, vector: Tensor) -> Tensor:
+    """(batch, m, n) and (batch, n) to (batch, m)."""
+    return torch.bmm(vector[:, None], rows.mT)[:, 0]
+
+
+def _combine(rows: Tensor, weights: Tensor) -> Tensor:
+    """(batch, m, n) and (batch, m) to (batch, n)."""
+    return torch.bmm(weights[:, None], rows)[:, 0]
+
+
+class _History:
+    """The last steps s and gradient changes y, in the compact form of Byrd, Nocedal & Schnabel (1994).
+
+    It holds the inverse of R, the triangle of products s_i·y_j with i no newer than j. Dropping the oldest pair only
+    clears a row and a column of that inverse, so the pairs can lie in a ring and nothing is ever solved.
+    """
+
+    def __init__(self, like: Tensor, length: int) -> None:
+        batch, pixels = like.shape
+        self.steps = like.new_zeros(batch, length, pixels)
+        self.changes = like.new_zeros(batch, length, pixels)
+        self.curvatures = like.new_zeros(batch, length)
+        self.inverse = like.new_zeros(batch, length, length)
+        self.members = torch.arange(batch, device=like.device)
+        self.slots = torch.arange(length, device=like.device)
+        self.next = torch.zeros_like(self.members)
+
+    def add(self, step: Tensor, change: Tensor, curvature: Tensor, keep: Tensor) -> None:
+        at = self.members, self.next
+        self.steps[at] = torch.where(keep, step, self.steps[at])
+        self.changes[at] = torch.where(keep, change, self.changes[at])
+        replaced = (self.slots == self.next[:, None]) & keep
+        self.curvatures = torch.where(replaced, curvature, self.curvatures)
+        rest = self.inverse.masked_fill(replaced[:, :, None] | replaced[:, None, :], 0)
+        column = (replaced.to(step.dtype) - _project(rest, _project(self.steps, change))) / curvature
+        self.inverse = torch.where(replaced[:, None, :], column[:, :, None], rest)
+        self.next = (self.next + keep[:, 0]) % len(self.slots)
+
+    def forget(self, which: Tensor) -> None:
+        self.inverse.masked_fill_(which[:, :, None], 0)
+
+    def solve(self, gradient: Tensor, initial: Callable[[Tensor], Tensor]) -> Tensor:
+        """The inverse Hessian times the gradient, given the initial inverse Hessian."""
+        alpha = _project(self.inverse, _project(self.steps, gradient))
+        core = initial(gradient - _combine(self.changes, alpha))
+        beta = _combine(self.inverse, self.curvatures * alpha - _project(self.changes, core))
+        return core + _combine(self.steps, beta)
+
+
+class Lbfgs:
+    """Minimizes `loss` from `start`. Bounds are (batch,); `precondition` is symmetric, positive and linear."""
+
+    def __init__(
+        self,
+        loss: Loss,
+        start: Tensor,
+        bounds: tuple[Tensor, Tensor],
+        iterations: int,
+        precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient,
+        history: int = HISTORY,
+    ) -> None:
+        self._loss, self._shape, self._budget = loss, start.shape, iterations
+        self._precondition = lambda flat: precondition(flat.view(start.shape)).flatten(1)
+        self._low, self._high = (bound[:, None] for bound in bounds)
+        self._pixels = start.flatten(1).clamp(self._low, self._high)
+        self._value, self._gradient = self._evaluate(self._pixels)
+        self._history = _History(self._pixels, history)
+        # The first trial moves the pixels by a hundredth of their range.
+        size = self._precondition(self._gradient).square().mean(1, keepdim=True).sqrt()
+        self._scale = 0.01 * (self._high - self._low) / size.clamp_min(1e-30)
+        self._length = torch.ones_like(self._value)
+        self._failures = torch.zeros_like(self._value, dtype=torch.long)
+        self._iterations = torch.zeros_like(self._failures)
+        self._evaluations = torch.ones_like(self._failures)
+        self._losses = self._value.repeat(1, iterations + 1)
+        self._active = self._value.isfinite()
+
+    def _evaluate(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        images = pixels.view(self._shape).detach().requires_grad_()
+        with torch.enable_grad():
+            value = self._loss(images)
+            (gradient,) = torch.autograd.grad(value.sum(), images)
+        return value.detach()[:, None], gradient.reshape(pixels.shape)
+
+    def _direction(self) -> Tensor:
+        pixels, gradient = self._pixels, self._gradient
+        free = (torch.where(gradient > 0, pixels - self._low, self._high - pixels) > 0).to(pixels.dtype)
+        return -free * self._history.solve(free * gradient, lambda flat: self._scale * self._precondition(flat))
+
+    def step(self) -> None:
+        trial = torch.addcmul(self._pixels, self._length, self._direction()).clamp(self._low, self._high)
+        value, gradient = self._evaluate(trial)
+        step = trial - self._pixels
+        slope, gain = _dot(self._gradient, step), value - self._value
+        # A pixel that a bound held still tells nothing of the curvature along the step.
+        change = (gradient - self._gradient) * step.sign().abs()
+        curvature, spread = _dot(step, change), _dot(change, self._precondition(change))
+        accepted = self._active & (gain < 0) & (gain <= _SUFFICIENT_DECREASE * slope) & spread.isfinite()
+        convex = accepted & (curvature > -1e-6 * slope) & (spread > 0)
+
+        self._history.add(step, change, curvature, convex)
+        self._scale = torch.where(convex, curvature / spread, self._scale)
+        self._pixels = torch.where(accepted, trial, self._pixels)
+        self._gradient = torch.where(accepted, gradient, self._gradient)
+        self._value = torch.where(accepted, value, self._value)
+
+        parabola = (-slope / (2 * (gain - slope))).nan_to_num(0.0).clamp(0.1, 0.5)
+        self._failures = torch.where(accepted, 0, self._failures + self._active)
+        forget = self._failures == _FORGET_AFTER
+        self._history.forget(forget)
+        self._length = torch.where(convex | forget, 1.0, self._length * torch.where(accepted, 2.0, parabola))
+
+        self._iterations = self._iterations + accepted
+        self._evaluations = self._evaluations + self._active
+        self._losses.scatter_(1, self._iterations, self._value)
+        self._active = self._active & (self._iterations < self._budget) & (self._failures < _GIVE_UP_AFTER)
+
+    def run(self, progress: Progress) -> Descent:
+        """Step until every member has used its iterations or stalled."""
+        while self._active.any():
+            for _ in range(1 if self._pixels.is_cpu else _STEPS_BETWEEN_READS):
+                self.step()
+            progress(float(torch.where(self._active, self._iterations / self._budget, 1.0).mean()))
+        return Descent(
+            images=self._pixels.view(self._shape),
+            losses=self._losses,
+            iterations=self._iterations[:, 0],
+            evaluations=self._evaluations[:, 0],
+            stalled=self._iterations[:, 0] < self._budget,
+            clipped=((self._pixels <= self._low) | (self._pixels >= self._high)).view(self._shape),
+        )

@@ -1,0 +1,1 @@
+"""One file of mathematics for each family of models."""
