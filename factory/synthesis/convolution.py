@@ -1,14 +1,13 @@
 """A 3 x 3 convolution with frozen filters, by the fastest way that the device has."""
 
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_HAS_KERNELS = find_spec("numba") is not None  # a machine with PyTorch alone can still synthesize
+from factory.synthesis import kernels
 
 
 class Convolution:
@@ -17,13 +16,14 @@ class Convolution:
     def __init__(self, weight: Tensor, bias: Tensor, relu: bool = True) -> None:
         self.weight, self.bias, self.relu = weight.contiguous(memory_format=torch.channels_last), bias, relu
         fits = weight.shape[0] % 16 == 0 and weight.shape[1] % 16 == 0
-        self._winograd = _HAS_KERNELS and fits and weight.is_cpu and weight.dtype == torch.float32
+        self._winograd = fits and kernels.can_take(weight)
 
     def __call__(self, images: Tensor, reflect: bool = False) -> Tensor:
-        # Reflection has no simple transpose, and only training needs its gradient.
-        if self._winograd and not (reflect and images.requires_grad):
+        if reflect and images.requires_grad:  # the kernels' backward passes pad with zeros
+            return self(functional.pad(images, (1, 1, 1, 1), "reflect"))[:, :, 1:-1, 1:-1]
+        if self._winograd:
             return _Winograd.apply(images, self, reflect)
-        if images.is_cpu and images.requires_grad and self.relu and images.shape[1] <= 3 and not reflect:
+        if images.is_cpu and images.requires_grad and self.relu and images.shape[1] <= 3:
             return _FirstLayer.apply(images, self)
         if reflect:
             result = functional.conv2d(functional.pad(images, (1, 1, 1, 1), "reflect"), self.weight, self.bias)

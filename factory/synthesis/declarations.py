@@ -1,10 +1,11 @@
 """The models' parameters, size rules and revisions. Nothing here imports PyTorch, so planning is instant."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 from factory.errors import BadInput, unknown
-from factory.synthesis.parameters import MIN_SIDE, Setting, parameter, redefault
+from factory.synthesis.parameters import MIN_SIDE, Preparation, Setting, Size, parameter, read_level, redefault
 
 CONVOLUTIONS_PER_BLOCK = {"vgg19": (2, 2, 4, 4, 1), "vgg16": (2, 2, 3, 3, 1)}  # as far as relu5_1
 
@@ -13,6 +14,11 @@ WALLIS = (
     "texture model based on deep convolutional features closely matches texture appearance for humans. "
     "Journal of Vision, 17(12), 5."
 )
+DEZA = (
+    "Deza, A., Chen, Y.-C., Long, B., & Konkle, T. (2019). Accelerated texforms: Alternative methods for generating "
+    "unrecognizable object images with preserved mid-level features. Conference on Cognitive Computational Neuroscience."
+)
+MAX_WINDOWS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +104,162 @@ class Powerspec(Gram):
     beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
 
 
-MODELS: dict[str, type[Setting]] = {model.model: model for model in (Conv1, Conv2, Conv3, Conv4, Conv5, Powerspec)}
+@dataclass(frozen=True, kw_only=True)
+class Pyramidal(Optimized):
+    scales: int = parameter(4, "Scales of the steerable pyramid", between=(1, 7))
+    orientations: int = parameter(4, "Orientations of the steerable pyramid", between=(2, 12))
+    neighborhood: int = parameter(11, "Width of the autocorrelations, an odd number of pixels", between=(3, 21))
+
+    def check(self) -> None:
+        if self.neighborhood % 2 == 0:
+            raise BadInput(f"neighborhood must be odd; use {self.neighborhood - 1} or {self.neighborhood + 1}")
+        super().check()
+
+    def size_rule(self) -> tuple[int, int]:
+        # The coarsest grid must hold the whole neighborhood.
+        return max(MIN_SIDE, (self.neighborhood + 1) * 2**self.scales), 2 ** (self.scales + 1)
+
+    def bytes_per_pixel(self) -> int:
+        return 500 + 400 * self.orientations
+
+    def seconds_per_megapixel(self) -> float:
+        return self.iterations * 0.08 * self.orientations
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortillaSimoncelli(Pyramidal):
+    model = "ps"
+    summary = "Portilla-Simoncelli texture: statistics of a steerable pyramid"
+    implementation = "portilla_simoncelli:TextureModel"
+    paper = WALLIS
+    departures = (
+        "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
+        "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
+        "software measures them without imposing them.",
+        "No dither is added to the source before it is measured.",
+    )
+
+    iterations: int = redefault(Optimized, "iterations", 300)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Texform(Setting):
+    paper = DEZA
+
+    size: Size | None = redefault(Setting, "size", Size(640, 640))
+    prepare: str = redefault(Setting, "prepare", "object")
+    match: str = redefault(Setting, "match", "none")
+    scale: float = parameter(0.5, "A window's radial width over its eccentricity", between=(0.05, 2))
+    aspect: float = parameter(1.0, "A window's radial over its tangential width", between=(0.25, 8))
+    fixation_x: float = parameter(945.5 / 640, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10))
+    fixation_y: float = parameter(319.5 / 640, "In image heights from the top edge", between=(-9, 10))
+    object_size: float = parameter(0.8, "The object's extent as a share of the frame", between=(0.05, 1))
+    object_mean: float | None = parameter(None, "The object's gray level, or keep", read=read_level, between=(0, 255))
+    object_sd: float | None = parameter(None, "SD of the object's gray levels, or keep", read=read_level, between=(1, 128))
+
+    @property
+    def fixation(self) -> tuple[float, float]:
+        return self.fixation_y, self.fixation_x
+
+    def check(self) -> None:
+        wedges = 2 * math.pi * self.aspect / self.scale
+        if wedges < 2.5:
+            raise BadInput(f"scale {self.scale:g} with aspect {self.aspect:g} gives under 3 wedges; raise aspect")
+        if wedges * 4.5 / self.scale > MAX_WINDOWS:
+            raise BadInput(
+                f"scale {self.scale:g} with aspect {self.aspect:g} gives over {MAX_WINDOWS} windows around fixation; "
+                "raise scale or lower aspect"
+            )
+        for name in "object_size", "object_mean", "object_sd":
+            if self.prepare != "object" and getattr(self, name) != self.parameters()[name].default:
+                raise BadInput(f"{name} has no effect with prepare: {self.prepare}; remove it, or set prepare: object")
+        super().check()
+
+    def preparation(self) -> Preparation:
+        if self.prepare != "object":
+            return super().preparation()
+        return Preparation(self.prepare, self.size, self.object_size, self.object_mean, self.object_sd)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastFs(Texform, Pyramidal):
+    model = "fast-fs-texform"
+    summary = "Fast-FS texform: pooled pyramid statistics, with fixation outside the image"
+    implementation = "freeman_simoncelli:MetamerModel"
+    departures: ClassVar[tuple[str, ...]] = (
+        "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
+        "of by alternating projections. The match is loose on purpose, as the original's is.",
+        "Kurtosis is not matched; the original never imposes any above 3.",
+        "Windows count in proportion to their area.",
+        "The object is cut out automatically, made gray by luminance, and resized once, by cubic interpolation.",
+    )
+
+    iterations: int = parameter(140, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
+    neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
+
+    def seconds_per_megapixel(self) -> float:
+        return 0.7 * super().seconds_per_megapixel()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fs(FastFs):
+    model = "fs-texform"
+    summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
+    departures = (*FastFs.departures, "Only the windows that touch the crop, and their neighbors, are matched.")
+
+    fixation_x: float = redefault(Texform, "fixation_x", 0.5)
+    fixation_y: float = redefault(Texform, "fixation_y", 0.5)
+    object_size: float = parameter(180 / 640, "The object's extent as a share of the frame", between=(0.05, 0.3))
+    object_mean: float | None = redefault(Texform, "object_mean", 130.0)
+    object_sd: float | None = redefault(Texform, "object_sd", 20.0)
+    side: str = parameter("right", "Which copy of the object is cropped", choices=("right", "left"))
+
+    def check_size(self, size: Size) -> None:
+        if size.height != size.width:
+            raise BadInput(f"{self.model} needs a square frame, not {size}")
+        super().check_size(size)
+
+    def preparation(self) -> Preparation:
+        how = super().preparation()
+        return how._replace(eccentricity=220 / 640) if self.prepare == "object" else how
+
+    def crop(self, frame: Size) -> tuple[slice, slice]:
+        top, left, side = (round(at * frame.width / 640) for at in (223, 443 if self.side == "right" else 3, 193))
+        return slice(top, top + side), slice(left, left + side)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuroFovea(Texform, WithNetwork):
+    model = "neurofovea-texform"
+    summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
+    implementation = "neurofovea:NeuroFoveaModel"
+    departures = (
+        "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
+        "one of our own, after which each window's mean luminance is restored.",
+        "Windows are blended by their weights instead of overwriting one another.",
+        "Fixation is Fast-FS's unless set otherwise, as the paper gives none.",
+        "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels.",
+    )
+
+    match: str = redefault(Setting, "match", "contrast")
+    network: str = redefault(WithNetwork, "network", "vgg16")
+    scale: float = redefault(Texform, "scale", 0.25)
+    aspect: float = redefault(Texform, "aspect", 2.0)
+    alpha: float = parameter(0.8, "The noise's share of the mixed features", between=(0, 1))
+    decoder: str | None = parameter(None, "A local decoder file, in place of the built-in one")
+
+    def size_rule(self) -> tuple[int, int]:
+        return 32, 8
+
+    def bytes_per_pixel(self) -> int:
+        return 1000
+
+    def seconds_per_megapixel(self) -> float:
+        return 6.0
+
+
+_DECLARED = Conv1, Conv2, Conv3, Conv4, Conv5, Powerspec, PortillaSimoncelli, Fs, FastFs, NeuroFovea
+MODELS: dict[str, type[Setting]] = {model.model: model for model in _DECLARED}
 
 
 def declaration(name: str) -> type[Setting]:

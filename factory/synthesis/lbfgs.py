@@ -25,7 +25,7 @@ class Descent:
     """The end of a synthesis. Every field has the batch as its first axis."""
 
     images: Tensor
-    losses: Tensor  # at the start and after each iteration; those past `iterations` mean nothing
+    losses: Tensor  # at the start and after each iteration; the last one repeats where a member stalled
     iterations: Tensor
     evaluations: Tensor
     stalled: Tensor
@@ -159,9 +159,10 @@ class Lbfgs:
             for _ in range(1 if self._pixels.is_cpu else _STEPS_BETWEEN_READS):
                 self.step()
             progress(float(torch.where(self._active, self._iterations / self._budget, 1.0).mean()))
+        steps = torch.arange(self._budget + 1, device=self._value.device)
         return Descent(
             images=self._pixels.view(self._shape),
-            losses=self._losses,
+            losses=torch.where(steps > self._iterations, self._value, self._losses),
             iterations=self._iterations[:, 0],
             evaluations=self._evaluations[:, 0],
             stalled=self._iterations[:, 0] < self._budget,

@@ -10,6 +10,7 @@ from factory.errors import BadInput, Problems, unknown
 
 MIN_SIDE = 16
 MAX_SIDE = 4096
+BACKGROUND = 130  # the gray level around an object
 
 
 class Size(NamedTuple):
@@ -34,6 +35,10 @@ def read_number(text: str) -> float:
         return float(text) + 0.0  # -0.0 and 0.0 are one setting
     except ValueError:
         raise BadInput(f"{text!r} is not a number") from None
+
+
+def read_level(text: str) -> float | None:
+    return None if text.lower() in ("keep", "none", "null") else read_number(text)
 
 
 def read_size(text: str) -> Size:
@@ -126,9 +131,13 @@ class Setting:
         if values.get("prepare") == "none":
             values.setdefault("size", None)  # each source keeps its own
         setting = cls(**values)
-        if setting.size:
-            setting.check_size(setting.size)
+        setting.check()
         return setting
+
+    def check(self) -> None:
+        """Refuse values that do not go together."""
+        if self.size:
+            self.check_size(self.size)
 
     def values(self) -> dict[str, Any]:
         """JSON-ready values. A later parameter at its former value is left out, so that old ids stay."""

@@ -68,6 +68,16 @@ def store(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def total(_typing: Any, value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        function_type = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        return builder.call(function, [ir.FloatType()(0), arguments[0]], fastmath=("reassoc",))
+
+    return types.float32(_lanes), emit
+
+
+@intrinsic
 def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line ahead of time. Any offset is safe."""
 

@@ -10,13 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
-from numpy.typing import NDArray
 from torch import Tensor
 
+from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined
 from factory.synthesis.kernels.simd import LANES, load, prefetch, store, where_positive, zeros
-
-Floats = NDArray[np.float32]
 
 _GROUP = 6  # tiles multiplied at once: their sums fill 12 of AVX2's 16 registers
 _POINTS = 36  # a tile is 6 x 6 in the transformed domain
@@ -24,8 +21,6 @@ _NOTHING = np.empty(0, np.float32)
 _FILTER_TRANSFORM = (
     torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], dtype=torch.float64) / 24
 )
-_compiled = njit(nogil=True, cache=True, error_model="numpy")
-_inlined = njit(nogil=True, forceinline=True, error_model="numpy", _nrt=False)
 
 
 def pack_filters(weight: Tensor) -> Tensor:
@@ -52,11 +47,11 @@ def convolve(
         raise ValueError(f"{inputs} channels do not fit filters of shape {tuple(filters.shape)}")
     result = torch.empty(batch, height, width, outputs)
     arguments = (
-        _flat(images.permute(0, 2, 3, 1)),
-        _NOTHING if gate is None else _flat(gate.permute(0, 2, 3, 1)),
-        _flat(filters),
-        np.zeros(outputs, np.float32) if bias is None else _flat(bias),
-        _flat(result),
+        flat(images.permute(0, 2, 3, 1)),
+        _NOTHING if gate is None else flat(gate.permute(0, 2, 3, 1)),
+        flat(filters),
+        np.zeros(outputs, np.float32) if bias is None else flat(bias),
+        flat(result),
         (height, width, inputs, outputs),
         relu,
         reflect,
@@ -74,23 +69,19 @@ def convolve(
     return result.permute(0, 3, 1, 2)
 
 
-def _flat(tensor: Tensor) -> Floats:
-    return tensor.detach().float().contiguous().view(-1).numpy()
-
-
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1)
 
 
-@_inlined
+@inlined
 def _corner(tile: int, height: int, width: int) -> tuple[int, int, int]:
     """The first pixel of a tile's image, and the tile's top and left within that image."""
     across, down = (width + 3) // 4, (height + 3) // 4
     return tile // (across * down) * height * width, tile // across % down * 4, tile % across * 4
 
 
-@_inlined
+@inlined
 def _padded(index: int, length: int, reflect: bool) -> int:
     """The index to read, or -1 for a zero."""
     if 0 <= index < length:
@@ -100,7 +91,7 @@ def _padded(index: int, length: int, reflect: bool) -> int:
     return -1
 
 
-@_inlined
+@inlined
 def _read(source: Floats, gate: Floats, pixel: int, channel: int) -> Any:
     if pixel < 0:
         return zeros()
@@ -108,7 +99,7 @@ def _read(source: Floats, gate: Floats, pixel: int, channel: int) -> Any:
     return where_positive(load(gate, pixel + channel), value) if gate.size else value
 
 
-@_inlined
+@inlined
 def _spread(target: Floats, at: int, step: int, d0: Any, d1: Any, d2: Any, d3: Any, d4: Any, d5: Any) -> None:
     """The input transform along one axis."""
     store(target, at, 4 * d0 - 5 * d2 + d4)
@@ -121,7 +112,7 @@ def _spread(target: Floats, at: int, step: int, d0: Any, d1: Any, d2: Any, d3: A
     store(target, at + 5 * step, 4 * d1 - 5 * d3 + d5)
 
 
-@_inlined
+@inlined
 def _gather(source: Floats, at: int, step: int) -> tuple[Any, Any, Any, Any]:
     """The output transform along one axis."""
     m1, m2 = load(source, at + step), load(source, at + 2 * step)
@@ -135,7 +126,7 @@ def _gather(source: Floats, at: int, step: int) -> tuple[Any, Any, Any, Any]:
     )
 
 
-@_inlined
+@inlined
 def _transform_tile(
     source: Floats, gate: Floats, pixels: Any, channels: int, scratch: Floats, target: Floats, at: int, plane: int
 ) -> None:
@@ -167,7 +158,7 @@ def _transform_tile(
             )
 
 
-@_inlined
+@inlined
 def _multiply(
     tiles: Floats, at: int, filters: Floats, panel: int, inputs: int, ahead: int, target: Floats, to: int, outputs: int
 ) -> None:
@@ -190,13 +181,7 @@ def _multiply(
     store(target, to + 5 * outputs, s5)
 
 
-@_compiled
-def _aligned(size: int) -> Floats:
-    buffer = np.empty(size + LANES, np.float32)
-    return buffer[-np.intp(buffer.ctypes.data) % 64 // 4 :]
-
-
-@_compiled
+@compiled
 def _convolve_tiles(
     first: int,
     stop: int,
@@ -214,9 +199,9 @@ def _convolve_tiles(
     strip = _GROUP * (4 if inputs * outputs <= 128 * 128 else 11)
     # The extra line keeps the 36 planes out of each other's cache sets.
     in_plane, out_plane = strip * inputs + LANES, strip * outputs + LANES
-    spread = _aligned(_POINTS * in_plane)
-    products = _aligned(_POINTS * out_plane)
-    scratch = _aligned(_POINTS * LANES)
+    spread = aligned(_POINTS * in_plane)
+    products = aligned(_POINTS * out_plane)
+    scratch = aligned(_POINTS * LANES)
     pixels = np.empty((6, 6), np.intp)
     panel_size = inputs * LANES
 

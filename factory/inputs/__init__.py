@@ -1,0 +1,1 @@
+"""What users give: manifests, pictures, tables and weights."""

@@ -1,0 +1,141 @@
+"""Image files to pixels, and back to PNG."""
+
+import hashlib
+import io
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyvips
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from factory.errors import BadInput
+
+MAX_PIXELS = 160_000_000
+WHITE = 65535
+Samples = NDArray[np.uint16]
+
+_LUMINANCE = (0.2125, 0.7154, 0.0721)  # as in skimage.color.rgb2gray, which would need a float64 copy of each channel
+_FORMATS = "PNG, JPEG, TIFF, GIF, WebP, BMP or PGM"
+_RASTER_LOADERS = ("png", "jpeg", "uhdr", "tiff", "gif", "webp", "heif")
+
+pyvips.cache_set_max(0)  # it would keep every file's bytes alive
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One form for equal pixels, however they were saved: 16 bits, with color and alpha only where they vary."""
+
+    color: Samples  # (height, width, 1 or 3)
+    alpha: Samples | None
+
+    @classmethod
+    def from_array(cls, array: ArrayLike) -> "Picture":
+        """From (height, width) or (height, width, 1 to 4) samples: bool, uint8, uint16, or floats in 0..1."""
+        samples = np.atleast_3d(_as_16_bits(np.asarray(array)))
+        if np.ndim(array) not in (2, 3) or not 1 <= samples.shape[2] <= 4 or not samples.size:
+            raise BadInput(f"has shape {np.shape(array)}; expected height x width, with up to four channels last")
+        color, alpha = (samples, None) if samples.shape[2] % 2 else (samples[..., :-1], samples[..., -1])
+        if alpha is not None:
+            color, alpha = color * (alpha > 0)[..., None], None if alpha.min() == WHITE else alpha
+        if color.shape[2] == 3 and (color[..., 0] == color[..., 1]).all() and (color[..., 0] == color[..., 2]).all():
+            color = color[..., :1]
+        return cls(color, alpha)
+
+    def digest(self) -> bytes:
+        hashed = hashlib.sha256(repr(self.color.shape).encode())
+        for plane in (self.color,) if self.alpha is None else (self.color, self.alpha):
+            hashed.update(np.ascontiguousarray(plane, "<u2"))
+        return hashed.digest()
+
+    def luminance(self) -> NDArray[np.float32]:
+        """Gray in 0..1, ignoring transparency."""
+        weights = _LUMINANCE if self.color.shape[2] == 3 else (1.0,)
+        gray = np.zeros(self.color.shape[:2], np.float32)
+        for channel, weight in enumerate(weights):
+            gray += self.color[..., channel] / np.float32(WHITE / weight)
+        return gray
+
+    def gray(self) -> NDArray[np.float32]:
+        """Gray in 0..1, with transparency flattened onto 0.5."""
+        if self.alpha is None:
+            return self.luminance()
+        return 0.5 + (self.luminance() - 0.5) * (self.alpha / np.float32(WHITE))
+
+
+def _as_16_bits(array: NDArray[Any]) -> Samples:
+    if array.dtype.kind == "f":
+        if array.size and not (array.min() > -1e-4 and array.max() < 1 + 1e-4):
+            raise BadInput(
+                f"has floating-point values from {array.min():g} to {array.max():g}, so its white is unknown; "
+                "scale them to 0..1, or save it with 8 or 16 bits"
+            )
+        return quantize(array)
+    if array.dtype.kind == "b" or (array.dtype.kind == "u" and array.itemsize <= 2):
+        return array.astype(np.uint16) * np.uint16(WHITE if array.dtype.kind == "b" else 257 ** (2 - array.itemsize))
+    raise BadInput(f"has {array.dtype} samples, so its white is unknown; use 8 or 16 bits unsigned, or floats in 0..1")
+
+
+def quantize(image: NDArray[Any]) -> Samples:
+    return np.rint(image.astype(np.float64).clip(0, 1) * WHITE).astype(np.uint16)
+
+
+def decode(data: bytes) -> Picture:
+    """Goes by content, not by name. No gamma or color profile is applied."""
+    if not data:
+        raise BadInput("the file is empty; copy it again")
+    try:
+        return Picture.from_array(_with_pillow(data) if re.match(rb"BM|P[1-6]\s", data) else _with_vips(data))
+    except BadInput:
+        raise
+    except Image.DecompressionBombError:
+        raise BadInput(f"is over the limit of {MAX_PIXELS // 10**6} megapixels; reduce it first") from None
+    except (pyvips.Error, OSError, ValueError, SyntaxError) as error:
+        if "known format" in str(error):
+            raise BadInput(f"is not an image that can be read; save it as {_FORMATS}") from None
+        cause = str(error).strip().splitlines()[-1].strip()
+        raise BadInput(f"the file is incomplete or damaged ({cause}); copy or export it again") from None
+
+
+def _check_pixels(height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise BadInput(f"is {height}x{width}, over the limit of {MAX_PIXELS // 10**6} megapixels; reduce it first")
+
+
+def _with_vips(data: bytes) -> NDArray[Any]:
+    image = pyvips.Image.new_from_buffer(data, "", fail_on="truncated")
+    loader = image.get("vips-loader")
+    if not loader.startswith(_RASTER_LOADERS):
+        raise BadInput(f"is not a picture made of pixels; save it as {_FORMATS}")
+    _check_pixels(image.height, image.width)
+    if (pages := image.get_n_pages()) > 1:
+        raise BadInput(f"has {pages} {'pages' if 'tiff' in loader else 'frames'}; save the one you mean by itself")
+    image = image.autorot()
+    if image.interpretation in ("cmyk", "lab", "labs", "labq"):
+        image = image.colourspace("srgb")
+    return image.numpy().reshape(image.height, image.width, image.bands)
+
+
+def _with_pillow(data: bytes) -> NDArray[Any]:
+    """PGM and BMP, which the libvips wheel lacks."""
+    with Image.open(io.BytesIO(data)) as image:
+        _check_pixels(image.height, image.width)
+        if image.mode == "I":  # deep PGM, already stretched to 16 bits
+            return np.asarray(image).astype(np.uint16)
+        return np.asarray(image.convert("RGBA"))
+
+
+def encode_png(samples: Samples, bits: int = 16) -> bytes:
+    if bits == 8:
+        image = pyvips.Image.new_from_array(np.rint(samples / 257).astype(np.uint8), interpretation="b-w")
+    else:
+        image = pyvips.Image.new_from_array(samples, interpretation="grey16")
+    # The low bytes of a stimulus are noise, so harder compression gains nothing.
+    return image.pngsave_buffer(bitdepth=bits, keep="none", compression=1, filter="sub")
+
+
+def decode_png(data: bytes) -> Samples:
+    """A gray image that `encode_png` wrote."""
+    return decode(data).color[..., 0]

@@ -1,0 +1,86 @@
+"""From a picture to the gray frame that a model analyzes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from factory.errors import BadInput
+from factory.inputs.images import WHITE, Picture, Samples, decode, quantize
+from factory.inputs.samples import sample_path
+from factory.synthesis.parameters import BACKGROUND, MIN_SIDE, Preparation, Size
+
+Floats = NDArray[np.float32]
+
+
+def check(picture: Picture, how: Preparation) -> None:
+    """What can be refused without the cost of preparing."""
+    size = Size(*picture.color.shape[:2])
+    if min(size) < MIN_SIDE:
+        raise BadInput(f"is only {size} px; a source must be at least {MIN_SIDE} px a side")
+    gray = picture.gray()
+    if how.method == "texture" and how.size:
+        gray = _central_crop(gray, how.size)
+    if gray.min() == gray.max():
+        raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; use another picture")
+
+
+def prepare(picture: Picture, how: Preparation) -> Samples:
+    check(picture, how)
+    if how.size is None:
+        return quantize(picture.gray())
+    if how.method == "object":
+        return quantize(_object_on_gray(picture, how, how.size))
+    if how.method == "none" and picture.color.shape[:2] != how.size:
+        raise BadInput(f"is {Size(*picture.color.shape[:2])}, not {how.size}, and `prepare: none` does not resize")
+    return quantize(resize(_central_crop(picture.gray(), how.size), how.size))
+
+
+def prepare_sample(name: str, how: Preparation) -> Floats:
+    return prepare(decode(sample_path(name).read_bytes()), how) / np.float32(WHITE)
+
+
+def _central_crop(gray: Floats, size: Size) -> Floats:
+    """The largest with the proportions of `size`."""
+    zoom = min(gray.shape[0] / size.height, gray.shape[1] / size.width)
+    height, width = max(1, round(size.height * zoom)), max(1, round(size.width * zoom))
+    top, left = (gray.shape[0] - height) // 2, (gray.shape[1] - width) // 2
+    return gray[top : top + height, left : left + width]
+
+
+def resize(image: Floats, size: Size) -> Floats:
+    from skimage import transform
+
+    return image if image.shape == size else transform.resize(image, size, order=3, anti_aliasing=True)
+
+
+def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
+    from factory.inputs.cutout import cut_out
+
+    gray, opacity = cut_out(picture)
+    rows, columns = (np.flatnonzero((opacity > min(0.1, opacity.max() / 2)).any(axis)) for axis in (1, 0))
+    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    gray, opacity = gray[box], opacity[box]
+
+    mean = np.average(gray, weights=opacity)
+    sd = np.sqrt(np.average((gray - mean) ** 2, weights=opacity))
+    if how.object_sd is not None and sd < 0.5 / 255:
+        raise BadInput("the object is one flat gray, so its contrast cannot be set; use object_sd: keep")
+    gain = 1 if how.object_sd is None else how.object_sd / 255 / sd
+    level = mean if how.object_mean is None else how.object_mean / 255
+    contrast = (opacity * ((level + gain * (gray - mean)).clip(0, 1) - BACKGROUND / 255)).astype(np.float32)
+
+    zoom = how.object_size * min(frame.height / gray.shape[0], frame.width / gray.shape[1])
+    size = Size(*(max(1, round(side * zoom)) for side in gray.shape))
+    contrast = resize(contrast, size)
+    canvas = np.full(frame, BACKGROUND / 255, np.float32)
+    top = (frame.height - size.height) // 2
+    for offset in (0.0,) if how.eccentricity is None else (-how.eccentricity, how.eccentricity):
+        left = (frame.width - size.width) // 2 + round(offset * frame.width)
+        canvas[top : top + size.height, left : left + size.width] += contrast
+    if how.eccentricity is not None:
+        _draw_cross(canvas)
+    return canvas
+
+
+def _draw_cross(canvas: Floats) -> None:
+    y, x, arm = canvas.shape[0] // 2, canvas.shape[1] // 2, max(2, canvas.shape[1] // 128)
+    canvas[y - 1 : y + 1, x - arm : x + arm] = canvas[y - arm : y + arm, x - 1 : x + 1] = 0

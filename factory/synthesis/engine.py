@@ -1,0 +1,118 @@
+"""Makes a batch of stimuli: analyze, synthesize, match, score."""
+
+import importlib
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from factory.errors import SynthesisFailed
+from factory.synthesis import noise
+from factory.synthesis.lbfgs import Descent, Progress
+from factory.synthesis.matching import LEVELS, match
+from factory.synthesis.models.base import Context, Model, Targets
+from factory.synthesis.parameters import Setting, Size
+from factory.synthesis.scores import Scorer
+
+_CURVE_POINTS = 32
+
+
+@dataclass(eq=False)
+class Source:
+    """A prepared frame. Keep one for all its seeds, as it remembers its statistics."""
+
+    frame: NDArray[np.uint16]
+    pixels_digest: bytes  # of the picture before preparation
+    analysis: tuple[Model[Any], Targets, Scorer] | None = field(default=None, repr=False)
+
+
+@dataclass
+class Stimulus:
+    pixels: NDArray[np.uint16]
+    original: NDArray[np.uint16]
+    measures: dict[str, Any]  # under the catalog's names
+
+
+def build_model(setting: Setting, frame: Size, context: Context) -> Model[Any]:
+    module, name = setting.implementation.split(":")
+    return getattr(importlib.import_module(f"factory.synthesis.models.{module}"), name)(setting, frame, context)
+
+
+def as_tensor(pixels: NDArray[np.uint16], device: torch.device) -> Tensor:
+    return torch.from_numpy(pixels.astype(np.float32)).to(device) / LEVELS
+
+
+def white_noise(source: Source, model: str, seed: int) -> Tensor:
+    random = noise.generator(source.pixels_digest, model, seed, "start")
+    return torch.from_numpy(random.standard_normal(source.frame.shape)).float()
+
+
+def _analyzed(model: Model[Any], source: Source) -> tuple[Targets, Scorer]:
+    if not source.analysis or source.analysis[0] is not model:
+        frame = as_tensor(source.frame, model.context.device)
+        source.analysis = model, model.analyze(frame[None]), Scorer(frame[model.setting.crop(model.frame)])
+    return source.analysis[1:]
+
+
+@torch.no_grad()
+def make(
+    model: Model[Any], members: Sequence[tuple[Source, int]], progress: Progress = lambda share: None
+) -> list[Stimulus | SynthesisFailed]:
+    """One result for each pair of source and seed. A bad member fails alone."""
+    setting, device, crop = model.setting, model.context.device, model.setting.crop(model.frame)
+    started = time.perf_counter()
+    each, scorers = zip(*(_analyzed(model, source) for source, _ in members), strict=True)
+    targets = {name: torch.cat([one[name] for one in each]) for name in each[0]}
+    noises = torch.stack([white_noise(source, setting.model, seed) for source, seed in members]).to(device)
+    descent = model.synthesize(noises, targets, progress)
+    curves = descent.losses.cpu().numpy()  # waits for the device
+    seconds = (time.perf_counter() - started) / len(members)
+
+    frames = descent.images.clone()
+    originals = torch.stack([scorer.original for scorer in scorers])
+    frames[:, *crop] = stimuli = match(setting.match, frames[:, *crop], originals, noises[:, *crop])
+    losses_after = model.loss(frames, targets).tolist()
+
+    results: list[Stimulus | SynthesisFailed] = []
+    for index, (source, seed) in enumerate(members):
+        if fault := _fault(descent.images[index][crop], originals[index], curves[index], losses_after[index]):
+            results.append(SynthesisFailed(fault))
+            continue
+        measures = _describe(descent, index, curves[index], crop)
+        measures |= scorers[index](stimuli[index], noise.generator(source.pixels_digest, setting.model, seed, "scores"))
+        measures |= {"loss_after_matching": losses_after[index], "synthesis_seconds": seconds, "batch_size": len(members)}
+        pixels = (stimuli[index] * LEVELS).round().cpu().numpy().astype(np.uint16)
+        results.append(Stimulus(pixels, source.frame[crop], measures))
+    return results
+
+
+def _fault(image: Tensor, original: Tensor, curve: NDArray[np.float32], loss_after: float) -> str | None:
+    """Judged before matching, which would give any image a plausible histogram."""
+    if original.max() - original.min() < 0.25 / 255:
+        return "the prepared original is flat (zero contrast); use another picture or a larger size"
+    if not (np.isfinite(curve).all() and image.isfinite().all()):
+        return "the loss or the image is not finite (NaN); the source's statistics are degenerate"
+    if image.std() < 0.01 * original.std():
+        return "the image came out blank"
+    if len(curve) > 1 and not curve[-1] < curve[0]:
+        return f"the loss never moved from {curve[0]:.3g}; the source's statistics are degenerate"
+    return None if np.isfinite(loss_after) else "the loss of the matched image is not finite (NaN)"
+
+
+def _describe(descent: Descent, index: int, curve: NDArray[np.float32], crop: tuple[slice, slice]) -> dict[str, Any]:
+    steps = np.unique(np.rint(np.geomspace(1, len(curve), _CURVE_POINTS)).astype(int)) - 1
+    return {
+        "loss_initial": float(curve[0]),
+        "loss_before_matching": float(curve[-1]),
+        "iterations": int(descent.iterations[index]),
+        "evaluations": int(descent.evaluations[index]),
+        "stop_reason": "feedforward" if len(curve) == 1 else "stalled" if descent.stalled[index] else "iterations",
+        "loss_curve": curve[steps].tolist(),
+        "loss_curve_iterations": steps.tolist(),
+        "clipped_fraction": float(descent.clipped[index][crop].float().mean()),
+    }

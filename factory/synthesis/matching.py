@@ -1,0 +1,24 @@
+"""The last step: giving a stimulus its original's histogram or contrast. Images are (batch, height, width)."""
+
+import torch
+from torch import Tensor
+
+LEVELS = 65535
+
+
+def match(method: str, images: Tensor, originals: Tensor, noise: Tensor) -> Tensor:
+    """The result lies on the 16-bit levels that will be stored."""
+    if method == "histogram":
+        images = _histogram(images.flatten(1), originals.flatten(1), noise.flatten(1)).view(images.shape)
+    elif method == "contrast":
+        sd, mean = torch.std_mean(images, (1, 2), keepdim=True)
+        wanted_sd, wanted_mean = torch.std_mean(originals, (1, 2), keepdim=True)
+        images = wanted_mean + (images - mean) * wanted_sd / sd
+    return (images.clamp(0, 1) * LEVELS).round() / LEVELS
+
+
+def _histogram(images: Tensor, originals: Tensor, noise: Tensor) -> Tensor:
+    """Ties, as among clipped pixels, are broken by the noise. Their order in the image would draw a gradient."""
+    shuffled = noise.argsort(dim=1, stable=True)
+    ranks = shuffled.gather(1, images.gather(1, shuffled).argsort(dim=1, stable=True))
+    return torch.empty_like(originals).scatter_(1, ranks, originals.sort(dim=1).values)

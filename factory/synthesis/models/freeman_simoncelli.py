@@ -1,0 +1,124 @@
+"""Metamers of Freeman & Simoncelli (2011), and the texforms of Long et al. (2016, 2018) and Deza et al. (2019).
+
+A tight match brings the object back, so the weights and the number of steps are part of the model.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from factory.synthesis import pyramid, windows
+from factory.synthesis.declarations import FastFs
+from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
+from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
+from factory.synthesis.parameters import Size
+from factory.synthesis.pooled_loss import PooledLoss, Weighting
+from factory.synthesis.pooled_statistics import PooledStatistics
+
+WEIGHTING = Weighting(
+    floor=0.3, lag_ridge=0.04, band_ridge=0.1, mean=10, magnitude_mean=3, variance=1, skew=0.3, kurtosis=0, low_residual=0, lags=0.25, magnitude_lags=0.25, parents=1
+)
+STAGES = {2: 0.42, 1: 0.33, 0: 0.25}  # level: its share of the iterations
+_CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
+
+
+class MetamerModel(Model[FastFs]):
+    def __init__(self, setting: FastFs, frame: Size, context: Context) -> None:
+        super().__init__(setting, frame, context)
+        every = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation)
+        self._center = torch.from_numpy(windows.center(every, frame, setting.fixation)).float().to(context.device)
+        # A sliver of under one pixel has no statistics to speak of, and its neighbors cover it.
+        matched = windows.near([w for w in every if w.weights.sum() >= 1], frame, setting.crop(frame))
+        self._windows = windows.at_each_level(matched, frame, setting.scales)
+        areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
+        self.statistics = PooledStatistics(setting, frame, self._windows, areas)
+        self._distance = PooledLoss(WEIGHTING, areas / areas.sum(), setting.orientations)
+
+    def analyze(self, sources: Tensor) -> Targets:
+        targets = self._distance.targets(self.statistics(sources, highpass_lags=True))
+        targets |= pixel_range(sources) | {"center": self._center * sources}
+        last = self.setting.scales
+        variances = [targets[f"phases{level}.variance"].sum(2) for level in range(last)]
+        variances += [targets[f"lowpass{last}.variance"][..., 0], targets["highpass0.variance"][..., 0]]
+        for band, variance in enumerate(variances):
+            sd = variance.sqrt()
+            sd = sd + _CALM * (self._distance.areas * variance).sum(1, keepdim=True).sqrt() + 1e-5
+            # The harmonic mean keeps a busy window from spilling into a calm one.
+            targets[f"sd{band}"] = 1 / self._blend(1 / sd, band % (last + 1), 1 / sd.amin(1))
+        means = targets[f"lowpass{last}.mean"][..., 0]
+        return targets | {"means": self._blend(means, last, sources.mean((1, 2)))}
+
+    def _blend(self, values: Tensor, level: int, elsewhere: Tensor) -> Tensor:
+        """(batch, window) values as smooth maps on a level's grid."""
+        grid, given = self.statistics.levels[level].grid, values.cpu().numpy()
+        maps, cover = np.zeros((len(values), *grid)), np.zeros(grid)
+        for index, window in enumerate(self._windows[level]):
+            maps[:, *window.area] += given[:, index, None, None] * window.weights
+            cover[window.area] += window.weights
+        maps += (1 - cover).clip(0) * elsewhere.cpu().numpy()[:, None, None]
+        return torch.from_numpy(maps).to(values)
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        return self._distance(self.statistics(images, highpass_lags=True), targets)
+
+    def _with_center(self, images: Tensor, targets: Targets) -> Tensor:
+        return torch.addcmul(targets["center"], images, 1 - self._center) if images.shape[1:] == self.frame else images
+
+    def _by_band(self, images: Tensor, first: int, targets: Targets, as_noise: bool = False) -> Tensor:
+        """Splits images on level `first` into radial bands, scales each by its local variance, and sums them.
+
+        `as_noise` instead gives each band of white noise its local SD.
+        """
+        levels, last = self.statistics.levels, self.setting.scales
+        total: Tensor | None = None
+        spectra = list(enumerate(pyramid.spectra(images, last + 1 - first), first))
+        for index, spectrum in reversed(spectra):
+            level = levels[index]
+            masks = {index: level.ring if index < last else level.low} | ({last + 1: level.high} if index == 0 else {})
+            total = torch.zeros_like(spectrum) if total is None else pyramid.double(total)
+            for band, mask in masks.items():
+                part, sd = pyramid.filtered(spectrum, mask[:, : mask.shape[1] // 2 + 1]), targets[f"sd{band}"]
+                gain = sd / part.std((1, 2), keepdim=True) if as_noise else sd * sd
+                total = total + mask * pyramid.analyze(gain * part)
+        assert total is not None
+        return pyramid.filtered(total)
+
+    def _on_level(self, images: Tensor, level: int) -> Tensor:
+        """Resampled in the frequency domain."""
+        spectrum, height = pyramid.analyze(images), self.frame.height >> level
+        while spectrum.shape[1] != height:
+            spectrum = pyramid.double(spectrum) if spectrum.shape[1] < height else pyramid.halve(spectrum)
+        return torch.fft.ifft2(spectrum, norm="forward").real
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
+        low, high = (bound[:, None, None] for bound in bounds(targets))
+        images = self._on_level(targets["means"], 0) + self._by_band(noise, 0, targets, as_noise=True)
+        losses = [self.loss(self._with_center(images.clamp(low, high), targets), targets)[:, None]]
+        stages, done = [], 0.0
+        for (level, share), steps in zip(STAGES.items(), self._steps(), strict=True):
+            level, cost = min(level, self.setting.scales - 1), share / 4**level / sum(s / 4**k for k, s in STAGES.items())
+            start = self._on_level(images, level) if level else images
+            stage = Lbfgs(
+                lambda trial: self.loss(self._with_center(trial, targets), targets),
+                start,
+                bounds(targets),
+                steps,
+                partial(self._by_band, first=level, targets=targets),
+            ).run(lambda part, done=done, cost=cost: progress(done + cost * part))  # type: ignore[misc]
+            images = images + self._on_level(stage.images - start, 0) if level else stage.images
+            done += cost
+            stages.append(stage)
+        return replace(
+            stages[-1],
+            images=self._with_center(images, targets),
+            losses=torch.cat(losses + [stage.losses[:, 1:] for stage in stages], 1),
+            iterations=torch.stack([stage.iterations for stage in stages]).sum(0),
+            evaluations=torch.stack([stage.evaluations for stage in stages]).sum(0),
+        )
+
+    def _steps(self) -> list[int]:
+        coarse = [max(1, int(share * self.setting.iterations)) for share in list(STAGES.values())[:-1]]
+        return [*coarse, self.setting.iterations - sum(coarse)]

@@ -1,0 +1,116 @@
+"""NeuroFovea texforms (Deza et al. 2019): in each window, noise takes on the style of the image's features."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from factory.synthesis import windows
+from factory.synthesis.declarations import NeuroFovea
+from factory.synthesis.decoder import CELL, OwnDecoder, PublishedDecoder, encode
+from factory.synthesis.lbfgs import Descent, Progress
+from factory.synthesis.models.base import Context, Model, Targets
+from factory.synthesis.parameters import Size
+
+_VARIANCE_FLOOR = 1e-5  # as in AdaIN
+
+
+class _Cells:
+    """The windows on the feature grid, as sparse matrices. Values are (batch, cell or window, channel)."""
+
+    def __init__(self, every: list[windows.Window], grid: Size, device: torch.device) -> None:
+        numbers = np.arange(grid.height * grid.width).reshape(grid)
+        cells = np.concatenate([numbers[window.area][window.weights > 1e-9] for window in every])
+        parts = [window.weights[window.weights > 1e-9] for window in every]
+        owners = np.repeat(np.arange(len(every)), [len(part) for part in parts])
+        weights = np.concatenate(parts)
+
+        def matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Tensor:
+            shares = torch.from_numpy(weights / np.bincount(rows, weights)[rows]).float()
+            places = torch.from_numpy(np.stack([rows, columns]))
+            return torch.sparse_coo_tensor(places, shares, shape, check_invariants=True).coalesce().to(device)
+
+        self._pool = matrix(owners, cells, (len(every), numbers.size))
+        self._spread = matrix(cells, owners, (numbers.size, len(every)))
+
+    def pool(self, values: Tensor) -> Tensor:
+        return torch.stack([self._pool @ member for member in values])
+
+    def spread(self, values: Tensor) -> Tensor:
+        return torch.stack([self._spread @ member for member in values])
+
+    def mean_and_sd(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        mean = self.pool(values)
+        return mean, ((self.pool(values.square()) - mean.square()).clamp_min(0) + _VARIANCE_FLOOR).sqrt()
+
+
+def _by_cell(features: Tensor) -> Tensor:
+    return features.flatten(2).mT
+
+
+class NeuroFoveaModel(Model[NeuroFovea]):
+    def __init__(self, setting: NeuroFovea, frame: Size, context: Context) -> None:
+        super().__init__(setting, frame, context)
+        self.grid = Size(frame.height // CELL, frame.width // CELL)
+        every = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation)
+        self._cells = _Cells(windows.in_blocks(every, frame, CELL), self.grid, context.device)
+        center = torch.from_numpy(windows.center(every, frame, setting.fixation)).float().to(context.device)
+        self._noise_share = setting.alpha * (1 - self._averaged(center[None]))
+        self.decoder = (
+            OwnDecoder(context.weights, context.network, context.device)
+            if "decoder.entry" in context.weights
+            else PublishedDecoder(context.weights, context.device)
+        )
+
+    def _encode(self, images: Tensor) -> Tensor:
+        return _by_cell(encode(self.context.network, images))
+
+    def _averaged(self, images: Tensor) -> Tensor:
+        return _by_cell(torch.nn.functional.avg_pool2d(images[:, None], CELL))
+
+    def analyze(self, sources: Tensor) -> Targets:
+        features = self._encode(sources)
+        mean, sd = self._cells.mean_and_sd(features)
+        contrast, level = torch.std_mean(sources, (1, 2), keepdim=True)
+        luminance = self._cells.pool(self._averaged(sources))
+        return {"features": features, "mean": mean, "sd": sd, "level": level, "contrast": contrast, "luminance": luminance}
+
+    def mix(self, noise: Tensor, targets: Targets) -> Tensor:
+        if self.setting.alpha == 0:
+            return targets["features"]
+        features = self._encode(targets["level"] + targets["contrast"] * noise)
+        mean, sd = self._cells.mean_and_sd(features)
+        gain = targets["sd"] / sd
+        styled = torch.addcmul(self._cells.spread(targets["mean"] - gain * mean), self._cells.spread(gain), features)
+        return torch.lerp(targets["features"], styled, self._noise_share)
+
+    def decode(self, mixed: Tensor, targets: Targets) -> Tensor:
+        images = self.decoder(mixed.mT.unflatten(2, self.grid))
+        if isinstance(self.decoder, OwnDecoder):
+            images = self._restore_luminance(images, mixed - _by_cell(self.decoder.blank), targets)
+        return images.clamp(0, 1)
+
+    def _restore_luminance(self, images: Tensor, change: Tensor, targets: Targets) -> Tensor:
+        """relu4_1 hardly encodes mean luminance. Each window's is given back, except where the features are blank."""
+        activity = change.square().mean(2, keepdim=True)
+        share = activity / (activity + _BLANK)
+        pooled_share, correction = self._cells.pool(share), torch.zeros_like(share)
+        missing = targets["luminance"] - self._cells.pool(self._averaged(images))
+        for _ in range(_ROUNDS):  # windows overlap, so one pass falls short
+            error = missing - self._cells.pool(correction)
+            correction = correction + share * self._cells.spread(error / (pooled_share + _THIN))
+        maps = correction.mT.unflatten(2, self.grid)
+        return images + torch.nn.functional.interpolate(maps, self.frame, mode="bilinear")[:, 0]
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        return (self._encode(images) - targets["mixed"]).square().mean((1, 2))
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
+        targets["mixed"] = self.mix(noise, targets)
+        images = self.decode(targets["mixed"], targets)
+        progress(0.5)
+        none = torch.zeros(len(images), dtype=torch.long, device=images.device)
+        losses = self.loss(images, targets)[:, None]
+        return Descent(images, losses, none, none + 1, stalled=none > 0, clipped=(images <= 0) | (images >= 1))
+
+
+_BLANK, _THIN, _ROUNDS = 0.05, 0.2, 3

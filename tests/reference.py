@@ -1,0 +1,105 @@
+"""Our statistics in the layout and units of the authors' MATLAB code, for comparison with `data/`."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from factory.synthesis import pyramid, windows
+from factory.synthesis.declarations import FastFs
+from factory.synthesis.parameters import Size
+from factory.synthesis.pooled_statistics import PooledStatistics
+
+DATA = Path(__file__).parent / "data"
+
+
+def read_gray(name):
+    pixels = np.asarray(Image.open(DATA / name))
+    return torch.from_numpy(pixels / np.iinfo(pixels.dtype).max)
+
+
+def reference_windows(case):
+    saved = np.load(DATA / f"fs/{case}_windows.npz")
+    side = int(case[-3:])
+    fixation = tuple((saved["origin"] - 0.5) / side)
+    frame = Size(side, side)
+    return windows.at_each_level(windows.log_polar(frame, saved["scale"], saved["aspect"], fixation), frame, 4)
+
+
+def texture_statistics(image, setting):
+    frame = Size(*image.shape)
+    whole = [[windows.Window(0, 0, np.ones((frame[0] >> s, frame[1] >> s)))] for s in range(setting.scales + 1)]
+    found = {name: value[0] for name, value in _as_original(image, setting, whole, pooled=False).items()}
+    count = image.numel()
+    mean, variance, skew, kurtosis, low, high = found["pixel_stats"]
+    shrink = (count - 1) / count
+    found["pixel_stats"] = np.array([mean, variance / shrink, skew * shrink**1.5, kurtosis * shrink**2, low, high])
+    found["cousin_mag_corr"] = np.concatenate([found["cousin_mag_corr"], 0 * found["cousin_mag_corr"][:1]])
+    del found["autocorr_hpr"]
+    return found
+
+
+def metamer_statistics(image, levels):
+    return _as_original(image, FastFs(), levels, pooled=True)
+
+
+def _as_original(image, setting, levels, pooled):
+    scales, own, count = setting.scales, setting.orientations, len(levels[0])
+    measure = PooledStatistics(setting, Size(*image.shape), levels, image)
+    raw = measure(image[None], highpass_lags=True)
+
+    def get(kind, level, name, power):
+        return getattr(raw[kind, level], name)[0].double().numpy() * (255 * 4**level) ** power
+
+    def shape(kind, level):
+        variance = get(kind, level, "variance", 0)
+        return get(kind, level, "shape", 0)[:, 0] / np.maximum(variance, 1e-60) ** [1.5, 2]
+
+    gray = 255 * image.double().numpy()
+    covered = [gray[window.area][window.weights > 0] for window in levels[0]]
+    lowpass = np.stack([shape("lowpass", s) for s in range(scales + 1)], 1)
+    residual = get("residual", scales, "mean", 1)
+    if pooled:  # the mean stays in
+        *_, spectrum = pyramid.spectra(image[None], scales + 1)
+        modulus = measure.levels[-1].lowpass(spectrum, passes=1).abs()[:, None]
+        residual = measure.poolings[-1].measure(modulus).mean[0].double().numpy() * 255 * 4**scales
+    found = {
+        "pixel_stats": np.column_stack(
+            [get("pixels", 0, "mean", 1), get("pixels", 0, "variance", 2), shape("pixels", 0)]
+            + [[extreme(values) for values in covered] for extreme in (np.min, np.max)]
+        ),
+        "lowpass_skew": lowpass[..., 0],
+        "lowpass_kurt": lowpass[..., 1],
+        "autocorr_real": np.stack([get("lowpass", s, "autocovariance", 2)[:, 0] for s in range(scales + 1)], 1),
+        "autocorr_mag": np.stack([get("magnitudes", s, "autocovariance", 2) for s in range(scales)], 1),
+        "autocorr_hpr": get("highpass", 0, "autocovariance", 2)[:, 0],
+        "variance_hpr": get("highpass", 0, "variance", 2)[:, 0],
+        "mag_means": np.hstack(
+            [get("highpass", 0, "mean", 1)[:, 1:], *(get("magnitudes", s, "mean", 1)[:, :own] for s in range(scales))]
+            + [residual]
+        ),
+        "cousin_mag_corr": np.zeros((count, scales, own, own)),
+        "parent_mag_corr": np.zeros((count, scales, own, own)),
+        "cousin_real_corr": np.zeros((count, scales + 1, 2 * own, 2 * own)),
+        "parent_real_corr": np.zeros((count, scales, 2 * own, 2 * own)),
+    }
+    for s in range(scales):
+        samples = image.numel() / 4**s if pooled else 1
+        magnitudes, phases = (get(kind, s, "covariance", 2) / samples for kind in ("magnitudes", "phases"))
+        found["cousin_mag_corr"][:, s] = magnitudes[:, :, :own]
+        found["parent_mag_corr"][:, s, :, : magnitudes.shape[2] - own] = magnitudes[:, :, own:]
+        found["cousin_real_corr"][:, s, :own, :own] = phases[:, :own, :own]
+        found["parent_real_corr"][:, s, :own, : phases.shape[2] - own] = phases[:, :own, own:]
+    found["cousin_real_corr"][:, scales, :5, :5] = phases[:, own:, own:] * (1 if pooled else 4)
+    return found
+
+
+def relative_errors(found, expected, rows=...):
+    """For each group, over the entries that the original defines."""
+    errors = {}
+    for name in found:
+        ours, theirs = np.asarray(found[name])[rows], np.asarray(expected[name])[rows]
+        defined = ~np.isnan(theirs)
+        errors[name] = float(np.linalg.norm((ours - theirs)[defined]) / np.linalg.norm(theirs[defined]))
+    return errors
