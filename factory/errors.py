@@ -24,6 +24,26 @@ class StoreUnavailable(OSError):
     """The store is unreachable or full. Trying again later may work."""
 
 
+class Damaged(Exception):
+    """A stored image is not the one that its row describes."""
+
+    def __init__(self, key: str, state: str) -> None:
+        super().__init__(f"{key} is {state}; run `factory verify --repair`, then `factory run`")
+        self.key, self.state = key, state
+
+
+class Stopped(Exception):
+    """A worker was told to drop what it is doing."""
+
+
+class WorkerLost(Exception):
+    """A worker's process or node is gone, or no longer answers."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends a run as Ctrl-C does."""
+
+
 class Problems:
     """Collects problems so that they are reported together."""
 

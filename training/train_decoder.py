@@ -13,13 +13,13 @@ from pathlib import Path
 
 import torch
 import typer
-from safetensors.torch import load, save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
 from factory.inputs.images import decode
 from factory.inputs.samples import sample_path
-from factory.inputs.weights import converted, locate
+from factory.inputs.weights import converted_file, locate
 from factory.synthesis import decoder, devices
 from factory.synthesis.parameters import BACKGROUND
 from factory.synthesis.vgg import Vgg
@@ -80,9 +80,7 @@ class Trainer:
             sources, source_features, style = self.batch(2)
             mixed = self.mix(sources, source_features)
             features = torch.cat([features, mixed])
-        decoded = decoder.reconstruct(
-            (features - self.blank).contiguous(memory_format=torch.channels_last), self.layer
-        )
+        decoded = decoder.reconstruct((features - self.blank).contiguous(memory_format=torch.channels_last), self.layer)
         losses = {"pixels": _pixel_loss(decoded[: len(images)], images)}
         if with_mixes:
             made = decoded[len(images) :]
@@ -161,7 +159,7 @@ def main(
 ) -> None:
     devices.keep_freed_memory()
     device = devices.choose_device("auto")
-    encoder = load(converted(locate(network, weights)))
+    encoder = load_file(converted_file(locate(network, weights)))
     paths = pictures or [sample_path(name) for name in SAMPLES]
     checkpoint = output.with_suffix(".checkpoint")
     state = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else {"step": 0}

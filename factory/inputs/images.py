@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from factory.errors import BadInput
+from factory.synthesis.parameters import Size
 
 MAX_PIXELS = 160_000_000
 WHITE = 65535
@@ -43,6 +44,10 @@ class Picture:
         if color.shape[2] == 3 and (color[..., 0] == color[..., 1]).all() and (color[..., 0] == color[..., 2]).all():
             color = color[..., :1]
         return cls(color, alpha)
+
+    @property
+    def size(self) -> Size:
+        return Size(*self.color.shape[:2])
 
     def digest(self) -> bytes:
         hashed = hashlib.sha256(repr(self.color.shape).encode())

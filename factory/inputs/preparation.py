@@ -1,5 +1,7 @@
 """From a picture to the gray frame that a model analyzes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,26 +13,24 @@ from factory.synthesis.parameters import BACKGROUND, MIN_SIDE, Preparation, Size
 Floats = NDArray[np.float32]
 
 
-def check(picture: Picture, how: Preparation) -> None:
+def check(picture: Picture, preparations: Iterable[Preparation]) -> None:
     """What can be refused without the cost of preparing."""
-    size = Size(*picture.color.shape[:2])
-    if min(size) < MIN_SIDE:
-        raise BadInput(f"is only {size} px; a source must be at least {MIN_SIDE} px a side")
+    if min(picture.size) < MIN_SIDE:
+        raise BadInput(f"is only {picture.size} px; a source must be at least {MIN_SIDE} px a side")
     gray = picture.gray()
-    if how.method == "texture" and how.size:
-        gray = _central_crop(gray, how.size)
-    if gray.min() == gray.max():
-        raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; use another picture")
+    for how in preparations:
+        if how.method == "none" and how.size not in (None, picture.size):
+            raise BadInput(f"is {picture.size}, not {how.size}, and `prepare: none` does not resize; remove `size`")
+        used = _central_crop(gray, how.size) if how.method == "texture" and how.size else gray
+        if used.min() == used.max():
+            raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; remove it")
 
 
 def prepare(picture: Picture, how: Preparation) -> Samples:
-    check(picture, how)
-    if how.size is None:
+    if how.size is None or how.method == "none":
         return quantize(picture.gray())
     if how.method == "object":
         return quantize(_object_on_gray(picture, how, how.size))
-    if how.method == "none" and picture.color.shape[:2] != how.size:
-        raise BadInput(f"is {Size(*picture.color.shape[:2])}, not {how.size}, and `prepare: none` does not resize")
     return quantize(resize(_central_crop(picture.gray(), how.size), how.size))
 
 

@@ -43,16 +43,16 @@ def _hub_record(network: str) -> Path:
     return cache_folder() / f"{network}.sha256"
 
 
-def known_hub_sha256(network: str) -> str | None:
+def _known_hub_sha256(network: str) -> str | None:
     """What this machine downloaded once. It stays in use, so a change on the hub cannot alter a study."""
     return _hub_record(network).read_text() if _hub_record(network).exists() else None
 
 
 def locate(network: str, weights: Path | None, decoder: Path | None = None, hub_sha256: str = "") -> NetworkFiles:
-    """Identify the files. The hub's is downloaded unless this machine or the caller knows its hash."""
+    """Identify the files. The hub's is downloaded unless the caller or this machine knows its hash."""
     if weights:
         encoder = WeightsFile(_sha256(weights), weights)
-    elif known := known_hub_sha256(network) or hub_sha256:
+    elif known := hub_sha256 or _known_hub_sha256(network):
         encoder = WeightsFile(known, None)
     else:
         encoder = WeightsFile(_sha256(_download_network(network)), None)
@@ -92,23 +92,23 @@ def _download_network(network: str) -> Path:
     )
 
 
-def converted(files: NetworkFiles) -> bytes:
+def converted_file(files: NetworkFiles) -> Path:
     """The checked, calibrated layers that the models use, as safetensors."""
     name = hashlib.sha256(files.identity.encode()).hexdigest()[:32]
     path = cache_folder() / f"{files.network}-{_CONVERSION}-{name}.safetensors"
     if not path.exists():
         write_atomically(path, _convert(files))
-    return path.read_bytes()
+    return path
 
 
 def _convert(files: NetworkFiles) -> bytes:
-    from safetensors.torch import load, save
+    from safetensors.torch import load_file, save
 
     from factory.synthesis import decoder, devices, vgg_weights
 
     with devices.cpu_threads(1):  # the bytes must not depend on the machine's load or size
         if files.decoder:
-            weights = load(converted(files._replace(decoder=None)))
+            weights = load_file(converted_file(files._replace(decoder=None)))
             weights |= decoder.convert(_read(files.decoder, files.network), weights)
         else:
             weights = vgg_weights.convert(_read(files.encoder, files.network), files.network, _photographs())
@@ -130,7 +130,9 @@ def _read(file: WeightsFile, network: str) -> dict[str, "Tensor"]:
 
     path = file.path or _download_network(network)
     if _sha256(path) != file.sha256:
-        raise BadInput(f"{path} is not the file that was used before; give that one (sha256 {file.sha256}) as `weights`")
+        raise BadInput(
+            f"{path} is not the file that was used before; give that one (sha256 {file.sha256}) as `weights`"
+        )
     try:
         if path.suffix.lower() not in (".pth", ".pt", ".bin"):
             with safe_open(path, "pt") as tensors:

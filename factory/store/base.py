@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
 THREADS = 8
@@ -22,13 +22,13 @@ class Store(ABC):
     """Keys have forward slashes. A missing one raises `FileNotFoundError`; an outage, `StoreUnavailable`."""
 
     location: str
+    patience: float = 0  # seconds for which an outage is waited out
 
     @abstractmethod
     def get(self, key: str) -> bytes: ...
 
     @abstractmethod
-    def open(self, key: str) -> BinaryIO:
-        """For reading parts of a large object."""
+    def get_range(self, key: str, start: int, stop: int) -> bytes: ...
 
     @abstractmethod
     def put(self, key: str, data: bytes) -> None: ...
@@ -37,12 +37,8 @@ class Store(ABC):
     def put_file(self, key: str, path: Path) -> None: ...
 
     @abstractmethod
-    def as_file(self, key: str, scratch: Path) -> Path:
-        """A file with the object's content that outlasts the object, made in the folder `scratch`."""
-
-    @abstractmethod
-    def entries(self, folder: str) -> Iterator[Entry]:
-        """Everything under a folder, at any depth. It is no snapshot."""
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+        """Everything under a folder, down to `depth` subfolders. It is no snapshot."""
 
     @abstractmethod
     def entry(self, key: str) -> Entry: ...
@@ -50,6 +46,27 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None:
         """A key that is already gone is no error."""
+
+    def exists(self, key: str) -> bool:
+        try:
+            self.entry(key)
+        except FileNotFoundError:
+            return False
+        return True
+
+
+def is_s3(location: str) -> bool:
+    return location[:5].lower() == "s3://"
+
+
+def open_store(location: str) -> Store:
+    if is_s3(location):
+        from factory.store.s3 import S3Store
+
+        return S3Store(location)
+    from factory.store.local import LocalStore
+
+    return LocalStore(Path(location))
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS) -> Iterator[Result]:

@@ -1,5 +1,6 @@
 """A folder as a store."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -15,12 +16,12 @@ PARTIAL = ".partial"  # the folder of writes under way
 
 
 def stamp(path: Path) -> str:
-    return _stamp(path.stat())
+    return _entry("", path.stat()).stamp
 
 
-def _stamp(status: os.stat_result) -> str:
+def _entry(key: str, status: os.stat_result) -> Entry:
     # Copying tools preserve the modification time, but cannot preserve the change time.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return Entry(key, status.st_size, status.st_mtime, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -56,18 +57,21 @@ class LocalStore(Store):
             yield
         except FileNotFoundError:
             raise
-        except (PermissionError, NotADirectoryError, FileExistsError, IsADirectoryError) as error:
-            raise BadInput(f"{error.filename}: {error.strerror}; check the path and its permissions") from None
         except OSError as error:
+            if error.errno == errno.ESTALE:  # how NFS says that another machine deleted the file
+                raise FileNotFoundError(error.filename) from None
+            if isinstance(error, PermissionError | NotADirectoryError | FileExistsError | IsADirectoryError):
+                raise BadInput(f"{error.filename}: {error.strerror}; check the path and its permissions") from None
             raise StoreUnavailable(f"{self.location}: {error.strerror}") from error
 
     def get(self, key: str) -> bytes:
         with self._errors():
             return (self.root / key).read_bytes()
 
-    def open(self, key: str) -> BinaryIO:
-        with self._errors():
-            return (self.root / key).open("rb")
+    def get_range(self, key: str, start: int, stop: int) -> bytes:
+        with self._errors(), (self.root / key).open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
 
     def put(self, key: str, data: bytes) -> None:
         with self._errors():
@@ -77,24 +81,23 @@ class LocalStore(Store):
         with self._errors(), path.open("rb") as source:
             _replace(self.root / key, self.root / PARTIAL, lambda file: shutil.copyfileobj(source, file, 2**20))
 
-    def as_file(self, key: str, scratch: Path) -> Path:
-        with self._errors():
-            return shutil.copyfile(self.root / key, scratch / f"{uuid.uuid4().hex}.parquet")
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+        return self._walk(folder, depth, frozenset())
 
-    def entries(self, folder: str) -> Iterator[Entry]:
+    def _walk(self, folder: str, depth: int | None, above: frozenset[Path]) -> Iterator[Entry]:
         with self._errors(), suppress(FileNotFoundError), os.scandir(self.root / folder) as found:
-            for item in found:
+            here = (self.root / folder).resolve()
+            for item in () if here in above else found:  # a link may lead back up
                 key = f"{folder}/{item.name}".lstrip("/")
-                if item.is_dir():
-                    yield from self.entries(key)
-                else:
+                if not item.is_dir():
                     with suppress(FileNotFoundError):
-                        yield self.entry(key)
+                        yield _entry(key, item.stat(follow_symlinks=item.is_file()))
+                elif depth != 0 and not item.name.startswith("."):
+                    yield from self._walk(key, depth and depth - 1, above | {here})
 
     def entry(self, key: str) -> Entry:
         with self._errors():
-            status = (self.root / key).stat()
-        return Entry(key, status.st_size, status.st_mtime, _stamp(status))
+            return _entry(key, (self.root / key).stat())
 
     def delete(self, key: str) -> None:
         with self._errors():

@@ -5,19 +5,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from factory.errors import BadInput, unknown
+from factory.synthesis.papers import DEZA, FREEMAN, GATYS, LIU, LONG, PORTILLA, WALLIS
 from factory.synthesis.parameters import MIN_SIDE, Preparation, Setting, Size, parameter, read_level, redefault
 
 CONVOLUTIONS_PER_BLOCK = {"vgg19": (2, 2, 4, 4, 1), "vgg16": (2, 2, 3, 3, 1)}  # as far as relu5_1
-
-WALLIS = (
-    "Wallis, T. S. A., Funke, C. M., Ecker, A. S., Gatys, L. A., Wichmann, F. A., & Bethge, M. (2017). A parametric "
-    "texture model based on deep convolutional features closely matches texture appearance for humans. "
-    "Journal of Vision, 17(12), 5."
-)
-DEZA = (
-    "Deza, A., Chen, Y.-C., Long, B., & Konkle, T. (2019). Accelerated texforms: Alternative methods for generating "
-    "unrecognizable object images with preserved mid-level features. Conference on Cognitive Computational Neuroscience."
-)
 MAX_WINDOWS = 5000
 
 
@@ -35,7 +26,7 @@ class WithNetwork(Setting):
 @dataclass(frozen=True, kw_only=True)
 class Gram(Optimized, WithNetwork):
     implementation = "gram:GramModel"
-    paper = WALLIS
+    papers = GATYS, WALLIS
     departures: ClassVar[tuple[str, ...]] = (
         "Unless the published normalized weights are given, the network is torchvision's, with its filters rescaled "
         "to a mean activation of 1 over seven photographs instead of over ImageNet.",
@@ -94,6 +85,7 @@ class Powerspec(Gram):
     model, layers = "powerspec", ("relu1_1", "pool1", "pool2", "pool3", "pool4")
     summary = "Liu texture: Gram matrices of relu1_1 and pool1 to pool4, and the Fourier amplitudes"
     implementation = "gram:SpectrumModel"
+    papers = LIU, WALLIS
     departures = (
         *Gram.departures,
         "The spectrum term is weighted as in Gonthier's version of the model, with pixels in 0..255 and against the "
@@ -131,7 +123,7 @@ class PortillaSimoncelli(Pyramidal):
     model = "ps"
     summary = "Portilla-Simoncelli texture: statistics of a steerable pyramid"
     implementation = "portilla_simoncelli:TextureModel"
-    paper = WALLIS
+    papers = PORTILLA, WALLIS
     departures = (
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
         "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
@@ -144,18 +136,20 @@ class PortillaSimoncelli(Pyramidal):
 
 @dataclass(frozen=True, kw_only=True)
 class Texform(Setting):
-    paper = DEZA
-
     size: Size | None = redefault(Setting, "size", Size(640, 640))
     prepare: str = redefault(Setting, "prepare", "object")
     match: str = redefault(Setting, "match", "none")
     scale: float = parameter(0.5, "A window's radial width over its eccentricity", between=(0.05, 2))
     aspect: float = parameter(1.0, "A window's radial over its tangential width", between=(0.25, 8))
-    fixation_x: float = parameter(945.5 / 640, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10))
+    fixation_x: float = parameter(
+        945.5 / 640, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10)
+    )
     fixation_y: float = parameter(319.5 / 640, "In image heights from the top edge", between=(-9, 10))
     object_size: float = parameter(0.8, "The object's extent as a share of the frame", between=(0.05, 1))
     object_mean: float | None = parameter(None, "The object's gray level, or keep", read=read_level, between=(0, 255))
-    object_sd: float | None = parameter(None, "SD of the object's gray levels, or keep", read=read_level, between=(1, 128))
+    object_sd: float | None = parameter(
+        None, "SD of the object's gray levels, or keep", read=read_level, between=(1, 128)
+    )
 
     @property
     def fixation(self) -> tuple[float, float]:
@@ -186,6 +180,7 @@ class FastFs(Texform, Pyramidal):
     model = "fast-fs-texform"
     summary = "Fast-FS texform: pooled pyramid statistics, with fixation outside the image"
     implementation = "freeman_simoncelli:MetamerModel"
+    papers = FREEMAN, LONG, DEZA
     departures: ClassVar[tuple[str, ...]] = (
         "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
         "of by alternating projections. The match is loose on purpose, as the original's is.",
@@ -233,6 +228,7 @@ class NeuroFovea(Texform, WithNetwork):
     model = "neurofovea-texform"
     summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
     implementation = "neurofovea:NeuroFoveaModel"
+    papers = (DEZA,)
     departures = (
         "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
         "one of our own, after which each window's mean luminance is restored.",

@@ -71,7 +71,9 @@ def convert(state: Weights, encoder: Weights) -> dict[str, Tensor]:
     if "encoder" in state:
         shapes = {name: (outputs, inputs, side, side) for name, (outputs, inputs, side) in SHAPES.items()}
         expected = fingerprint(Vgg(encoder, torch.device("cpu")))
-        belongs = state["encoder"].shape == expected.shape and (state["encoder"] - expected).norm() < expected.norm() / 100
+        belongs = (
+            state["encoder"].shape == expected.shape and (state["encoder"] - expected).norm() < expected.norm() / 100
+        )
     else:
         shapes, inputs = {}, 512
         for key, outputs in _PUBLISHED.items():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-from factory.errors import BadInput
+from factory.errors import BadInput, unknown
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -31,6 +31,8 @@ def cpu_threads(count: int) -> Iterator[None]:
 
 
 def choose_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise BadInput(unknown("device", name, ("auto", "cpu", "cuda")))
     if name == "cuda" and not torch.cuda.is_available():
         raise BadInput("device is cuda, but PyTorch sees no GPU; install a CUDA build or set device: cpu")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

@@ -85,7 +85,11 @@ def make(
             continue
         measures = _describe(descent, index, curves[index], crop)
         measures |= scorers[index](stimuli[index], noise.generator(source.pixels_digest, setting.model, seed, "scores"))
-        measures |= {"loss_after_matching": losses_after[index], "synthesis_seconds": seconds, "batch_size": len(members)}
+        measures |= {
+            "loss_after_matching": losses_after[index],
+            "synthesis_seconds": seconds,
+            "batch_size": len(members),
+        }
         pixels = (stimuli[index] * LEVELS).round().cpu().numpy().astype(np.uint16)
         results.append(Stimulus(pixels, source.frame[crop], measures))
     return results

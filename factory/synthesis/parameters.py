@@ -104,7 +104,7 @@ class Setting:
     summary: ClassVar[str]
     implementation: ClassVar[str]  # "module:Class" under `models/`, imported only where images are made
     revision: ClassVar[int] = 1
-    paper: ClassVar[str]
+    papers: ClassVar[tuple[str, ...]]
     departures: ClassVar[tuple[str, ...]]
 
     size: Size | None = parameter(Size(256, 256), "Pixels, as one side or as height x width")
@@ -175,6 +175,12 @@ class Setting:
     def bytes_per_pixel(self) -> int:
         """Working memory for each pixel of one stimulus, rounded up."""
         raise NotImplementedError
+
+    def seconds(self, frame: Size) -> float:
+        return self.seconds_per_megapixel() * frame.height * frame.width / 1e6 + 0.05
+
+    def memory(self, frame: Size) -> int:
+        return self.bytes_per_pixel() * frame.height * frame.width
 
     def seconds_per_megapixel(self) -> float:
         """A rough cost on one CPU core, which sizes the first batch and weights the progress display."""

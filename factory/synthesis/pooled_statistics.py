@@ -19,7 +19,8 @@ class PooledStatistics:
         self.scales, self.orientations = setting.scales, setting.orientations
         self.levels = pyramid.levels(frame, setting.scales, setting.orientations, like)
         self.poolings = [
-            Pooling(some, level.grid, setting.neighborhood // 2) for some, level in zip(windows, self.levels, strict=True)
+            Pooling(some, level.grid, setting.neighborhood // 2)
+            for some, level in zip(windows, self.levels, strict=True)
         ]
 
     def __call__(self, images: Tensor, highpass_lags: bool) -> Statistics:

@@ -70,7 +70,10 @@ class Pooling:
             pixels, weights = np.empty((len(indices), height, width), np.int64), np.zeros((len(indices), height, width))
             for slot, index in enumerate(indices):
                 top, left, values = self.windows[index]
-                rows, columns = (top + np.arange(height)) % self.grid.height, (left + np.arange(width)) % self.grid.width
+                rows, columns = (
+                    (top + np.arange(height)) % self.grid.height,
+                    (left + np.arange(width)) % self.grid.width,
+                )
                 pixels[slot] = rows[:, None] * self.grid.width + columns
                 weights[slot, : values.shape[0], : values.shape[1]] = values / values.sum()
             groups.append((torch.from_numpy(pixels).to(like.device), torch.from_numpy(weights).to(like)))

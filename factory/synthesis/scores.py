@@ -1,10 +1,10 @@
 """How like its original a stimulus is. Images are (height, width) in 0..1. An undefined score is None."""
 
+import itertools
 from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional
 
@@ -46,6 +46,11 @@ def ms_ssim(image: Tensor, original: Tensor) -> float | None:
     return float(np.prod(torch.stack(terms).cpu().double().clamp_min(0).numpy() ** _SCALE_WEIGHTS))
 
 
+def _fast_length(side: int) -> int:
+    """The next with no prime factor above 5, as an FFT likes it."""
+    return next(length for length in itertools.count(side) if 30**13 % length == 0)
+
+
 def _box_sums(values: Tensor, side: int) -> Tensor:
     table = functional.pad(values.cumsum(0).cumsum(1), (1, 0, 1, 0))
     return table[side:, side:] - table[side:, :-side] - table[:-side, side:] + table[:-side, :-side]
@@ -63,7 +68,7 @@ class Scorer:
     def __init__(self, original: Tensor) -> None:
         self.original = original
         self._sides = [side for side in CROP_SIDES if side <= min(original.shape)]
-        self._padded = tuple(next_fast_len(side, real=True) for side in original.shape)
+        self._padded = tuple(_fast_length(side) for side in original.shape)
         levels = (original * LEVELS).round().long()
         # Integer sums tell exactly which positions are flat.
         spreads = {side: side**2 * _box_sums(levels**2, side) - _box_sums(levels, side) ** 2 for side in self._sides}

@@ -9,8 +9,8 @@ from factory.errors import BadInput
 from factory.synthesis.declarations import CONVOLUTIONS_PER_BLOCK
 from factory.synthesis.vgg import Vgg, Weights
 
-_IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])
-_IMAGENET_SD = torch.tensor([0.229, 0.224, 0.225])
+IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])
+IMAGENET_SD = torch.tensor([0.229, 0.224, 0.225])
 _WIDTHS = (64, 128, 256, 512, 512)
 _NORMALIZED_INDICES = (2, 5, 9, 12, 16, 19, 22, 25, 29, 32, 35, 38, 42)
 
@@ -19,7 +19,7 @@ def convert(state: Weights, network: str, photographs: Sequence[Tensor]) -> dict
     """From torchvision's layout, calibrated on the `photographs`, or from that of `vgg_normalised.pth`."""
     if "features.0.weight" in state:
         weights = _select(state, network, _torchvision_prefixes(network))
-        _fold_input(weights, 1 / _IMAGENET_SD, -_IMAGENET_MEAN / _IMAGENET_SD)
+        _fold_input(weights, 1 / IMAGENET_SD, -IMAGENET_MEAN / IMAGENET_SD)
         return _calibrate(weights, photographs)
     if "0.weight" in state and "0.bias" in state and state["0.weight"].shape == (3, 3, 1, 1):
         if network != "vgg19":

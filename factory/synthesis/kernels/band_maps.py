@@ -19,7 +19,9 @@ class BandMaps(torch.autograd.Function):
         magnitudes = torch.empty(len(spectra), *masks.shape)
         phases = torch.empty(len(spectra), 2 * len(masks) - own, *masks.shape[1:])
         ctx.masks, ctx.own, ctx.bands = masks, own, []
-        for spectrum, magnitude, phase in zip(spectra.detach(), map(_rows, magnitudes), map(_rows, phases), strict=True):
+        for spectrum, magnitude, phase in zip(
+            spectra.detach(), map(_rows, magnitudes), map(_rows, phases), strict=True
+        ):
             for first, some in _groups(masks):
                 masked = torch.empty(some.shape, dtype=torch.complex64)
                 _mask(_rows(spectrum[None])[0], _rows(some), _rows(masked))

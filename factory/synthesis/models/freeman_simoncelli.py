@@ -19,7 +19,18 @@ from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
 
 WEIGHTING = Weighting(
-    floor=0.3, lag_ridge=0.04, band_ridge=0.1, mean=10, magnitude_mean=3, variance=1, skew=0.3, kurtosis=0, low_residual=0, lags=0.25, magnitude_lags=0.25, parents=1
+    floor=0.3,
+    lag_ridge=0.04,
+    band_ridge=0.1,
+    mean=10,
+    magnitude_mean=3,
+    variance=1,
+    skew=0.3,
+    kurtosis=0,
+    low_residual=0,
+    lags=0.25,
+    magnitude_lags=0.25,
+    parents=1,
 )
 STAGES = {2: 0.42, 1: 0.33, 0: 0.25}  # level: its share of the iterations
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
@@ -99,7 +110,10 @@ class MetamerModel(Model[FastFs]):
         losses = [self.loss(self._with_center(images.clamp(low, high), targets), targets)[:, None]]
         stages, done = [], 0.0
         for (level, share), steps in zip(STAGES.items(), self._steps(), strict=True):
-            level, cost = min(level, self.setting.scales - 1), share / 4**level / sum(s / 4**k for k, s in STAGES.items())
+            level, cost = (
+                min(level, self.setting.scales - 1),
+                share / 4**level / sum(s / 4**k for k, s in STAGES.items()),
+            )
             start = self._on_level(images, level) if level else images
             stage = Lbfgs(
                 lambda trial: self.loss(self._with_center(trial, targets), targets),

@@ -14,6 +14,10 @@ _LAYER_WEIGHT = 1e9
 _START_CONTRAST = 0.1  # the noise's SD over the range of gray levels
 
 
+def starting_images(noise: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    return ((low + high) / 2)[:, None, None] + _START_CONTRAST * (high - low)[:, None, None] * noise
+
+
 def _by_position(features: Tensor) -> Tensor:
     return features.flatten(2).mT
 
@@ -53,8 +57,7 @@ class GramModel(Model[GramT], Generic[GramT]):
         return _LAYER_WEIGHT * torch.stack(terms).sum(0)
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
-        low, high = (bound[:, None, None] for bound in bounds(targets))
-        start = (low + high) / 2 + _START_CONTRAST * (high - low) * noise
+        start = starting_images(noise, *bounds(targets))
         optimizer = Lbfgs(lambda images: self.loss(images, targets), start, bounds(targets), self.setting.iterations)
         return optimizer.run(progress)
 

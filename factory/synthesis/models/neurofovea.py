@@ -72,7 +72,14 @@ class NeuroFoveaModel(Model[NeuroFovea]):
         mean, sd = self._cells.mean_and_sd(features)
         contrast, level = torch.std_mean(sources, (1, 2), keepdim=True)
         luminance = self._cells.pool(self._averaged(sources))
-        return {"features": features, "mean": mean, "sd": sd, "level": level, "contrast": contrast, "luminance": luminance}
+        return {
+            "features": features,
+            "mean": mean,
+            "sd": sd,
+            "level": level,
+            "contrast": contrast,
+            "luminance": luminance,
+        }
 
     def mix(self, noise: Tensor, targets: Targets) -> Tensor:
         if self.setting.alpha == 0:

@@ -14,9 +14,21 @@ from factory.synthesis.pooled_statistics import PooledStatistics
 from factory.synthesis.windows import Window
 
 WEIGHTING = Weighting(
-    floor=1e-3, lag_ridge=0.03, band_ridge=0.1, mean=10, magnitude_mean=3, variance=3, skew=1, kurtosis=0.3, low_residual=1, lags=1, magnitude_lags=0.17, parents=1
+    floor=1e-3,
+    lag_ridge=0.03,
+    band_ridge=0.1,
+    mean=10,
+    magnitude_mean=3,
+    variance=3,
+    skew=1,
+    kurtosis=0.3,
+    low_residual=1,
+    lags=1,
+    magnitude_lags=0.17,
+    parents=1,
 )
 _HISTORY = 30
+X = dict(grow=1, high=1, start=1, low=1)
 
 
 class TextureModel(Model[PortillaSimoncelli]):
@@ -29,16 +41,20 @@ class TextureModel(Model[PortillaSimoncelli]):
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=False))
-        return targets | pixel_range(sources) | {"preconditioner": self._preconditioner(targets)}
+        filters = {
+            "preconditioner": self._band_variances(targets, X["grow"]),
+            "power": self._band_variances(targets, 4),
+        }
+        return targets | pixel_range(sources) | filters
 
-    def _preconditioner(self, targets: Targets) -> Tensor:
+    def _band_variances(self, targets: Targets, growth: float) -> Tensor:
         """A filter that gives each band the variance that the statistics ask of it."""
         levels = self.statistics.levels
-        gain = targets[f"lowpass{len(levels) - 1}.scale"] * levels[-1].low ** 2
+        gain = X["low"] * targets[f"lowpass{len(levels) - 1}.scale"] * levels[-1].low ** 2
         for index in reversed(range(len(levels) - 1)):
             power = (targets[f"phases{index}.scale"][:, 0, :, None, None] * levels[index].band_power).sum(1)
-            gain = pyramid.double(gain) + (power + power.flip(1, 2).roll((1, 1), (1, 2)))
-        gain = gain + targets["highpass0.scale"] * levels[0].high ** 2
+            gain = growth * pyramid.double(gain) + (power + power.flip(1, 2).roll((1, 1), (1, 2)))
+        gain = gain + X["high"] * targets["highpass0.scale"] * levels[0].high ** 2
         return gain[..., : self.frame.width // 2 + 1]
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
@@ -48,7 +64,9 @@ class TextureModel(Model[PortillaSimoncelli]):
         def precondition(gradient: Tensor) -> Tensor:
             return torch.fft.irfft2(torch.fft.rfft2(gradient) * targets["preconditioner"], self.frame)
 
-        start = targets["pixels0.mean"] + targets["pixels0.variance"].sqrt() * noise
+        shaped = torch.fft.irfft2(torch.fft.rfft2(noise) * targets["power"].sqrt(), self.frame)
+        sd, mean = torch.std_mean(shaped, (1, 2), keepdim=True)
+        start = targets["pixels0.mean"] + targets["pixels0.variance"].sqrt() * (shaped - mean) / sd * X["start"]
         iterations = self.setting.iterations
         optimizer = Lbfgs(lambda x: self.loss(x, targets), start, bounds(targets), iterations, precondition, _HISTORY)
         return optimizer.run(progress)

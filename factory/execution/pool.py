@@ -1,0 +1,78 @@
+"""What the scheduler asks of a source of workers, and the simplest one: a thread of the driver's own process."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup
+
+if TYPE_CHECKING:
+    from factory.execution.worker import Worker
+
+
+class Slot(ABC):
+    """One worker. Its futures raise `WorkerLost` if it dies."""
+
+    device: str
+    ready: Future[Any]
+    can_be_killed = True
+
+    @abstractmethod
+    def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]: ...
+
+    @abstractmethod
+    def pulse(self) -> Pulse:
+        """The latest that is known. It never waits."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+
+class Pool(ABC):
+    @abstractmethod
+    def capacity(self) -> tuple[str, int]:
+        """The device that new workers will use, and how many workers to have."""
+
+    @abstractmethod
+    def spawn(self) -> Slot: ...
+
+    def share(self, data: bytes) -> Any:
+        """The form in which `Slot.make` takes a supply."""
+        return data
+
+
+class _ThreadSlot(Slot):
+    can_be_killed = False
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.device = setup.device
+        self._thread = ThreadPoolExecutor(1)
+        self.ready: Future[Worker] = self._thread.submit(_start_worker, setup)
+
+    def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
+        return self._thread.submit(self.ready.result().make, batch, supplies.__getitem__)
+
+    def pulse(self) -> Pulse:
+        return self.ready.result().pulse
+
+    def stop(self) -> None:
+        if self.ready.done() and not self.ready.exception():
+            self.ready.result().stop()
+        self._thread.shutdown(wait=False)
+
+
+def _start_worker(setup: WorkerSetup) -> "Worker":
+    from factory.execution.worker import Worker
+
+    return Worker(setup)
+
+
+class InProcess(Pool):
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
+
+    def capacity(self) -> tuple[str, int]:
+        return self._setup.device, 1
+
+    def spawn(self) -> Slot:
+        return _ThreadSlot(self._setup)

@@ -1,0 +1,128 @@
+"""Joins a Ray cluster, or starts a private one that keeps to loopback."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from factory.errors import BadInput
+
+_OBJECT_STORE_BYTES = 2**29  # it holds only weights and a few source files
+_SHORT_TEMP = "/tmp" if os.name == "posix" else None  # socket paths are limited to 107 bytes
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _constants(**values: bool) -> Iterator[None]:
+    """Ray reads these from the environment once, at import, which the caller may have done already."""
+    from ray._private import ray_constants
+
+    before = {name: getattr(ray_constants, name) for name in values}
+    vars(ray_constants).update(values)
+    try:
+        yield
+    finally:
+        vars(ray_constants).update(before)
+
+
+def _connect(**options: Any) -> None:
+    import ray
+
+    ours = signal.getsignal(signal.SIGTERM)
+    try:
+        # Under `uv run`, Ray would upload the working folder and rebuild the environment on every node.
+        with _constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, ours)  # Ray installs its own
+
+
+@contextmanager
+def joined(address: str) -> Iterator[None]:
+    """A connection that the caller has already opened is used, and left open."""
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        _connect(address=address)
+    except Exception as error:  # Ray raises many unrelated kinds
+        raise BadInput(
+            f"cannot join Ray at {address}: {str(error).strip().splitlines()[0]} Check the address, and that this machine "
+            "has the cluster's token (RAY_AUTH_TOKEN, or ~/.ray/auth_token)"
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def loopback_only() -> Iterator[Path]:
+    """Settings under which Ray's daemons listen on loopback and call nobody. Yields a folder for their files.
+
+    No setting stops their look at cloud-metadata addresses, but a cluster file in their home folder does.
+    """
+    with tempfile.TemporaryDirectory(prefix="ray-", dir=_SHORT_TEMP, ignore_cleanup_errors=True) as scratch:
+        (Path(scratch) / "ray_bootstrap_config.yaml").write_text("{}")
+        settings = {
+            "HOME": scratch,
+            "USERPROFILE": scratch,
+            "FACTORY_HOME": str(Path.home()),  # workers go back to it, for their AWS settings
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
+        }
+        with _constants(ENABLE_RAY_CLUSTER=False), _environment(settings):
+            yield Path(scratch)
+
+
+_TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
+
+
+@contextmanager
+def private(cores: int, gpus: int) -> Iterator[None]:
+    import ray
+
+    if ray.is_initialized():
+        raise BadInput("this process is already connected to Ray; pass address='auto' to use that cluster")
+    home = {name: str(Path.home()) for name in ("HOME", "USERPROFILE")}
+    with loopback_only() as scratch:
+        try:
+            _connect(
+                address="local",
+                num_cpus=cores,
+                num_gpus=gpus,
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=str(scratch),
+            )
+            with _environment(home):
+                yield
+        finally:
+            ray.shutdown()

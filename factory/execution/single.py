@@ -1,0 +1,62 @@
+"""One stimulus from an array, with no manifest or store."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from factory.errors import BadInput, Problems, SynthesisFailed
+from factory.execution.workshop import Workshop
+from factory.inputs.images import WHITE, Picture, decode
+from factory.inputs.manifest import MAX_SEED, Entry
+from factory.inputs.preparation import check
+from factory.inputs.variants import identify
+from factory.inputs.weights import converted_file
+from factory.synthesis import devices, engine
+from factory.synthesis.declarations import declaration
+
+_workshop = cache(Workshop)
+
+
+class Synthesis(NamedTuple):
+    image: NDArray[np.float64]  # gray in 0..1, on the 16-bit levels of the stored PNG
+    scores: dict[str, Any]  # under the catalog's names
+
+
+def synthesize(
+    image: ArrayLike | str | os.PathLike[str],
+    model: str,
+    seed: int = 0,
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    **parameters: object,
+) -> Synthesis:
+    """`image` is a file, or an array of uint8, uint16, or floats in 0..1. `parameters` are the model's.
+
+    With one thread, as a run uses by default, the result is that run's stimulus for the same pixels and seed.
+    """
+    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
+        raise BadInput(f"seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
+    setting, problems = declaration(model).read(parameters), Problems()
+    with problems.collect("image"):
+        picture = (
+            decode(Path(image).read_bytes()) if isinstance(image, str | os.PathLike) else Picture.from_array(image)
+        )
+        check(picture, [setting.preparation()])
+        setting.check_size(setting.size or picture.size)
+    problems.raise_any()
+    variant = identify(Entry(setting, None, ()), Path())
+    workshop, files = _workshop(device), variant.files
+    with devices.cpu_threads(threads):
+        source = workshop.source(picture.digest(), setting, lambda: picture)
+        weights = (files.identity, lambda: converted_file(files).read_bytes()) if files else (None, bytes)
+        (result,) = engine.make(
+            workshop.model(variant.setting, setting.size or picture.size, *weights), [(source, int(seed))]
+        )
+    if isinstance(result, SynthesisFailed):
+        raise result
+    return Synthesis(result.pixels / WHITE, result.measures)

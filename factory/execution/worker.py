@@ -1,0 +1,138 @@
+"""Makes batches and commits them. The same class serves in a Ray actor and in the driver's own process."""
+
+import hashlib
+import json
+import platform
+import socket
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from factory.errors import BadInput, Stopped, SynthesisFailed
+from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Pulse, WorkerSetup, code_version
+from factory.execution.recent import Recent
+from factory.execution.workshop import Workshop
+from factory.inputs.images import Samples, decode, encode_png
+from factory.store import logs
+from factory.store.base import in_threads, open_store
+from factory.store.schema import JOURNAL, image_key, original_key
+from factory.synthesis import devices, engine
+from factory.synthesis.parameters import Setting, Size
+
+Fetch = Callable[[str], bytes]
+Made = tuple[Member, engine.Stimulus]
+Result = engine.Stimulus | SynthesisFailed
+
+
+@cache
+def _versions() -> str:
+    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "scikit-image")}
+    return json.dumps({"stimulus-factory": code_version(), "python": platform.python_version(), **libraries})
+
+
+class Worker:
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
+        self._workshop = Workshop(setup.device)
+        self._store = open_store(setup.output)
+        self._store.patience = setup.store_patience
+        self._limits: dict[tuple[Setting, Size], int] = {}
+        self._originals: Recent[str] = Recent(LARGEST_BATCH)
+        self.pulse, self._stopped = Pulse(), False
+
+    def make(self, batch: Batch, fetch: Fetch) -> Outcome:
+        started, outcome = time.perf_counter(), Outcome()
+        self._beat(0)
+        with devices.cpu_threads(self._setup.threads):
+            made = self._synthesize(batch, fetch, outcome)
+            provenance = devices.describe(self._workshop.device) | {
+                "host": socket.gethostname(),
+                "versions": _versions(),
+            }
+        self._beat(1, storing=True)
+        originals = [{"original": self._store_original(stimulus.original)} for _, stimulus in made]
+        stored = [row | more for row, more in zip(in_threads(self._store_image, made), originals, strict=True)]
+        shared = provenance | {"total_seconds": (time.perf_counter() - started) / len(batch.members)}
+        logs.append(self._store, JOURNAL, [row | shared | {"finished_at": datetime.now(UTC)} for row in stored])
+        self._beat(0)
+        outcome.made, outcome.seconds = [member.job for member, _ in made], time.perf_counter() - started
+        return outcome
+
+    def stop(self) -> None:
+        """From another thread: gives up at the next step, and waits for no store."""
+        self._stopped, self._store.patience = True, 0
+
+    def _beat(self, share: float, storing: bool = False) -> None:
+        if self._stopped:
+            raise Stopped
+        self.pulse = Pulse(self.pulse.beats + 1, share, storing)
+
+    def _synthesize(self, batch: Batch, fetch: Fetch, outcome: Outcome) -> list[Made]:
+        """An error in a group is retried in halves, until it belongs to one stimulus."""
+        if (batch.setting, batch.frame) not in self._limits:
+            self._limits[batch.setting, batch.frame] = self._fitting(batch.setting.memory(batch.frame))
+        waiting, made, most = list(batch.members), [], self._limits[batch.setting, batch.frame]
+        while waiting:
+            group, done = waiting[:most], len(batch.members) - len(waiting)
+            try:
+                results = self._make_some(batch, group, fetch, done)
+            except Stopped:
+                raise
+            except Exception as error:
+                if len(group) > 1:
+                    most = len(group) // 2
+                    if devices.is_out_of_memory(error):
+                        self._limits[batch.setting, batch.frame] = most
+                    continue
+                results = [SynthesisFailed(_explained(error))]
+            for member, result in zip(group, results, strict=True):
+                if isinstance(result, SynthesisFailed):
+                    outcome.failed[member.job] = str(result)
+                else:
+                    made.append((member, result))
+            del waiting[: len(group)]
+        return made
+
+    def _make_some(self, batch: Batch, group: list[Member], fetch: Fetch, done: int) -> list[Result]:
+        def source(member: Member) -> engine.Source:
+            sha256 = member.row["source_sha256"]
+            return self._workshop.source(sha256, batch.setting, lambda: decode(fetch(sha256)))
+
+        model = self._workshop.model(batch.setting, batch.frame, batch.weights, lambda: fetch(batch.weights or ""))
+        members = [(source(member), member.row["seed"]) for member in group]
+        return engine.make(model, members, lambda share: self._beat((done + share * len(group)) / len(batch.members)))
+
+    def _fitting(self, bytes_each: int) -> int:
+        """A CPU gains nothing from batches, and alone a stimulus gets the same bytes whatever else is in the run."""
+        if self._setup.batch_size or self._workshop.device.type == "cpu":
+            return self._setup.batch_size or 1
+        torch.cuda.empty_cache()
+        free, total = torch.cuda.mem_get_info(self._workshop.device)
+        return max(1, min(LARGEST_BATCH, int(0.8 * min(free, self._setup.gpu_share * total) / bytes_each)))
+
+    def _store_image(self, made: Made) -> dict[str, Any]:
+        member, stimulus = made
+        png = encode_png(stimulus.pixels)
+        sha256 = hashlib.sha256(png).hexdigest()
+        key = image_key(member.row["id"], sha256)
+        self._store.put(key, png)
+        return member.row | stimulus.measures | {"image": key, "image_sha256": sha256}
+
+    def _store_original(self, original: Samples) -> str:
+        def store() -> str:
+            png = encode_png(original)
+            self._store.put(original_key(png), png)
+            return original_key(png)
+
+        return self._originals.get((original.shape, hashlib.sha256(original.tobytes()).digest()), store)
+
+
+def _explained(error: Exception) -> str:
+    if devices.is_out_of_memory(error):
+        return "out of memory, even alone; use a smaller size, fewer workers or a larger machine"
+    return str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"[:500]

@@ -1,0 +1,110 @@
+"""The methods paragraph of a picked set, written from its rows."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from factory.experiment.selection import Rule
+from factory.store.database import Row
+from factory.synthesis.declarations import MODELS
+
+_PREPARED = {
+    "texture": "converted to gray, cropped centrally and resized by antialiased cubic interpolation",
+    "object": "separated from their background, converted to gray and placed on a uniform gray of 130 (of 255)",
+    "none": "converted to gray and otherwise left unchanged",
+}
+_MATCHED = {
+    "histogram": "each stimulus was then given exactly the histogram of its original",
+    "contrast": "each stimulus was then given the mean and SD of its original's gray levels",
+    "none": "nothing was matched afterwards",
+}
+
+
+def _code(text: object) -> str:
+    """Users' text stays text in Markdown."""
+    words = " ".join(str(text).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
+    return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
+
+
+def _listed(items: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(items)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def methods_text(rows: Sequence[Row], rule: Rule, bits: int) -> str:
+    by_variant = defaultdict(list)
+    for row in rows:
+        by_variant[row["variant"]].append(row)
+    sentences = [_overview(rows), *(_variant(name, some) for name, some in sorted(by_variant.items()))]
+    sentences += [
+        _selection(rule),
+        f"Stimuli and originals were saved alike, as {bits}-bit gray PNG files, with no gamma correction.",
+    ]
+    parts = ["# Methods", " ".join(filter(None, sentences)), "## Departures from the published models"]
+    papers = set()
+    for name, revision in sorted({(row["model"], row["revision"]) for row in rows}):
+        if name in MODELS and MODELS[name].revision == revision:
+            parts.append(f"**{name}.** {' '.join(MODELS[name].departures)}")
+            papers.update(MODELS[name].papers)
+        else:
+            parts.append(f"**{name}.** Revision {revision} is described in the manual of the release named above.")
+    return "\n\n".join([*parts, "## References", *sorted(papers)]) + "\n"
+
+
+def _overview(rows: Sequence[Row]) -> str:
+    versions = defaultdict(set)
+    for text in {row["versions"] for row in rows}:
+        for name, version in json.loads(text).items():
+            versions[name].add(version)
+    software = [f"{name} {' or '.join(sorted(found))}" for name, found in versions.items()]
+    devices = sorted({f"{row['device']} in {row['precision']}" for row in rows})
+    return (
+        f"We used {_counted(len(rows), 'stimulus', 'stimuli')}, synthesized from "
+        f"{_counted(len({row['source'] for row in rows}), 'source image', 'source images')} with {software[0]} "
+        f"({', '.join(software[1:])}) on {_listed(devices)}."
+    )
+
+
+def _variant(name: str, rows: Sequence[Row]) -> str:
+    first = rows[0]
+    params = json.loads(first["params"])
+    prepared, matched = _PREPARED[params.pop("prepare")], _MATCHED[params.pop("match")]
+    files = [params.pop(key, None) for key in ("weights", "decoder")]
+    weights = ""
+    if first["weights_sha256"]:
+        origin = "a local file" if files[0] else f"timm/{params['network']}.tv_in1k"
+        hashes = " with the decoder ".join(part[:12] for part in first["weights_sha256"].split("+"))
+        weights = f", with the weights of {origin} (SHA-256 {hashes})"
+    model = MODELS.get(first["model"])
+    cited = "; ".join(map(_citation, model.papers)) + "; " if model else ""
+    settings = ", ".join(f"{key} = {'as in the source' if value is None else value}" for key, value in params.items())
+    stalled = sum(row["stop_reason"] == "stalled" for row in rows)
+    return (
+        f"For {_code(name)} ({_counted(len(rows), 'stimulus', 'stimuli')}), sources were {prepared}, and the model "
+        f"{first['model']} ({cited}revision {first['revision']}) was run from seeded noise with {settings}{weights}; "
+        f"{matched}."
+        + (f" In {stalled} of them the loss stopped falling before the last iteration." if stalled else "")
+    )
+
+
+def _citation(reference: str) -> str:
+    authors, _, rest = reference.partition(" (")
+    surnames = re.findall(r"([A-Z][\w-]+), [A-Z]\.", authors)
+    return f"{' & '.join(surnames) if len(surnames) < 3 else surnames[0] + ' et al.'}, {rest[:4]}"
+
+
+def _selection(rule: Rule) -> str:
+    steps = [f"those for which {_code(rule.where)}"] if rule.where else []
+    if rule.best:
+        steps.append(
+            f"at most {rule.best} for each {_listed(map(_code, rule.per))}, those with the lowest {_code(rule.by)}"
+        )
+    if rule.balance:
+        steps.append(f"equal numbers for each value of {_code(rule.balance)}")
+    return f"Of the stimuli made, we kept {', and of these '.join(steps)}." if steps else ""

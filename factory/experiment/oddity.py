@@ -1,0 +1,134 @@
+"""Trials for the three-alternative oddity task of Wallis et al. (2017)."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from factory.errors import BadInput, Problems
+from factory.experiment.folders import carried, new_folder, read_set, write_csv, write_file
+from factory.experiment.target import Location
+from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
+from factory.store.base import in_threads
+from factory.store.database import Row
+
+MAX_TRIALS = 100_000
+EDGE = 6  # px over which contrast falls to zero
+GAP = 2  # other trials between two of one source
+_BIT_DEPTH_AT = 24  # in a PNG file
+
+
+def oddity_trials(
+    stimulus_set: Location, to: Location, repeats: int = 5, seed: int = 0, background: int = 128
+) -> list[Row]:
+    """Writes `repeats` trials for each source and variant, going through their seeds. Returns the rows of trials.csv."""
+    if not 0 <= background <= 255:
+        raise BadInput(f"--background must be a gray level from 0 to 255, not {background}")
+    source_folder, stimuli = read_set(stimulus_set)
+    chance = random.Random(seed)
+    trials = spaced(_design(stimuli, repeats, chance), chance)
+
+    @lru_cache(32)
+    def read(name: str) -> tuple[Samples, int]:
+        data, problems = (source_folder / name).read_bytes(), Problems()
+        with problems.collect(name):
+            pixels = decode_png(data)
+        problems.raise_any()
+        return pixels, 16 if data[_BIT_DEPTH_AT] == 16 else 8
+
+    with new_folder(to, "trial list") as folder:
+
+        def write(number: int) -> Row:
+            trial = trials[number - 1]
+            return _write_trial(
+                folder, number, trial, read(trial["image"]), read(trial["original"])[0], background, seed
+            )
+
+        rows = list(in_threads(write, range(1, len(trials) + 1)))
+        write_csv(folder / "trials.csv", rows)
+    return rows
+
+
+def _design(stimuli: Sequence[Row], repeats: int, chance: random.Random) -> list[Row]:
+    """Oddball, position and layout cycle with periods of 2, 3 and 4, which balances any run of trials."""
+    groups = defaultdict(list)
+    for row in sorted(stimuli, key=lambda row: row["id"]):
+        groups[row["variant"], row["source"]].append(row)
+    if not 1 <= repeats * len(groups) <= MAX_TRIALS:
+        raise BadInput(f"--repeats {repeats} gives {repeats * len(groups):,} trials; the limit is 1 to {MAX_TRIALS:,}")
+    trials, step = [], chance.randrange(12)
+    for key in sorted(groups, key=lambda key: (key[0], chance.random())):
+        order: list[Row] = []
+        while len(order) < repeats:
+            order += chance.sample(groups[key], len(groups[key]))
+        for row in order[:repeats]:
+            step += 1
+            oddball, layout = ("original", "synthesis")[step % 2], ("rows", "columns")[step // 2 % 2]
+            trials.append(row | {"oddball": oddball, "oddball_position": step % 3 + 1, "layout": layout})
+    return trials
+
+
+def spaced(trials: Sequence[Row], chance: random.Random) -> list[Row]:
+    """A random order with `GAP` trials between repeats of a source."""
+    left = Counter(trial["source"] for trial in trials)
+    (commonest, most), *_ = left.most_common(1)
+    if (most - 1) * (GAP + 1) + list(left.values()).count(most) > len(trials):
+        raise BadInput(
+            f"{commonest} has {most} of the {len(trials)} trials, so {GAP} others cannot always lie between its repeats; "
+            f"pick at least {GAP + 1} sources, with similar numbers of variants"
+        )
+    waiting, order = list(trials), list[Row]()
+    while waiting:
+        recent = {trial["source"] for trial in order[-GAP:]}
+        allowed = left.keys()
+        # Once the commonest sources only just fit, they must go whenever they may.
+        if (most + 2) * (GAP + 1) > len(waiting) and (max(left.values()) + 2) * (GAP + 1) > len(waiting):
+            urgent = max(count for source, count in left.items() if source not in recent)
+            allowed = {source: count for source, count in left.items() if count == urgent}.keys()
+        while (source := waiting[index := chance.randrange(len(waiting))]["source"]) in recent or source not in allowed:
+            pass
+        waiting[index], waiting[-1] = waiting[-1], waiting[index]
+        order.append(waiting.pop())
+        left[source] -= 1
+        if not left[source]:
+            del left[source]
+    return order
+
+
+@lru_cache(4)
+def _aperture(side: int) -> NDArray[np.float64]:
+    offsets = np.arange(side) - (side - 1) / 2
+    depth = side / 2 - np.hypot(offsets[:, None], offsets)
+    return 0.5 - 0.5 * np.cos(np.pi * (depth / EDGE).clip(0, 1))
+
+
+def _corners(shape: tuple[int, ...], side: int, layout: str, chance: random.Random) -> list[tuple[int, int]]:
+    """Two adjacent crops that do not overlap, each jittered along the other axis, in random order."""
+    across, along = shape if layout == "rows" else shape[::-1]
+    first = chance.randint(0, across - 2 * side)
+    pairs = [(first + half * side, chance.randint(0, along - side)) for half in chance.sample((0, 1), 2)]
+    return pairs if layout == "rows" else [(top, left) for left, top in pairs]
+
+
+def _write_trial(
+    folder: Path, number: int, trial: Row, synthesis: tuple[Samples, int], original: Samples, background: int, seed: int
+) -> Row:
+    (pixels, bits), chance = synthesis, random.Random(f"{seed} {number}")
+    side = min(pixels.shape) // 2
+    if side <= 2 * EDGE or pixels.shape != original.shape:
+        raise BadInput(f"{trial['image']} must be over {4 * EDGE} px a side, and of its original's size")
+    odd, usual = (original, pixels) if trial["oddball"] == "original" else (pixels, original)
+    crops = [(usual, corner) for corner in _corners(pixels.shape, side, trial["layout"], chance)]
+    crops.insert(trial["oddball_position"] - 1, (odd, _corners(pixels.shape, side, trial["layout"], chance)[0]))
+    files, places = {}, {}
+    for position, (image, (top, left)) in enumerate(crops, 1):
+        patch = image[top : top + side, left : left + side] / WHITE - background / 255
+        name = files[f"image_{position}"] = f"images/trial{number:05}_{position}.png"
+        write_file(folder / name, encode_png(quantize(background / 255 + _aperture(side) * patch), bits))
+        places |= {f"top_{position}": top, f"left_{position}": left}
+    design = {name: trial[name] for name in ("oddball", "oddball_position", "layout")}
+    return {"trial": number} | files | design | carried(trial) | places

@@ -1,0 +1,76 @@
+"""Reading the catalog: whole, by SQL, or as a run's status."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from factory.errors import BadInput
+from factory.experiment.target import Location, open_target, users_sql
+from factory.store import activity
+from factory.store.database import Database, Row
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+def query(target: Location, sql: str) -> "pyarrow.Table":
+    """DuckDB's SQL over the tables `stimuli` and `failures`."""
+    if not sql.strip("; \n\t"):
+        raise BadInput('the query is empty; try "SELECT variant, count(*) FROM stimuli GROUP BY variant"')
+
+    def ask(database: Database) -> "pyarrow.Table":
+        with users_sql(database, "the query"):
+            return database.execute(sql).to_arrow_table()
+
+    return open_target(target).read(ask)
+
+
+def read_catalog(target: Location) -> "pyarrow.Table":
+    """One row for each committed stimulus, by source, variant and seed. `.to_pandas()` gives a data frame."""
+    table = query(target, "FROM stimuli")
+    return table.sort_by([(name, "ascending") for name in ("source", "variant", "seed", "id")])
+
+
+@dataclass
+class Status:
+    output: str
+    variants: list[Row]  # variant, made, failed, mean seconds; and total, where a manifest says so
+    per_minute: float | None  # over the last ten minutes in which anything was finished
+    last_finished: str | None
+    errors: list[Row]  # error, count, and an example's source and variant
+    runs: list[dict[str, Any]]  # the progress of those under way, anywhere
+
+    @property
+    def made(self) -> int:
+        return sum(row["made"] for row in self.variants)
+
+    @property
+    def failed(self) -> int:
+        return sum(row["failed"] for row in self.variants)
+
+
+def status(target: Location) -> Status:
+    opened = open_target(target)
+
+    def summarize(database: Database) -> Status:
+        each = opened.study.total // len(opened.study.variants) if opened.study else "NULL"
+        asked = "study_variants" if opened.study else "(SELECT '' AS variant LIMIT 0)"
+        database.execute(
+            "CREATE TABLE timings AS SELECT variant, total_seconds, epoch(finished_at) AS ended FROM stimuli"
+        )
+        variants = database.rows(f"""
+            SELECT variant, coalesce(made, 0) AS made, coalesce(failed, 0) AS failed, {each} AS total, seconds
+            FROM (SELECT variant, count(*) AS made, avg(total_seconds) AS seconds FROM timings GROUP BY ALL)
+            FULL JOIN (SELECT variant, count(*) AS failed FROM failures GROUP BY ALL) USING (variant)
+            FULL JOIN {asked} USING (variant) ORDER BY variant""")
+        (recent,) = database.rows("""
+            SELECT 60 * count(*) / (max(ended) - min(ended - total_seconds)) AS rate,
+                   strftime(to_timestamp(max(ended)), '%Y-%m-%d %H:%M:%S UTC') AS last
+            FROM timings WHERE ended > (SELECT max(ended) FROM timings) - 600""")
+        errors = database.rows("""
+            SELECT error, count(*) AS count, min(source) AS source, arg_min(variant, source) AS variant
+            FROM failures GROUP BY error ORDER BY count DESC, error LIMIT 10""")
+        return Status(
+            opened.store.location, variants, recent["rate"], recent["last"], errors, activity.running(opened.store)
+        )
+
+    return opened.read(summarize)

@@ -1,0 +1,98 @@
+"""What a command looks at: a whole output, or only a manifest's current stimuli."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from factory.errors import BadInput, Damaged
+from factory.inputs.manifest import resolve
+from factory.inputs.study import Study, load_study, within_study
+from factory.store import catalog
+from factory.store.base import Result, Store, is_s3, open_store
+from factory.store.database import Database
+from factory.store.schema import CATALOG, original_key
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Target:
+    store: Store
+    study: Study | None
+
+    def read(self, work: Callable[[Database], Result]) -> Result:
+        """Calls `work` with the tables `stimuli` and `failures`. They hold every committed row, published or not."""
+
+        def with_tables(database: Database) -> Result:
+            catalog.load_failures(database)
+            if self.study:
+                self.study.define(database)
+                database.execute(f"""
+                    CREATE VIEW current AS {within_study("made")};
+                    CREATE VIEW failures AS {within_study("unmade", "m.* REPLACE (v.variant AS variant)")};
+                    CREATE VIEW current_labels AS SELECT source, source_sha256, coalesce(s.labels, l.labels) AS labels
+                    FROM study_sources s LEFT JOIN labels_log l USING (source, source_sha256)""")
+                catalog.define_stimuli(database, "current", "current_labels", "study_variants")
+            else:
+                database.execute("CREATE VIEW failures AS FROM unmade")
+                catalog.define_stimuli(database)
+            return work(database)
+
+        return catalog.read(self.store, with_tables)
+
+    def png(self, key: str, sha256: str | None = None) -> bytes:
+        """A stimulus with that hash, or else an original, whose name is its hash."""
+        try:
+            data = self.store.get(key)
+        except FileNotFoundError:
+            raise Damaged(key, "missing") from None
+        if not (hashlib.sha256(data).hexdigest() == sha256 if sha256 else original_key(data) == key):
+            raise Damaged(key, "damaged")
+        return data
+
+
+def open_target(target: Location) -> Target:
+    text = os.fspath(target)
+    if Path(text).name == CATALOG:
+        text = text.removesuffix(CATALOG) or "."
+    if not is_s3(text) and (Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))):
+        study = load_study(Path(text), to_run=False)
+        return Target(study.store, study)
+    store = open_store(resolve(text, Path()))
+    if not catalog.is_output(store):
+        raise BadInput(f"{text} is neither a manifest nor an output that `factory run` has written to")
+    return Target(store, None)
+
+
+@contextmanager
+def users_sql(database: Database, what: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        database.raise_store_error()
+        cause = " ".join(str(error).partition("\nLINE ")[0].split())
+        raise BadInput(f"{what}: {cause} (the tables are stimuli and failures; text goes in 'single quotes')") from None
+
+
+def refuse_mixed_versions(database: Database, rows: str, way_out: str) -> None:
+    """An output keeps everything ever made there, so two rows under one name may not be comparable."""
+    problems = []
+    for name, version, what in (
+        ("source", "source_sha256", "the picture"),
+        ("variant", "weights_sha256", "the weights"),
+        ("variant", "revision", "the model"),
+        ("variant", "params", "the setting"),
+    ):
+        mixed = f"SELECT {name}, list(DISTINCT {version}) FROM {rows} GROUP BY ALL HAVING count(DISTINCT {version}) > 1"
+        for value, versions in database.execute(f"{mixed} ORDER BY 1 LIMIT 10").fetchall():
+            problems.append(
+                f"{name} {value!r} spans {len(versions)} versions of {what}; give the manifest as the target, "
+                f"or {way_out} \"{version} = '{min(versions)}'\""
+            )
+    if problems:
+        raise BadInput(*problems)

@@ -1,0 +1,205 @@
+"""Turns a manifest's `images` into files: names, folders, patterns, tables and samples, locally or in S3."""
+
+import fnmatch
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from factory.errors import BadInput, Problems
+from factory.inputs.manifest import Manifest, resolve
+from factory.inputs.samples import sample_path
+from factory.inputs.text import MAX_TABLE_BYTES, TableRow, read_table
+from factory.store.base import Entry, Store, in_threads, is_s3, open_store
+from factory.store.schema import MARKER, is_image_key
+
+MAX_SOURCES = 1_000_000
+MAX_FILE_BYTES = 2**30
+# Pictures that cannot be read are listed too, so that they are refused by name instead of quietly left out.
+_PICTURES = tuple(
+    f".{ending}"
+    for ending in "png jpg jpeg jpe jfif tif tiff gif webp bmp pgm ppm pbm pnm avif heic heif jp2 jxl".split()
+)
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    store: Store
+    entry: Entry
+    labels: dict[str, str] | None = field(default=None)  # None where no table lists it
+
+    def read(self) -> bytes:
+        if self.entry.size > MAX_FILE_BYTES:
+            raise BadInput(f"is over the limit of {MAX_FILE_BYTES >> 30} GB for an image file; reduce it first")
+        try:
+            return self.store.get(self.entry.key)
+        except FileNotFoundError:
+            raise BadInput("is gone, or is a link that leads nowhere") from None
+
+
+def _nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Letter case is ignored everywhere, so that one manifest means the same files on every system."""
+    if not pattern or not parts:
+        return not pattern and not parts
+    if pattern[0] == "**":
+        return len(pattern) == 1 or any(_matches(parts[skip:], pattern[1:]) for skip in range(len(parts)))
+    return fnmatch.fnmatchcase(_nfc(parts[0]).lower(), pattern[0].lower()) and _matches(parts[1:], pattern[1:])
+
+
+class _Scanner:
+    def __init__(self, manifest: Manifest, problems: Problems) -> None:
+        self.folder, self.problems = manifest.folder, problems
+        self.output = manifest.output.replace(os.sep, "/")
+        self._store, self._listed = cache(open_store), cache(self._names_in)
+
+    def files(self, written: str) -> Iterator[SourceFile]:
+        if written.lower().startswith("sample:"):
+            name = written[7:].strip().lower()
+            yield replace(self._file(str(sample_path(name)), True), name=f"sample:{name}")
+            return
+        location = self._as_on_disk(resolve(written, self.folder))
+        if self._is_file(location):
+            yield from (
+                self._table(location, written) if location.lower().endswith(_TABLES) else [self._one(location, written)]
+            )
+            return
+        found = [self._named(*pair, _is_relative(written)) for pair in self._scan(location, written)]
+        if not found:
+            start = "" if is_s3(location) or not _is_relative(written) else f" (paths start from {self.folder})"
+            raise BadInput(f"matches no picture{start}; check the spelling")
+        yield from sorted(found, key=lambda file: file.name)
+
+    def _split(self, location: str) -> tuple[Store, str]:
+        if is_s3(location):
+            bucket, _, key = location[5:].partition("/")
+            return self._store(f"s3://{bucket}"), key
+        anchor = Path(location).anchor
+        return self._store(anchor), location[len(anchor) :].replace(os.sep, "/")
+
+    def _is_file(self, location: str) -> bool:
+        store, key = self._split(location)
+        return bool(key) and store.exists(key) if is_s3(location) else os.path.isfile(location)  # noqa: PTH113
+
+    def _names_in(self, folder: Path) -> dict[str, str]:
+        return {_nfc(path.name): path.name for path in folder.iterdir()} if folder.is_dir() else {}
+
+    def _as_on_disk(self, location: str) -> str:
+        """macOS stores accents decomposed, and a copy on Linux keeps them so."""
+        if location.isascii() or is_s3(location) or os.path.exists(location):  # noqa: PTH110
+            return location
+        parent, name = Path(self._as_on_disk(str(Path(location).parent))), Path(location).name
+        return str(parent / self._listed(parent).get(_nfc(name), name))
+
+    def _one(self, location: str, written: str) -> SourceFile:
+        return self._file(location, _is_relative(written))
+
+    def _file(self, location: str, relative: bool) -> SourceFile:
+        store, key = self._split(location)
+        return self._named(store, store.entry(key), relative)
+
+    def _named(self, store: Store, entry: Entry, relative: bool) -> SourceFile:
+        name = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
+        if relative and not is_s3(name):
+            name = os.path.relpath(name, self.folder).replace(os.sep, "/")
+        if re.search(r"[\ud800-\udfff]", name):
+            raise BadInput(f"the file name {name!a} is not UTF-8; rename the file")
+        return SourceFile(_nfc(name), store, entry)
+
+    def _scan(self, location: str, written: str) -> Iterator[tuple[Store, Entry]]:
+        store, key = self._split(location)
+        parts = key.split("/")
+        # Only what the user wrote can be a pattern; the manifest's own folder may have brackets in its name.
+        own = len(posixpath.normpath(written.replace("\\", "/")).replace("../", "").split("/"))
+        wild = [
+            index
+            for index in range(max(0, len(parts) - own), len(parts))
+            if re.search(r"[*?[]", parts[index]) and not Path(store.location, *parts[: index + 1]).is_dir()
+        ]
+        base, pattern = ("/".join(parts[: wild[0]]), parts[wild[0] :]) if wild else (key, ["**"])
+        entries = list(store.entries(base, None if "**" in pattern else len(pattern) - 1))
+        ours = {posixpath.dirname(entry.key) + "/" for entry in entries if posixpath.basename(entry.key) == MARKER}
+        ours.add(
+            self._split(self.output)[1] + "/" if self.output.startswith(store.location.replace(os.sep, "/")) else "/"
+        )
+        inside = tuple(folder for folder in ours if len(folder) > len(base) + 1)
+        for entry in entries:
+            below = entry.key[len(base) :].strip("/").split("/")
+            clutter = any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in below)
+            wanted = entry.key.lower().endswith(_PICTURES) and _matches(below, pattern)
+            if wanted and not clutter and not entry.key.startswith(inside) and not self._is_result(store, entry):
+                yield store, entry
+
+    def _is_result(self, store: Store, entry: Entry) -> bool:
+        """For an output that is the scanned folder itself, or lies above it."""
+        location = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
+        return is_image_key(location.removeprefix(f"{self.output}/"))
+
+    def _table(self, location: str, written: str) -> Iterator[SourceFile]:
+        store, key = self._split(location)
+        size = min(store.entry(key).size, MAX_TABLE_BYTES + 1)
+        rows = read_table(store.get_range(key, 0, size) if size else b"", ["path"])
+        if not rows:
+            raise BadInput("lists no pictures")
+
+        def find(row: TableRow) -> SourceFile | None:
+            with self.problems.collect(f"{written}, line {row.line}"):
+                labels = {name: value for name, value in row.cells.items() if name != "path" and value}
+                return replace(self._listed_file(row.cells["path"], location, written), labels=labels)
+            return None
+
+        yield from filter(None, in_threads(find, rows) if is_s3(location) else map(find, rows))
+
+    def _listed_file(self, path: str, table: str, table_written: str) -> SourceFile:
+        """A relative path may start from the table's folder or from the manifest's, as long as only one fits."""
+        if not path:
+            raise BadInput("has no path; fill it in or delete the row")
+        if path.lower().startswith("sample:"):
+            return next(self.files(path))
+        candidates = {resolve(path, self.folder): path}
+        if _is_relative(path):
+            beside = posixpath.normpath(posixpath.join(table[5:], "..", path.replace("\\", "/")))
+            candidates.setdefault(
+                f"s3://{beside}" if is_s3(table) else resolve(path, Path(table).parent), table_written
+            )
+        found = {actual: how for place, how in candidates.items() if self._is_file(actual := self._as_on_disk(place))}
+        if len(found) > 1:
+            raise BadInput(f"{path!r} is both beside the table and beside the manifest; move the table, or rename one")
+        if not found:
+            raise BadInput(f"there is no file {path!r} (looked for {' and '.join(candidates)})")
+        return self._one(*found.popitem())
+
+
+def _is_relative(written: str) -> bool:
+    return not (is_s3(written) or written.startswith("~") or Path(written.replace("\\", "/")).is_absolute())
+
+
+def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
+    """Each file once, in the manifest's order."""
+    scanner = _Scanner(manifest, problems)
+    found: dict[str, SourceFile] = {}
+    for written in manifest.images:
+        with problems.collect(f"images: {written}"):
+            for file in scanner.files(written):
+                known = found.setdefault(file.name, file)
+                if known.entry.key != file.entry.key:
+                    problems.add(
+                        f"images: two files are both named {file.name!r}, in different Unicode forms; rename one"
+                    )
+                if file.labels is not None and known is not file:
+                    labels = (known.labels or {}) | file.labels
+                    if labels != file.labels | (known.labels or {}):
+                        problems.add(f"images: {file.name} is listed twice, with different labels; keep one row")
+                    found[file.name] = replace(known, labels=labels)
+                if len(found) > MAX_SOURCES:
+                    raise BadInput(f"passes the limit of {MAX_SOURCES:,} images in a manifest")
+    return list(found.values())

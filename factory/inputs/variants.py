@@ -1,0 +1,85 @@
+"""A variant is a model's setting with its weights, under the name that the catalog shows."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from factory.errors import Problems
+from factory.inputs import weights
+from factory.inputs.manifest import Entry, resolve
+from factory.inputs.weights import NetworkFiles
+from factory.synthesis.declarations import NeuroFovea, WithNetwork
+from factory.synthesis.parameters import Setting
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    setting: Setting  # with each file named by its hash, so that no path enters an id
+    files: NetworkFiles | None
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        """The catalog's columns that define it."""
+        return {
+            "model": self.setting.model,
+            "revision": self.setting.revision,
+            "params": json.dumps(self.setting.values(), sort_keys=True),
+            "weights_sha256": self.files.identity if self.files else None,
+        }
+
+
+def identify(entry: Entry, folder: Path, hub_sha256: Callable[[str], str] = lambda network: "") -> Variant:
+    """`hub_sha256` can spare the download of a network where only its identity is needed."""
+    setting, files = entry.setting, None
+    if isinstance(setting, WithNetwork):
+        given = {key: path for key in ("weights", "decoder") if (path := getattr(setting, key, None))}
+        paths = {key: Path(resolve(path, folder)) for key, path in given.items()}
+        decoder = paths.get("decoder", weights.OWN_DECODER if isinstance(setting, NeuroFovea) else None)
+        files = weights.locate(setting.network, paths.get("weights"), decoder, hub_sha256(setting.network))
+        found = {"weights": files.encoder, "decoder": files.decoder}
+        hashes: dict[str, Any] = {key: f"sha256:{file.sha256}" for key, file in found.items() if file and key in given}
+        setting = replace(setting, **hashes)
+    return Variant(_name(setting, entry), setting, files)
+
+
+def _name(setting: Setting, entry: Entry) -> str:
+    """The model and whatever is not its default; or the given name and whatever is swept."""
+    values, defaults = {"model": setting.model} | setting.values(), type(setting)().values()
+    shown = entry.swept if entry.name else [key for key in defaults if values.get(key) != defaults[key]]
+    return "_".join([entry.name or setting.model, *(f"{key}={_short(values[key])}" for key in sorted(shown))])
+
+
+def _short(value: object) -> str:
+    text = "keep" if value is None else str(value)
+    if text.startswith("sha256:"):
+        return text[7:15]
+    height, _, width = text.partition("x")
+    return height if height == width else text.removesuffix(".0")
+
+
+def identify_all(
+    entries: Sequence[Entry], folder: Path, problems: Problems, hub_sha256: Callable[[str], str]
+) -> list[Variant]:
+    by_name: dict[str, Variant] = {}
+    by_setting: dict[Setting, Variant] = {}
+    unavailable = set()
+    for entry in entries:
+        needs = tuple(getattr(entry.setting, key, None) for key in ("network", "weights", "decoder"))
+        if needs in unavailable:
+            continue
+        unavailable.add(needs)
+        with problems.collect("weights"):
+            variant = identify(entry, folder, hub_sha256)
+            unavailable.remove(needs)
+            if twin := by_setting.get(variant.setting):
+                both = repr(twin.name) if twin.name == variant.name else f"{twin.name!r}, also as {variant.name!r},"
+                problems.add(f"models: the setting {both} is listed twice; keep one")
+            elif variant.name in by_name:
+                problems.add(f"models: the name {variant.name!r} is given to two settings; rename one")
+            else:
+                by_name[variant.name] = by_setting[variant.setting] = variant
+    return list(by_name.values())

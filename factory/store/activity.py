@@ -1,0 +1,67 @@
+"""Notices of work under way in an output: for `status`, and to keep pruning and running apart."""
+
+import json
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+from factory.errors import BadInput
+from factory.store.base import Store
+
+_RENEW_SECONDS = 10
+SILENT_SECONDS = 60  # after which `status` takes a run for dead
+STALE_SECONDS = 900  # after which none of its workers can still be writing
+
+
+class Notice:
+    """Stays fresh for as long as the `with` block lasts. A killed process leaves it to go stale."""
+
+    def __init__(self, store: Store, kind: str, details: Callable[[], dict[str, Any]] = dict) -> None:
+        self.store, self.key, self._details = store, f"active/{kind}-{uuid.uuid4().hex}.json", details
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._keep_fresh, daemon=True)
+
+    def _write(self) -> None:
+        self.store.put(self.key, json.dumps({"host": socket.gethostname(), **self._details()}).encode())
+
+    def _keep_fresh(self) -> None:
+        while not self._ended.wait(_RENEW_SECONDS):
+            with suppress(OSError, BadInput):  # the work itself will meet and report the same fault
+                self._write()
+
+    def __enter__(self) -> Self:
+        self._write()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._thread.join(2)
+        with suppress(OSError, BadInput):
+            self.store.delete(self.key)
+
+    def others(self, kind: str) -> int:
+        """How many fresh notices of a kind there are, by the store's clock. Stale ones are removed.
+
+        Each side posts its own notice before it looks for the other's, so both cannot miss.
+        """
+        now, fresh = self.store.entry(self.key).modified, 0
+        for entry in list(self.store.entries("active")):
+            if now - entry.modified > STALE_SECONDS:
+                self.store.delete(entry.key)
+            else:
+                fresh += entry.key.startswith(f"active/{kind}-") and entry.key != self.key
+        return fresh
+
+
+def running(store: Store) -> list[dict[str, Any]]:
+    found = []
+    for entry in store.entries("active"):
+        if entry.key.startswith("active/run-") and time.time() - entry.modified < SILENT_SECONDS:
+            with suppress(FileNotFoundError):
+                found.append(json.loads(store.get(entry.key)))
+    return found

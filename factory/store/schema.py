@@ -1,0 +1,108 @@
+"""Format 1 of an output: its logs and their columns.
+
+A log is a folder of Parquet files that never change. Its content is their union, in which one row wins for each key.
+"""
+
+import hashlib
+import json
+import re
+from typing import NamedTuple
+
+FORMAT = 1
+MARKER = "stimulus-factory.json"  # in every folder that the factory writes, so that scans leave it out
+CATALOG = "catalog.parquet"
+
+
+class Log(NamedTuple):
+    folder: str
+    columns: dict[str, str]  # name: DuckDB type
+    key: str
+    winner: str  # an ordering that puts the winning row first
+
+
+def _typed(kind: str, names: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), kind)
+
+
+# With the seed, these define a stimulus.
+SOURCE = _typed("VARCHAR", "source source_sha256")
+RECIPE = {"model": "VARCHAR", "revision": "INTEGER", "params": "VARCHAR", "weights_sha256": "VARCHAR"}
+_IDENTITY = {"id": "VARCHAR", **SOURCE, "variant": "VARCHAR", "seed": "BIGINT", **RECIPE}
+_IMAGE = {"id": "VARCHAR", "generation": "INTEGER", "image_sha256": "VARCHAR"}
+_RECORDED = {"recorded_at": "TIMESTAMPTZ"}
+
+JOURNAL = Log(
+    "journal",
+    {
+        **_IDENTITY,
+        **_typed("VARCHAR", "image image_sha256 original"),
+        "generation": "INTEGER",
+        **_typed("DOUBLE", "loss_initial loss_before_matching loss_after_matching"),
+        **_typed("INTEGER", "iterations evaluations"),
+        "stop_reason": "VARCHAR",
+        "loss_curve": "FLOAT[]",
+        "loss_curve_iterations": "INTEGER[]",
+        **_typed("DOUBLE", "clipped_fraction ms_ssim xcorr_32 xcorr_64 xcorr_128"),
+        **_typed("DOUBLE", "self_xcorr_32 self_xcorr_64 self_xcorr_128 synthesis_seconds total_seconds"),
+        "batch_size": "INTEGER",
+        **_typed("VARCHAR", "device precision host versions"),
+        "finished_at": "TIMESTAMPTZ",
+    },
+    "id",
+    "generation DESC, finished_at, image_sha256",
+)
+FAILURES = Log(
+    "failures",
+    {**_IDENTITY, "error": "VARCHAR", "attempts": "INTEGER", "failed_at": "TIMESTAMPTZ"},
+    "id",
+    "failed_at DESC",
+)
+# An edit counts up from the one it replaces, as clocks cannot be trusted.
+LABELS = Log("notes/labels", {**SOURCE, "labels": "VARCHAR", "edit": "INTEGER"}, ", ".join(SOURCE), "edit DESC, labels")
+VARIANTS = Log(
+    "notes/variants",
+    _typed("VARCHAR", "model params variant") | {"edit": "INTEGER"},
+    "model, params",
+    "edit DESC, variant",
+)
+RETRACTIONS = Log("notes/retractions", {**_IMAGE, "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC")
+CLASSIFIED = Log(
+    "notes/classified",
+    {**_IMAGE, "classifier": "VARCHAR", "classifier_rank": "INTEGER", "classifier_probability": "DOUBLE", **_RECORDED},
+    ", ".join(_IMAGE),
+    "recorded_at DESC",
+)
+RESPONSES = Log(
+    "notes/responses",
+    {**_IMAGE, "response": "VARCHAR", "recognized": "BOOLEAN", **_RECORDED},
+    ", ".join([*_IMAGE, "response"]),
+    "recorded_at DESC",
+)
+# What was learned of each input file, so that resuming reads none again. Deleting it loses only time.
+INPUTS = Log(
+    "inputs",
+    _typed("VARCHAR", "name stamp sha256") | _typed("INTEGER", "height width") | {"checks": "VARCHAR"},
+    "name, stamp",
+    "length(checks) DESC",
+)
+NOTES = LABELS, VARIANTS, RETRACTIONS, CLASSIFIED, RESPONSES
+LOGS = JOURNAL, FAILURES, INPUTS, *NOTES
+
+
+def stimulus_id(row: dict[str, object]) -> str:
+    defining = [row[name] for name in (*SOURCE, *RECIPE, "seed")]
+    return hashlib.sha256(json.dumps(defining).encode()).hexdigest()[:32]
+
+
+def image_key(stimulus: str, image_sha256: str) -> str:
+    """Two attempts with different bytes never overwrite each other, so a row always matches its image."""
+    return f"images/{stimulus[:2]}/{stimulus}-{image_sha256[:12]}.png"
+
+
+def original_key(png: bytes) -> str:
+    return f"originals/{hashlib.sha256(png).hexdigest()[:32]}.png"
+
+
+def is_image_key(key: str) -> bool:
+    """Whether the factory would have written it. Users' own files may lie in the same folders."""
+    return bool(re.fullmatch(r"(images/\w\w/[0-9a-f]{32}-[0-9a-f]{12}|originals/[0-9a-f]{32})\.png", key))
