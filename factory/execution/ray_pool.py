@@ -18,7 +18,7 @@ _CHECK_SECONDS = 120
 _SPARE = 2  # pending actors, which an autoscaler takes as demand
 
 
-class _Actor:
+class Actor:
     def start(self, setup: WorkerSetup) -> None:
         if home := os.environ.get("FACTORY_HOME"):
             os.environ.update(HOME=home, USERPROFILE=home)
@@ -78,9 +78,11 @@ class _ActorSlot(Slot):
 class RayPool(Pool):
     """`setup.device` may be `auto`: GPUs as soon as the cluster has any. `memory` is reserved for each CPU worker."""
 
+    actor = Actor
+
     def __init__(self, setup: WorkerSetup, workers: int | None, memory: int | None = None) -> None:
         self._setup, self._workers, self._memory = setup, workers, memory
-        self._actor_class: Any = ray.remote(max_concurrency=2, max_restarts=0, max_task_retries=0)(_Actor)
+        self._actor_class: Any = ray.remote(max_concurrency=2, max_restarts=0, max_task_retries=0)(self.actor)
         self._surveyed, self._capacity = 0.0, ("cpu", 0)
 
     def check_nodes(self) -> None:

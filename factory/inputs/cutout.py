@@ -58,21 +58,16 @@ def _from_plain(picture: Picture, gray: Floats, border: NDArray[np.float64]) -> 
     distance = np.zeros_like(gray)
     for channel, value in enumerate(level):
         np.maximum(distance, np.abs(picture.color[..., channel] / np.float32(WHITE) - np.float32(value)), out=distance)
-    solid = ndimage.binary_fill_holes(distance > _PLAIN)
     # JPEG rings for up to a block around a strong edge. A pale object has no such edge, and keeps its faint outline.
-    strong = ndimage.binary_fill_holes(distance > _JPEG_RINGING)
+    faint, strong = (ndimage.binary_fill_holes(distance > least) for least in (_PLAIN, _JPEG_RINGING))
     ringing = ndimage.maximum_filter(distance, 17) > 3 * _JPEG_RINGING
-    if abs(level.mean() - 0.5) > 0.1:  # on mid-gray, where the object is going anyway, nothing needs cleaning
-        solid = ndimage.binary_fill_holes(strong | ndimage.binary_opening(solid & ~ringing, np.ones((3, 3))))
-        solid = _without_specks(solid | _enclosed(solid, distance > _PLAIN))
-        return _unmix_edge(gray, solid, float(np.median(gray[distance <= _PLAIN])))
-    return gray, _without_specks(solid).astype(np.float32)
+    solid = ndimage.binary_fill_holes(strong | _opened(faint & ~ringing, 3))
+    solid = ndimage.binary_fill_holes(solid | _opened(faint & ~solid, 7))  # broader than any ringing
+    return _unmix_edge(gray, _without_specks(solid), float(np.median(gray[distance <= _PLAIN])))
 
 
-def _enclosed(solid: Mask, faint: Mask) -> Mask:
-    """Pale parts beside a dark one, which would otherwise pass for its ringing."""
-    broad = ndimage.minimum_filter(ndimage.binary_fill_holes(faint) & ~solid, 5)
-    return ndimage.binary_fill_holes(solid | ndimage.maximum_filter(broad, 5))
+def _opened(mask: Mask, width: int) -> Mask:
+    return ndimage.maximum_filter(ndimage.minimum_filter(mask, width), width)
 
 
 def _unmix_edge(gray: Floats, solid: Mask, background: float) -> tuple[Floats, Floats]:
@@ -80,13 +75,12 @@ def _unmix_edge(gray: Floats, solid: Mask, background: float) -> tuple[Floats, F
     core = ndimage.binary_erosion(solid, iterations=_fringe(gray), border_value=1)
     if not core.any():
         return gray, solid.astype(np.float32)
-    inner = gray[_nearest(core)]
     # A thin part has no inside to go by, so the strongest contrast nearby stands in.
-    sign = 1 if background < 0.5 else -1
-    contrast = np.maximum(sign * (inner - background), ndimage.maximum_filter(sign * (gray - background), 3))
-    share = np.where(contrast > 0.1, (sign * (gray - background) / np.maximum(contrast, 0.1)).clip(0, 1), 1)
+    own = gray - background
+    contrast = np.maximum(np.abs(own[_nearest(core)]), ndimage.maximum_filter(np.abs(own), 3))
     edge = solid & ~core & (contrast > 0.1)
-    return np.where(edge, background + sign * contrast, gray), np.where(edge, share, solid).astype(np.float32)
+    opacity = np.where(edge, np.abs(own) / np.maximum(contrast, 0.1), solid).astype(np.float32)
+    return np.where(edge, background + np.sign(own) * contrast, gray), opacity
 
 
 def _fringe(gray: Floats) -> int:

@@ -110,7 +110,7 @@ def _check_pixels(height: int, width: int) -> None:
 
 
 def _with_vips(data: bytes) -> NDArray[Any]:
-    image = pyvips.Image.new_from_buffer(data, "", fail_on="truncated")
+    image = pyvips.Image.new_from_buffer(data, "", fail_on="error")  # "truncated" lets half a TIFF through
     loader = image.get("vips-loader")
     if not loader.startswith(_RASTER_LOADERS):
         raise BadInput(f"is not a picture made of pixels; save it as {_FORMATS}")

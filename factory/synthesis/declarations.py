@@ -115,7 +115,7 @@ class Pyramidal(Optimized):
         return 500 + 400 * self.orientations
 
     def seconds_per_megapixel(self) -> float:
-        return self.iterations * 0.08 * self.orientations
+        return self.iterations * 0.14 * self.orientations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,10 +128,11 @@ class PortillaSimoncelli(Pyramidal):
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
         "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
         "software measures them without imposing them.",
+        "The starting noise has the variance of each band, as the statistics give it, instead of being white.",
         "No dither is added to the source before it is measured.",
     )
 
-    iterations: int = redefault(Optimized, "iterations", 300)
+    iterations: int = redefault(Optimized, "iterations", 600)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,7 +194,7 @@ class FastFs(Texform, Pyramidal):
     neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
 
     def seconds_per_megapixel(self) -> float:
-        return 0.7 * super().seconds_per_megapixel()
+        return 0.5 * super().seconds_per_megapixel()
 
 
 @dataclass(frozen=True, kw_only=True)

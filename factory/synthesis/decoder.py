@@ -94,10 +94,10 @@ def convert(state: Weights, encoder: Weights) -> dict[str, Tensor]:
 class OwnDecoder:
     def __init__(self, weights: Weights, network: Vgg, device: torch.device) -> None:
         self._layers = {name: linear_layer(weights[f"decoder.{name}"].to(device)) for name in SHAPES}
-        self.blank = blank_features(network, device)
+        self._blank = blank_features(network, device)
 
     def __call__(self, features: Tensor) -> Tensor:
-        return reconstruct(features - self.blank, lambda name, hidden: self._layers[name](hidden))
+        return reconstruct(features - self._blank, lambda name, hidden: self._layers[name](hidden))
 
 
 class PublishedDecoder:

@@ -28,7 +28,6 @@ class Weighting:
     lags: float
     magnitude_lags: float
     parents: float
-    per_level: float = 1.0  # how much more each coarser level counts
 
 
 def _as_patch_covariance(lags: Tensor) -> Tensor:
@@ -86,10 +85,7 @@ class PooledLoss:
         return (self.areas[:, None] * values).sum(1, keepdim=True)
 
     def __call__(self, statistics: Statistics, targets: Targets) -> Tensor:
-        terms = [
-            self.weighting.per_level**level * torch.stack(self._terms(kind, level, moments, targets)).sum(0)
-            for (kind, level), moments in statistics.items()
-        ]
+        terms = [term for key, moments in statistics.items() for term in self._terms(*key, moments, targets)]
         return (torch.stack(terms).sum(0) * self.areas).sum(1)
 
     def _terms(self, kind: str, level: int, moments: Moments, targets: Targets) -> list[Tensor]:

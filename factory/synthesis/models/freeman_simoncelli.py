@@ -24,12 +24,12 @@ WEIGHTING = Weighting(
     band_ridge=0.1,
     mean=10,
     magnitude_mean=3,
-    variance=1,
-    skew=0.3,
+    variance=4,
+    skew=0.6,
     kurtosis=0,
     low_residual=0,
-    lags=0.25,
-    magnitude_lags=0.25,
+    lags=0.4,
+    magnitude_lags=0.12,
     parents=1,
 )
 STAGES = {2: 0.42, 1: 0.33, 0: 0.25}  # level: its share of the iterations

@@ -3,15 +3,19 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from factory.synthesis import windows
 from factory.synthesis.declarations import NeuroFovea
 from factory.synthesis.decoder import CELL, OwnDecoder, PublishedDecoder, encode
 from factory.synthesis.lbfgs import Descent, Progress
 from factory.synthesis.models.base import Context, Model, Targets
-from factory.synthesis.parameters import Size
+from factory.synthesis.parameters import BACKGROUND, Size
 
 _VARIANCE_FLOOR = 1e-5  # as in AdaIN
+_FAINT = 5 / 255  # a decoded pixel this close to the background gets half of a luminance correction
+_LEAST_REACH = 0.2  # keeps a window's whole correction from falling on a few pixels
+_ROUNDS = 3  # windows overlap, so one correction falls short
 
 
 class _Cells:
@@ -65,7 +69,7 @@ class NeuroFoveaModel(Model[NeuroFovea]):
         return _by_cell(encode(self.context.network, images))
 
     def _averaged(self, images: Tensor) -> Tensor:
-        return _by_cell(torch.nn.functional.avg_pool2d(images[:, None], CELL))
+        return _by_cell(functional.avg_pool2d(images[:, None], CELL))
 
     def analyze(self, sources: Tensor) -> Targets:
         features = self._encode(sources)
@@ -93,20 +97,19 @@ class NeuroFoveaModel(Model[NeuroFovea]):
     def decode(self, mixed: Tensor, targets: Targets) -> Tensor:
         images = self.decoder(mixed.mT.unflatten(2, self.grid))
         if isinstance(self.decoder, OwnDecoder):
-            images = self._restore_luminance(images, mixed - _by_cell(self.decoder.blank), targets)
+            images = self._restore_luminance(images, targets)
         return images.clamp(0, 1)
 
-    def _restore_luminance(self, images: Tensor, change: Tensor, targets: Targets) -> Tensor:
-        """relu4_1 hardly encodes mean luminance. Each window's is given back, except where the features are blank."""
-        activity = change.square().mean(2, keepdim=True)
-        share = activity / (activity + _BLANK)
-        pooled_share, correction = self._cells.pool(share), torch.zeros_like(share)
-        missing = targets["luminance"] - self._cells.pool(self._averaged(images))
-        for _ in range(_ROUNDS):  # windows overlap, so one pass falls short
-            error = missing - self._cells.pool(correction)
-            correction = correction + share * self._cells.spread(error / (pooled_share + _THIN))
-        maps = correction.mT.unflatten(2, self.grid)
-        return images + torch.nn.functional.interpolate(maps, self.frame, mode="bilinear")[:, 0]
+    def _restore_luminance(self, images: Tensor, targets: Targets) -> Tensor:
+        """relu4_1 hardly encodes mean luminance. Each window's is given back, sparing what decoded as background."""
+        activity = functional.avg_pool2d((images[:, None] - BACKGROUND / 255) ** 2, 5, 1, 2)[:, 0]
+        share = activity / (activity + _FAINT**2)
+        reach = self._cells.pool(self._averaged(share)) + _LEAST_REACH
+        for _ in range(_ROUNDS):
+            missing = (targets["luminance"] - self._cells.pool(self._averaged(images))) / reach
+            maps = self._cells.spread(missing).mT.unflatten(2, self.grid)
+            images = images + share * functional.interpolate(maps, self.frame, mode="bilinear")[:, 0]
+        return images
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         return (self._encode(images) - targets["mixed"]).square().mean((1, 2))
@@ -118,6 +121,3 @@ class NeuroFoveaModel(Model[NeuroFovea]):
         none = torch.zeros(len(images), dtype=torch.long, device=images.device)
         losses = self.loss(images, targets)[:, None]
         return Descent(images, losses, none, none + 1, stalled=none > 0, clipped=(images <= 0) | (images >= 1))
-
-
-_BLANK, _THIN, _ROUNDS = 0.05, 0.2, 3

@@ -15,20 +15,20 @@ from factory.synthesis.windows import Window
 
 WEIGHTING = Weighting(
     floor=1e-3,
-    lag_ridge=0.03,
+    lag_ridge=0.3,
     band_ridge=0.1,
-    mean=10,
-    magnitude_mean=3,
+    mean=0.05,  # one coefficient carries the mean, so more weight would make it the stiffest direction
+    magnitude_mean=2,
     variance=3,
-    skew=1,
-    kurtosis=0.3,
-    low_residual=1,
-    lags=1,
-    magnitude_lags=0.17,
-    parents=1,
+    skew=3,
+    kurtosis=2,
+    low_residual=0.3,
+    lags=2,
+    magnitude_lags=0.7,
+    parents=5,
 )
+_RANGE_WEIGHT = 0.02
 _HISTORY = 30
-X = dict(grow=1, high=1, start=1, low=1)
 
 
 class TextureModel(Model[PortillaSimoncelli]):
@@ -41,32 +41,37 @@ class TextureModel(Model[PortillaSimoncelli]):
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=False))
-        filters = {
-            "preconditioner": self._band_variances(targets, X["grow"]),
-            "power": self._band_variances(targets, 4),
-        }
+        # A band has a quarter of the coefficients of the next finer one, and so four times the power in each.
+        filters = {"preconditioner": self._band_variances(targets, 1), "power": self._band_variances(targets, 4)}
         return targets | pixel_range(sources) | filters
 
     def _band_variances(self, targets: Targets, growth: float) -> Tensor:
-        """A filter that gives each band the variance that the statistics ask of it."""
+        """A filter that weights each band by the variance that the statistics ask of it, times `growth` per level."""
         levels = self.statistics.levels
-        gain = X["low"] * targets[f"lowpass{len(levels) - 1}.scale"] * levels[-1].low ** 2
+        gain = targets[f"lowpass{len(levels) - 1}.scale"] * levels[-1].low ** 2
         for index in reversed(range(len(levels) - 1)):
             power = (targets[f"phases{index}.scale"][:, 0, :, None, None] * levels[index].band_power).sum(1)
-            gain = growth * pyramid.double(gain) + (power + power.flip(1, 2).roll((1, 1), (1, 2)))
-        gain = gain + X["high"] * targets["highpass0.scale"] * levels[0].high ** 2
+            gain = growth * pyramid.double(gain) + power + power.flip(1, 2).roll((1, 1), (1, 2))
+        gain = gain + targets["highpass0.scale"] * levels[0].high ** 2
         return gain[..., : self.frame.width // 2 + 1]
 
+    def _filtered(self, images: Tensor, gain: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(images) * gain, self.frame)
+
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return self._distance(self.statistics(images, highpass_lags=False), targets)
+        flat = images.flatten(1)
+        ends = (flat.min(1).values - targets["darkest"]) ** 2 + (flat.max(1).values - targets["lightest"]) ** 2
+        distance = self._distance(self.statistics(images, highpass_lags=False), targets)
+        return distance + _RANGE_WEIGHT * ends / targets["pixels0.scale"].flatten()
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
-        def precondition(gradient: Tensor) -> Tensor:
-            return torch.fft.irfft2(torch.fft.rfft2(gradient) * targets["preconditioner"], self.frame)
-
-        shaped = torch.fft.irfft2(torch.fft.rfft2(noise) * targets["power"].sqrt(), self.frame)
+        shaped = self._filtered(noise, targets["power"].sqrt())
         sd, mean = torch.std_mean(shaped, (1, 2), keepdim=True)
-        start = targets["pixels0.mean"] + targets["pixels0.variance"].sqrt() * (shaped - mean) / sd * X["start"]
-        iterations = self.setting.iterations
-        optimizer = Lbfgs(lambda x: self.loss(x, targets), start, bounds(targets), iterations, precondition, _HISTORY)
-        return optimizer.run(progress)
+        return Lbfgs(
+            lambda images: self.loss(images, targets),
+            targets["pixels0.mean"] + targets["pixels0.variance"].sqrt() * (shaped - mean) / sd,
+            bounds(targets),
+            self.setting.iterations,
+            lambda gradient: self._filtered(gradient, targets["preconditioner"]),
+            _HISTORY,
+        ).run(progress)

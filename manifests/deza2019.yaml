@@ -1,0 +1,12 @@
+# The three texform kinds of Deza et al. (2019), on sample pictures. Put your own objects under `images`.
+# The sweep is the paper's perceptual optimization: factory compare deza2019.yaml fast-fs-texform neurofovea-texform
+output: ../out/deza2019
+images:
+  - sample:camera
+  - sample:chelsea
+  - sample:coffee
+models:
+  - fs-texform
+  - fast-fs-texform
+  - {model: neurofovea-texform, alpha: [0.6, 0.7, 0.8, 0.9, 1.0]}
+seeds: 2

@@ -1,0 +1,69 @@
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+# Before anything reads them: no real AWS settings, no metadata lookups, and one thread for each test process.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test-key",
+    AWS_SECRET_ACCESS_KEY="test-secret",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    OMP_NUM_THREADS="1",
+)
+
+
+@pytest.fixture(scope="session")
+def vgg16():
+    from safetensors.torch import load_file
+
+    from factory.inputs.weights import converted_file, locate
+
+    return load_file(converted_file(locate("vgg16", None)))
+
+
+@pytest.fixture(scope="session")
+def moto():
+    from tests.servers import Server
+
+    with Server(lambda port: [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    from tests.servers import minio_server
+
+    if not shutil.which("minio"):
+        pytest.skip("MinIO is not on the PATH")
+    with minio_server(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(params=["moto", "minio"])
+def bucket(request, monkeypatch):
+    """The location of a new, empty bucket."""
+    server = request.getfixturevalue(request.param)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    return server.new_bucket(uuid.uuid4().hex)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    from tests.support import COMMAND
+
+    def call(*arguments, status=0):
+        done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path, timeout=300)
+        assert "Traceback" not in done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr if status else done.stdout
+
+    return call

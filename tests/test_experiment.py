@@ -1,0 +1,260 @@
+import csv
+import io
+import json
+import random
+import shutil
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import factory
+from factory.errors import Damaged
+from factory.experiment.oddity import spaced
+from factory.store.activity import Notice
+from factory.store.local import LocalStore
+from tests.support import TINY, assert_sound, problems, rows, save, texture, write_manifest
+
+pytestmark = pytest.mark.xdist_group("experiment")
+NASTY = "=1+1 <img src=x onerror=document.title='hit'> $\\frac$ \"q\""
+SOURCES = {"a/cat.png": "animal", "b/cat.png": "animal", "b/Dog é.png": "animal", "-it's.png": NASTY}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    for seed, name in enumerate(SOURCES):
+        save(folder / name, texture(seed, (200, 200)))
+    pd.DataFrame({"path": SOURCES.keys(), "Kind": SOURCES.values()}).to_csv(folder / "t.csv", index=False)
+    models = [TINY | {"size": 176}, TINY | {"size": 176, "name": "</script>$x", "scales": 1}]
+    factory.run(write_manifest(folder, 0, images=["t.csv"], models=models, seeds=3), workers=1)
+    return folder
+
+
+@pytest.fixture
+def study(made, tmp_path):
+    return shutil.copytree(made, tmp_path / "study")
+
+
+def pixels(path):
+    return np.asarray(Image.open(path))
+
+
+def test_pick_keeps_the_best_of_each_group_and_treats_originals_alike(study):
+    picked = factory.pick(study / "out", study / "set", best=2)
+    catalog = factory.read_catalog(study / "out").to_pandas()
+    table = pd.read_csv(study / "set/stimuli.csv")
+    assert set(table["id"]) == set(catalog.sort_values("loss_after_matching").groupby(["source", "variant"]).head(2)["id"])
+    assert not picked.short and table["image"].nunique() == 16 and table["original"].nunique() == 4
+    assert "stimuli/Dog-e_tiny_seed" in " ".join(table["image"])
+    for row in table.merge(catalog, on="id", suffixes=("", "_master")).to_dict("records"):
+        for name in "image", "original":
+            assert (pixels(study / "set" / row[name]) == np.rint(pixels(study / "out" / row[f"{name}_master"]) / 257)).all()
+    assert set(table["label_kind"]) == {"animal", "'" + NASTY} and "'-it's.png" in set(table["source"])
+    methods = (study / "set/methods.md").read_text()
+    assert all(part in methods for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "scales = 2", "No dither", "8-bit"))
+
+
+def test_pick_says_which_groups_fell_short_but_not_which_were_excluded(study):
+    picked = factory.pick(study / "manifest.yaml", study / "set", "variant = 'tiny' AND (seed = 0 OR source LIKE '%cat%') AND NOT (source LIKE '-%' AND ms_ssim < 2)", best=2, bits=16)
+    assert [(row["source"], row["picked"]) for row in picked.short] == [("-it's.png", 0), ("b/Dog é.png", 1)]
+    assert pixels(study / "set" / picked.rows[0]["image"]).dtype == np.uint16
+
+
+def test_pick_balances_a_label_over_as_many_sources_as_it_can(study):
+    picked = factory.pick(study / "out", study / "set", best=3, balance="label_kind").rows
+    assert set(Counter((row["variant"], row["label_kind"]) for row in picked).values()) == {3}
+    assert len({row["source"] for row in picked}) == 4
+
+
+def test_pick_refuses_with_a_cause_and_leaves_nothing_behind(study):
+    out, before = study / "out", set(study.iterdir())
+    for options, cause in [
+        ({"where": "ms_sim < 1"}, "ms_ssim"),
+        ({"where": "seed ="}, "syntax error"),
+        ({"where": "seed > 9"}, "keeps none of the 24"),
+        ({"per": "sorce"}, "did you mean 'source'"),
+        ({"best": 1, "by": "classifier_rank"}, "is null for every"),
+        ({"bits": 12}, "8 or 16"),
+    ]:
+        assert cause in problems(factory.pick, out, study / "set", **options)
+    assert "is not empty" in problems(factory.pick, out, study / "a")
+    (out / rows(out)[-1]["image"]).write_bytes(b"x")
+    with pytest.raises(Damaged):
+        factory.pick(out, study / "set")
+    assert set(study.iterdir()) == before
+
+
+def test_two_versions_of_a_source_are_not_mixed(study):
+    save(study / "a/cat.png", texture(9, (200, 200)))
+    factory.run(study / "manifest.yaml", workers=1)
+    assert "spans 2 versions of the picture" in problems(factory.pick, study / "out", study / "set")
+    assert "spans 2 versions of the picture" in problems(factory.compare, study / "out", "ps", "tiny")
+    assert len(factory.pick(study / "manifest.yaml", study / "set").rows) == 24
+
+
+def test_compare_is_equation_1(study):
+    means = factory.read_catalog(study / "out").to_pandas().pivot_table("ms_ssim", "source", "variant")
+    squares = (means["tiny"] - means["</script>$x"]) ** 2
+    (pair,) = factory.compare(study / "out", "tiny", "ps").pairs
+    assert (pair["sources"], pair["mean"], pair["sd"]) == pytest.approx((4, squares.mean(), squares.std()))
+    factory.run(write_manifest(study, 0, images=["t.csv"], models=[TINY | {"name": "larger", "size": 192}], seeds=1))
+    assert "different originals" in problems(factory.compare, study / "out", "tiny", "larger")
+
+
+def test_verify_repair_and_prune(study):
+    out, manifest = study / "out", study / "manifest.yaml"
+    first, second, *_, last = rows(out)
+    (out / first["image"]).unlink()
+    (out / second["image"]).write_bytes(b"x")
+    (out / last["original"]).write_bytes(b"x")
+    orphan = save(out / f"images/00/{'0' * 32}-{'0' * 12}.png", texture(0))
+    own = save(out / "images/mine.png", texture(0))
+    found = factory.verify(out)
+    assert (found.checked, len(found.damaged), found.orphans, len(rows(out))) == (24, 8, 1, 24)
+
+    factory.verify(out, repair=True)
+    assert_sound(out, 16)
+    assert factory.run(manifest, workers=1).made == 8
+    with Notice(LocalStore(out), "run"):
+        assert factory.verify(out, prune=True).not_pruned_because and orphan.exists()
+    found = factory.verify(manifest, prune=True)
+    assert (found.damaged, found.pruned, orphan.exists(), own.exists()) == ([], 1, False, True)
+    assert assert_sound(out, 24)["generation"].sum() == 8
+
+
+def test_oddity_trials(study):
+    factory.pick(study / "out", study / "set", best=2)
+    trials = factory.oddity_trials(study / "set", study / "trials", repeats=6, seed=1)
+    assert trials == factory.oddity_trials(study / "set", study / "again", repeats=6, seed=1)
+    assert set(Counter((t["oddball"], t["oddball_position"], t["layout"]) for t in trials).values()) == {4}
+    assert set(Counter(t["id"] for t in trials).values()) == {3}
+    assert all(len({t["source"] for t in trials[at : at + 3]}) == 3 for at in range(46))
+    files = pd.read_csv(study / "set/stimuli.csv", index_col="id")
+    radius = np.hypot(*np.mgrid[:88, :88] - 43.5)
+    for trial in trials:
+        corners = []
+        for place in 1, 2, 3:
+            is_original = (place == trial["oddball_position"]) == (trial["oddball"] == "original")
+            top, left, patch = trial[f"top_{place}"], trial[f"left_{place}"], pixels(study / "trials" / trial[f"image_{place}"])
+            crop = pixels(study / "set" / files.loc[trial["id"], "original" if is_original else "image"])[top : top + 88, left : left + 88]
+            contrast = np.sin(np.pi / 2 * ((44 - radius) / 6).clip(0, 1)) ** 2
+            assert np.abs(patch - (128 + contrast * (crop - 128.0))).max() < 0.51
+            corners += [(top, left)] * (place != trial["oddball_position"])
+        assert abs(np.subtract(*corners))[int(trial["layout"] == "columns")] == 88
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_spacing_succeeds_exactly_when_it_can(seed):
+    chance = random.Random(seed)
+    counts = [chance.randint(1, 7) for _ in range(chance.randint(1, 6))]
+    trials = [{"source": source} for source, count in enumerate(counts) for _ in range(count)]
+    if 3 * (max(counts) - 1) + counts.count(max(counts)) > len(trials):
+        assert "at least 3 sources" in problems(spaced, trials, chance)
+        return
+    order = [trial["source"] for trial in spaced(trials, chance)]
+    assert Counter(order) == dict(enumerate(counts))
+    assert all(source not in order[at + 1 : at + 3] for at, source in enumerate(order))
+
+
+def test_naming_lists_show_each_object_once_and_give_nothing_away(study):
+    factory.pick(study / "out", study / "set")
+    trials = pd.DataFrame(factory.naming_trials(study / "set", study / "naming"))
+    assert trials["id"].nunique() == len(trials) == 24
+    assert (trials.groupby(["list", "source"]).size() == 1).all() and (trials.groupby(["list", "variant"]).size() == 2).all()
+    shown = " ".join([*trials["image"], *(path.read_text() for path in (study / "naming/lists").iterdir())])
+    assert not [word for word in ("cat", "Dog", "tiny", "animal") if word in shown]
+
+
+def answers(study, text, encoding="utf-8", **options):
+    (study / "answers.csv").write_bytes(text.format(*(row["id"] for row in rows(study / "out"))).encode(encoding))
+    return factory.screen(study / "out", study / "answers.csv", **options)
+
+
+CLEAN = "participant,id,recognized\n007,{0},1\nZoë,{0},0\nZoë,{1},0\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        ("Pilot\r\nParticipant;ID;Recognised\r\n7;{0};TRUE\r\n;;\r\nzoë;{1};no\r\nZoë;{0};0,0\r\n", "cp1252"),
+        ("image,id,key.corr,participant,\n,,,007,\nimages/x.png,{0},1.0,007,\n,{0},0,Zoë,\n,{1},0,Zoë,\n", "utf-8-sig"),
+        ("observer\timage\tcorrect\n007\timages\\{0}.png\t1\nZoë\t{0}.png\t0\nZoë\t{1}.png\t0\n", "utf-16"),
+    ],
+)
+def test_responses_count_once_however_they_were_saved(study, text, encoding):
+    assert answers(study, text, encoding) == (3, 0)
+    assert answers(study, CLEAN) == (0, 3)
+    assert [(row["recognized_fraction"], row["n_responses"]) for row in rows(study / "out")[:3]] == [(0.5, 2), (0, 1), (None, 0)]
+
+
+def test_bad_responses_name_their_line_and_add_nothing(study):
+    assert "line 5: no stimulus here has the id 'beef'" in problems(answers, study, CLEAN + "x,beef,1")
+    assert "line 5: recognized is 'cat'" in problems(answers, study, CLEAN + "x,{2},cat")
+    assert "--participant" in problems(answers, study, "id,recognized\n{0},1")
+    assert answers(study, "id,recognized\n{0},1", participant="7") == (1, 0)
+
+
+def test_screening_survives_runs_and_a_remade_image_inherits_nothing(study):
+    out = study / "out"
+    answers(study, CLEAN)
+    assert factory.screen(out, where="source LIKE '-%' AND seed < 2") == (4, 0)
+    (out / rows(out)[0]["image"]).unlink()
+    factory.verify(out, repair=True)
+    factory.run(study / "manifest.yaml", workers=1)
+    assert [(row["n_responses"], row["classifier"] is not None) for row in rows(out)[:2]] == [(0, False), (1, True)]
+    assert factory.screen(out, where="source LIKE '-%' AND seed < 2") == (1, 3)
+    catalog = assert_sound(out, 24)
+    assert catalog["classifier_rank"].between(1, 1000).sum() == 4 and catalog["n_responses"].sum() == 1
+
+
+def test_the_classifier_names_a_cat():
+    import torch
+    from safetensors.torch import load_file
+    from skimage import color, data
+
+    from factory.experiment.screening import CLASSIFIER
+    from factory.inputs.weights import download
+    from factory.synthesis.classifier import Classifier
+
+    classifier = Classifier(load_file(download(CLASSIFIER, "")), torch.device("cpu"))
+    assert classifier(torch.from_numpy(color.rgb2gray(data.chelsea())).float()).argmax() in range(281, 286)
+
+
+def test_query_formats(study, cli):
+    sql = "SELECT label_kind, sum(seed) AS n, -1.5 AS x, max(finished_at) AS t FROM stimuli GROUP BY ALL ORDER BY n"
+    assert json.loads(cli("query", study / "out", sql, "--format", "json"))[0] | {"t": 0} == {"label_kind": NASTY, "n": 6, "x": -1.5, "t": 0}
+    assert list(csv.reader(io.StringIO(cli("query", study / "out", sql, "--format", "csv"))))[1][:3] == ["'" + NASTY, "6", "-1.5"]
+    assert "stimuli" in cli("query", study / "out", "FROM stimulus", status=2)
+    assert "neither a manifest nor an output" in cli("status", study / "a", status=2)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
+def test_the_report_in_a_browser(study, monkeypatch):
+    from playwright.sync_api import expect, sync_playwright
+
+    monkeypatch.setattr("factory.experiment.reporting.SHEET_STIMULI", 16)
+    index = factory.report(study / "out", study / "report")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        faults = []
+        page.on("pageerror", faults.append)
+        page.on("requestfailed", faults.append)
+        page.goto(index.as_uri())
+        expect(page.locator("#sheet .thumb")).to_have_count(16)
+        expect(page.locator("#left-out")).to_contain_text("leaves out 8 stimuli")
+        expect(page.locator(".plots img")).to_have_count(8)
+
+        page.select_option("#score", "ms_ssim")
+        page.select_option("#order", "-1")
+        page.fill("#find", "onerror tiny")
+        expect(page.locator("#sheet .thumb")).to_have_count(2)
+        page.locator("#sheet .thumb").first.click()
+        (best,) = rows(study / "out", "SELECT arg_max(id, ms_ssim) id FROM stimuli WHERE source LIKE '-%' AND variant = 'tiny' AND seed < 2")
+        expect(page.locator("#row")).to_contain_text(best["id"])
+        expect(page.locator("#row")).to_contain_text(NASTY)
+        expect(page.locator("#stimulus")).to_have_js_property("naturalWidth", 176)
+        assert not faults and page.title() != "hit"

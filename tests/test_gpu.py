@@ -1,0 +1,64 @@
+"""These need only PyTorch, NumPy and Pillow. FACTORY_TEST_WEIGHTS may name a converted file, where there is no hub."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from factory.synthesis import engine
+from factory.synthesis.declarations import MODELS
+from factory.synthesis.lbfgs import Lbfgs
+from factory.synthesis.models.base import Context, bounds
+from factory.synthesis.parameters import Size
+from factory.synthesis.scores import Scorer
+from tests.reference import read_gray
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+FRAME = Size(256, 256)
+
+
+@pytest.fixture(scope="module")
+def contexts():
+    from benchmarks.gpu import load_weights
+
+    weights = load_weights(os.environ.get("FACTORY_TEST_WEIGHTS"))
+    return [Context(torch.device(device), weights) for device in ("cpu", "cuda")]
+
+
+def build(name, context):
+    wanted = {"size": 256, "network": "vgg16", "iterations": 30, "match": "none"}
+    return engine.build_model(MODELS[name].read({k: v for k, v in wanted.items() if k in MODELS[name].parameters()}), FRAME, context)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name):
+    source = engine.Source((read_gray("fs/coffee_256.png").numpy() * 65535).round().astype(np.uint16), b"coffee")
+    losses = [
+        np.median([made.measures["loss_after_matching"] for made in engine.make(build(name, context), [(source, seed) for seed in range(3)])])
+        for context in contexts
+    ]
+    assert losses[1] < 1.5 * losses[0]
+
+
+@pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])
+def test_the_gradient_is_the_cpus_and_a_step_never_waits(contexts, name):
+    source, start, gradients = read_gray("ps/gravel.png").float()[None], torch.rand(1, *FRAME), []
+    for context in contexts:
+        model, images = build(name, context), start.to(context.device, copy=True).requires_grad_()
+        targets = model.analyze(source.to(context.device))
+        gradients.append(torch.autograd.grad(model.loss(images, targets).sum(), images)[0].cpu())
+    assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()  # TF32 keeps 10 bits
+
+    optimizer = Lbfgs(lambda trial: model.loss(trial, targets), start.cuda(), bounds(targets), 5)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        optimizer.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_scores_are_the_cpus():
+    image, original = read_gray("ps/brick_synth50.png").float(), read_gray("ps/brick.png").float()
+    on_cpu, on_gpu = (Scorer(original.to(device))(image.to(device), np.random.RandomState(0)) for device in ("cpu", "cuda"))
+    assert on_gpu == pytest.approx(on_cpu, abs=1e-4)
