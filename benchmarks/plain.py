@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.declarations import Gram, Powerspec
+from factory.synthesis import decoder, windows
+from factory.synthesis.declarations import Gram, Powerspec, Texform
+from factory.synthesis.parameters import BACKGROUND
 from factory.synthesis.vgg import Weights
 
 
@@ -68,19 +70,35 @@ def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterat
     )
 
 
-def neurofovea(weights: Weights, source: Tensor, noise: Tensor, windows: Tensor, alpha: float, decode) -> Tensor:
-    """Three encoder passes (content, style and noise), and AdaIN in a loop over dense windows on the feature grid."""
-    noise = source.mean() + source.std() * noise
-    content, style, noisy = (
-        vgg(weights, image, ("relu4_1",), "max", "reflect")[0] for image in (source, source, noise)
-    )
-    styled = torch.zeros_like(content)
-    for window in windows:
-        inside = window > 0
-        share, moments = window[inside] / window.sum(), []
-        for features in style[:, inside], noisy[:, inside]:
-            mean = (features @ share)[:, None]
-            moments += [mean, ((features - mean) ** 2 @ share + 1e-5).sqrt()[:, None]]
-        style_mean, style_sd, noise_mean, noise_sd = moments
-        styled[:, inside] += window[inside] * (style_mean + style_sd * (noisy[:, inside] - noise_mean) / noise_sd)
-    return decode(torch.lerp(content, styled / windows.sum(0), alpha)[None])
+class NeuroFovea:
+    """Three encoder passes (content, style and noise), AdaIN in a loop over windows, and our decoder's weights."""
+
+    def __init__(self, setting: Texform, weights: Weights, device: torch.device) -> None:
+        self.alpha, self.weights = setting.alpha, weights
+        every = windows.log_polar(setting.size, setting.scale, setting.aspect, setting.fixation)
+        self.windows = torch.zeros(len(every), *(side // decoder.CELL for side in setting.size), device=device)
+        for dense, window in zip(self.windows, windows.in_blocks(every, setting.size, decoder.CELL), strict=True):
+            dense[window.area] = torch.from_numpy(window.weights)
+        self.blank = self.encode(torch.full((32, 32), BACKGROUND / 255, device=device)).mean((1, 2), keepdim=True)
+
+    def encode(self, image: Tensor) -> Tensor:
+        return vgg(self.weights, image, ("relu4_1",), "max", "reflect")[0]
+
+    def mix(self, source: Tensor, noise: Tensor) -> Tensor:
+        content, style, noisy = (self.encode(image) for image in (source, source, source.mean() + source.std() * noise))
+        styled = torch.zeros_like(content)
+        for window in self.windows:
+            inside = window > 1e-9
+            share, moments = window[inside] / window[inside].sum(), []
+            for features in style[:, inside], noisy[:, inside]:
+                mean = (features @ share)[:, None]
+                moments += [mean, ((features - mean) ** 2 @ share + 1e-5).sqrt()[:, None]]
+            style_mean, style_sd, noise_mean, noise_sd = moments
+            styled[:, inside] += window[inside] * (style_mean + style_sd * (noisy[:, inside] - noise_mean) / noise_sd)
+        return torch.lerp(content, styled / self.windows.sum(0), self.alpha)
+
+    def __call__(self, source: Tensor, noise: Tensor) -> Tensor:
+        change = (self.mix(source, noise) - self.blank)[None]
+        return decoder.reconstruct(
+            change, lambda name, x: functional.conv2d(x, self.weights[f"decoder.{name}"], padding="same")
+        )

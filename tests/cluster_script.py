@@ -35,7 +35,10 @@ def main(folder):
         assert "not 0.0.1; install the same" in problems(factory.run, manifest, address=cluster.address)
         placement.code_version = version
 
-        setup, placement.WorkerSetup = placement.WorkerSetup, lambda **given: setup(**given | {"output": str(folder / "unshared")})
+        setup, placement.WorkerSetup = (
+            placement.WorkerSetup,
+            lambda **given: setup(**given | {"output": str(folder / "unshared")}),
+        )
         assert "cannot see the output" in problems(factory.run, manifest, address=cluster.address)
         placement.WorkerSetup = setup
         assert not rows(manifest)

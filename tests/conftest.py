@@ -61,7 +61,9 @@ def cli(tmp_path):
     from tests.support import COMMAND
 
     def call(*arguments, status=0):
-        done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path, timeout=300)
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path, timeout=300
+        )
         assert "Traceback" not in done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr if status else done.stdout

@@ -47,7 +47,10 @@ def minio_server(folder):
         "MINIO_CALLHOME_ENABLE": "off",
     }
     certificates = ["--certs-dir", str(folder / "certs")]
-    return Server(lambda port: ["minio", "server", str(folder / "data"), "--address", f"127.0.0.1:{port}", *certificates], settings)
+    return Server(
+        lambda port: ["minio", "server", str(folder / "data"), "--address", f"127.0.0.1:{port}", *certificates],
+        settings,
+    )
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Small studies that take a moment to make."""
 
+import atexit
 import hashlib
 import io
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -64,7 +66,15 @@ def assert_sound(output, count):
 
 
 def start_run(manifest, *options):
-    return subprocess.Popen([*COMMAND, "run", str(manifest), *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    process = subprocess.Popen(
+        [*COMMAND, "run", str(manifest), *options],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
+    )
+    atexit.register(process.kill)
+    return process
 
 
 def wait_until(condition, process=None):

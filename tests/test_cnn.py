@@ -23,7 +23,10 @@ def test_loss_gradient_and_number_of_statistics(vgg16, name, pooling):
     image = torch.rand(50, 70, generator=torch.Generator().manual_seed(0))
     model = build_model(setting, Size(50, 70), Context(torch.device("cpu"), vgg16))
     targets = model.analyze(source[None].float())
-    assert sum(targets[layer].shape[1] * (targets[layer].shape[1] + 1) // 2 for layer in setting.layers) == STATISTICS[name]
+    assert (
+        sum(targets[layer].shape[1] * (targets[layer].shape[1] + 1) // 2 for layer in setting.layers)
+        == STATISTICS[name]
+    )
 
     ours, exact = image.clone().requires_grad_(), image.double().requires_grad_()
     found = model.loss(ours[None], targets)[0]

@@ -46,19 +46,32 @@ def test_pick_keeps_the_best_of_each_group_and_treats_originals_alike(study):
     picked = factory.pick(study / "out", study / "set", best=2)
     catalog = factory.read_catalog(study / "out").to_pandas()
     table = pd.read_csv(study / "set/stimuli.csv")
-    assert set(table["id"]) == set(catalog.sort_values("loss_after_matching").groupby(["source", "variant"]).head(2)["id"])
+    assert set(table["id"]) == set(
+        catalog.sort_values("loss_after_matching").groupby(["source", "variant"]).head(2)["id"]
+    )
     assert not picked.short and table["image"].nunique() == 16 and table["original"].nunique() == 4
     assert "stimuli/Dog-e_tiny_seed" in " ".join(table["image"])
     for row in table.merge(catalog, on="id", suffixes=("", "_master")).to_dict("records"):
         for name in "image", "original":
-            assert (pixels(study / "set" / row[name]) == np.rint(pixels(study / "out" / row[f"{name}_master"]) / 257)).all()
+            assert (
+                pixels(study / "set" / row[name]) == np.rint(pixels(study / "out" / row[f"{name}_master"]) / 257)
+            ).all()
     assert set(table["label_kind"]) == {"animal", "'" + NASTY} and "'-it's.png" in set(table["source"])
     methods = (study / "set/methods.md").read_text()
-    assert all(part in methods for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "scales = 2", "No dither", "8-bit"))
+    assert all(
+        part in methods
+        for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "scales = 2", "No dither", "8-bit")
+    )
 
 
 def test_pick_says_which_groups_fell_short_but_not_which_were_excluded(study):
-    picked = factory.pick(study / "manifest.yaml", study / "set", "variant = 'tiny' AND (seed = 0 OR source LIKE '%cat%') AND NOT (source LIKE '-%' AND ms_ssim < 2)", best=2, bits=16)
+    picked = factory.pick(
+        study / "manifest.yaml",
+        study / "set",
+        "variant = 'tiny' AND (seed = 0 OR source LIKE '%cat%') AND NOT (source LIKE '-%' AND ms_ssim < 2)",
+        best=2,
+        bits=16,
+    )
     assert [(row["source"], row["picked"]) for row in picked.short] == [("-it's.png", 0), ("b/Dog é.png", 1)]
     assert pixels(study / "set" / picked.rows[0]["image"]).dtype == np.uint16
 
@@ -138,17 +151,26 @@ def test_oddity_trials(study):
         corners = []
         for place in 1, 2, 3:
             is_original = (place == trial["oddball_position"]) == (trial["oddball"] == "original")
-            top, left, patch = trial[f"top_{place}"], trial[f"left_{place}"], pixels(study / "trials" / trial[f"image_{place}"])
-            crop = pixels(study / "set" / files.loc[trial["id"], "original" if is_original else "image"])[top : top + 88, left : left + 88]
+            top, left, patch = (
+                trial[f"top_{place}"],
+                trial[f"left_{place}"],
+                pixels(study / "trials" / trial[f"image_{place}"]),
+            )
+            crop = pixels(study / "set" / files.loc[trial["id"], "original" if is_original else "image"])[
+                top : top + 88, left : left + 88
+            ]
             contrast = np.sin(np.pi / 2 * ((44 - radius) / 6).clip(0, 1)) ** 2
             assert np.abs(patch - (128 + contrast * (crop - 128.0))).max() < 0.51
             corners += [(top, left)] * (place != trial["oddball_position"])
         assert abs(np.subtract(*corners))[int(trial["layout"] == "columns")] == 88
 
 
-@pytest.mark.parametrize("seed", range(300))
-def test_spacing_succeeds_exactly_when_it_can(seed):
-    chance = random.Random(seed)
+def test_spacing_succeeds_exactly_when_it_can():
+    for seed in range(2000):
+        check_spacing(random.Random(seed))
+
+
+def check_spacing(chance):
     counts = [chance.randint(1, 7) for _ in range(chance.randint(1, 6))]
     trials = [{"source": source} for source, count in enumerate(counts) for _ in range(count)]
     if 3 * (max(counts) - 1) + counts.count(max(counts)) > len(trials):
@@ -163,7 +185,9 @@ def test_naming_lists_show_each_object_once_and_give_nothing_away(study):
     factory.pick(study / "out", study / "set")
     trials = pd.DataFrame(factory.naming_trials(study / "set", study / "naming"))
     assert trials["id"].nunique() == len(trials) == 24
-    assert (trials.groupby(["list", "source"]).size() == 1).all() and (trials.groupby(["list", "variant"]).size() == 2).all()
+    assert (trials.groupby(["list", "source"]).size() == 1).all() and (
+        trials.groupby(["list", "variant"]).size() == 2
+    ).all()
     shown = " ".join([*trials["image"], *(path.read_text() for path in (study / "naming/lists").iterdir())])
     assert not [word for word in ("cat", "Dog", "tiny", "animal") if word in shown]
 
@@ -188,7 +212,11 @@ CLEAN = "participant,id,recognized\n007,{0},1\nZoë,{0},0\nZoë,{1},0\n"
 def test_responses_count_once_however_they_were_saved(study, text, encoding):
     assert answers(study, text, encoding) == (3, 0)
     assert answers(study, CLEAN) == (0, 3)
-    assert [(row["recognized_fraction"], row["n_responses"]) for row in rows(study / "out")[:3]] == [(0.5, 2), (0, 1), (None, 0)]
+    assert [(row["recognized_fraction"], row["n_responses"]) for row in rows(study / "out")[:3]] == [
+        (0.5, 2),
+        (0, 1),
+        (None, 0),
+    ]
 
 
 def test_bad_responses_name_their_line_and_add_nothing(study):
@@ -226,8 +254,17 @@ def test_the_classifier_names_a_cat():
 
 def test_query_formats(study, cli):
     sql = "SELECT label_kind, sum(seed) AS n, -1.5 AS x, max(finished_at) AS t FROM stimuli GROUP BY ALL ORDER BY n"
-    assert json.loads(cli("query", study / "out", sql, "--format", "json"))[0] | {"t": 0} == {"label_kind": NASTY, "n": 6, "x": -1.5, "t": 0}
-    assert list(csv.reader(io.StringIO(cli("query", study / "out", sql, "--format", "csv"))))[1][:3] == ["'" + NASTY, "6", "-1.5"]
+    assert json.loads(cli("query", study / "out", sql, "--format", "json"))[0] | {"t": 0} == {
+        "label_kind": NASTY,
+        "n": 6,
+        "x": -1.5,
+        "t": 0,
+    }
+    assert list(csv.reader(io.StringIO(cli("query", study / "out", sql, "--format", "csv"))))[1][:3] == [
+        "'" + NASTY,
+        "6",
+        "-1.5",
+    ]
     assert "stimuli" in cli("query", study / "out", "FROM stimulus", status=2)
     assert "neither a manifest nor an output" in cli("status", study / "a", status=2)
 
@@ -253,7 +290,10 @@ def test_the_report_in_a_browser(study, monkeypatch):
         page.fill("#find", "onerror tiny")
         expect(page.locator("#sheet .thumb")).to_have_count(2)
         page.locator("#sheet .thumb").first.click()
-        (best,) = rows(study / "out", "SELECT arg_max(id, ms_ssim) id FROM stimuli WHERE source LIKE '-%' AND variant = 'tiny' AND seed < 2")
+        (best,) = rows(
+            study / "out",
+            "SELECT arg_max(id, ms_ssim) id FROM stimuli WHERE source LIKE '-%' AND variant = 'tiny' AND seed < 2",
+        )
         expect(page.locator("#row")).to_contain_text(best["id"])
         expect(page.locator("#row")).to_contain_text(NASTY)
         expect(page.locator("#stimulus")).to_have_js_property("naturalWidth", 176)

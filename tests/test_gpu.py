@@ -28,14 +28,21 @@ def contexts():
 
 def build(name, context):
     wanted = {"size": 256, "network": "vgg16", "iterations": 30, "match": "none"}
-    return engine.build_model(MODELS[name].read({k: v for k, v in wanted.items() if k in MODELS[name].parameters()}), FRAME, context)
+    return engine.build_model(
+        MODELS[name].read({k: v for k, v in wanted.items() if k in MODELS[name].parameters()}), FRAME, context
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name):
     source = engine.Source((read_gray("fs/coffee_256.png").numpy() * 65535).round().astype(np.uint16), b"coffee")
     losses = [
-        np.median([made.measures["loss_after_matching"] for made in engine.make(build(name, context), [(source, seed) for seed in range(3)])])
+        np.median(
+            [
+                made.measures["loss_after_matching"]
+                for made in engine.make(build(name, context), [(source, seed) for seed in range(3)])
+            ]
+        )
         for context in contexts
     ]
     assert losses[1] < 1.5 * losses[0]
@@ -60,5 +67,7 @@ def test_the_gradient_is_the_cpus_and_a_step_never_waits(contexts, name):
 
 def test_scores_are_the_cpus():
     image, original = read_gray("ps/brick_synth50.png").float(), read_gray("ps/brick.png").float()
-    on_cpu, on_gpu = (Scorer(original.to(device))(image.to(device), np.random.RandomState(0)) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (
+        Scorer(original.to(device))(image.to(device), np.random.RandomState(0)) for device in ("cpu", "cuda")
+    )
     assert on_gpu == pytest.approx(on_cpu, abs=1e-4)

@@ -13,7 +13,13 @@ from tests.reference import DATA
 from tests.support import problems, texture
 
 CASES = list(csv.DictReader((DATA / "inputs/cases.csv").read_text("utf-8").splitlines()))
-CAUSES = {"float32_0_255.tif": "0..1", "multipage.tif": "3 pages", "animated.gif": "3 frames", "truncated.jpg": "incomplete", "empty.png": "empty"}
+CAUSES = {
+    "float32_0_255.tif": "0..1",
+    "multipage.tif": "3 pages",
+    "animated.gif": "3 frames",
+    "truncated.jpg": "incomplete",
+    "empty.png": "empty",
+}
 
 
 def read_with_pypng(data):
@@ -42,7 +48,13 @@ def test_every_16_bit_level_survives():
 
 def test_equal_pixels_have_one_digest_in_any_container():
     gray = texture(0)
-    forms = gray, gray.astype(np.uint16) * 257, gray / 255, np.dstack([gray] * 3), np.dstack([gray] * 3 + [gray * 0 + 255])
+    forms = (
+        gray,
+        gray.astype(np.uint16) * 257,
+        gray / 255,
+        np.dstack([gray] * 3),
+        np.dstack([gray] * 3 + [gray * 0 + 255]),
+    )
     assert len({Picture.from_array(form).digest() for form in forms}) == 1
     assert Picture.from_array(gray.T).digest() != Picture.from_array(gray).digest()
 
@@ -63,12 +75,16 @@ def test_a_gigapixel_image_is_refused_by_its_header():
     assert "limit" in problems(decode, b"P5\n40000 40000\n255\n")
 
 
-@pytest.mark.parametrize("name", ["grey8.png", "baseline.jpg", "grey8.tif", "lzw.tiff", "still.gif", "grey8.pgm", "rgb8.bmp", "lossy.webp"])
+@pytest.mark.parametrize(
+    "name", ["grey8.png", "baseline.jpg", "grey8.tif", "lzw.tiff", "still.gif", "grey8.pgm", "rgb8.bmp", "lossy.webp"]
+)
 def test_half_a_file_is_refused(name):
     data = (DATA / "inputs/images" / name).read_bytes()
     assert "incomplete" in problems(decode, data[: len(data) // 2])
 
 
-@pytest.mark.parametrize("array", [np.zeros((3, 40, 40)), np.zeros(9), np.full((20, 20), np.nan), np.zeros((20, 20), int)])
+@pytest.mark.parametrize(
+    "array", [np.zeros((3, 40, 40)), np.zeros(9), np.full((20, 20), np.nan), np.zeros((20, 20), int)]
+)
 def test_an_ambiguous_array_is_refused(array):
     assert "has" in problems(Picture.from_array, array)

@@ -20,7 +20,11 @@ IDS = [f"stimulus{index}" for index in range(4)]
 
 def row(name, driver=0, minute=0, **more):
     finished = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=minute)
-    return dict.fromkeys(JOURNAL.columns) | {"id": name, "image_sha256": f"{driver}", "generation": 0, "finished_at": finished} | more
+    return (
+        dict.fromkeys(JOURNAL.columns)
+        | {"id": name, "image_sha256": f"{driver}", "generation": 0, "finished_at": finished}
+        | more
+    )
 
 
 class Crash(BaseException):
@@ -68,7 +72,9 @@ class SharedStore(Store):
         last = ""
         while True:
             self.turn()
-            page = [Entry(k, len(v), 0, "") for k, v in sorted(self.objects.items()) if k.startswith(folder) and k > last][:2]
+            page = [
+                Entry(k, len(v), 0, "") for k, v in sorted(self.objects.items()) if k.startswith(folder) and k > last
+            ][:2]
             yield from page
             if len(page) < 2:
                 return
@@ -122,12 +128,18 @@ def test_no_row_is_lost_or_doubled(seed, monkeypatch):
     for step in threading.Thread.start, threading.Thread.join:
         list(map(step, threads))
     assert not errors
-    winners = {one["id"]: one["image_sha256"] for one in sorted(committed, key=lambda r: (r["finished_at"], r["image_sha256"]), reverse=True)}
+    winners = {
+        one["id"]: one["image_sha256"]
+        for one in sorted(committed, key=lambda r: (r["finished_at"], r["image_sha256"]), reverse=True)
+    }
     expected = [{"id": name, "image_sha256": winners[name]} for name in sorted(winners)]
     assert made(SharedStore(objects)) == expected
     if crashed:
         catalog.publish(SharedStore(objects))
-    assert parquet.read_table(io.BytesIO(objects[CATALOG]), columns=["id", "image_sha256"]).sort_by("id").to_pylist() == expected
+    assert (
+        parquet.read_table(io.BytesIO(objects[CATALOG]), columns=["id", "image_sha256"]).sort_by("id").to_pylist()
+        == expected
+    )
 
 
 def test_large_files_are_read_in_ranges_and_left_alone_by_small_merges(tmp_path, monkeypatch):
@@ -135,7 +147,9 @@ def test_large_files_are_read_in_ranges_and_left_alone_by_small_merges(tmp_path,
         monkeypatch.setattr(f"factory.store.{module}.SMALL", 50_000)
     store, chance = LocalStore(tmp_path), random.Random(0)
     for part in range(2):
-        logs.append(store, JOURNAL, [row(f"{part}-{index}", minute=5, host=chance.randbytes(40).hex()) for index in range(3000)])
+        logs.append(
+            store, JOURNAL, [row(f"{part}-{index}", minute=5, host=chance.randbytes(40).hex()) for index in range(3000)]
+        )
     catalog.publish(store)
     (segment,) = logs.files(store, "journal")
     for late in row("0-7", 1, minute=1), row("0-8", 1, minute=9), row("0-9", 1, minute=9, generation=1), row("new", 1):

@@ -86,11 +86,17 @@ def test_all_problems_come_together_each_with_its_way_out(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 10))
+BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 10)
+)
 SWEEP = f"models: [{{model: ps, iterations: {list(range(1, 999))}, size: {list(range(256, 9999, 32))}}}]"
 
 
-@pytest.mark.parametrize("line", ["seeds: 1000000000", BOMB, "a: &a [*a]", SWEEP, "models: [{model: ps, size: 64000}]", "#" * 2**21], ids=range(6))
+@pytest.mark.parametrize(
+    "line",
+    ["seeds: 1000000000", BOMB, "a: &a [*a]", SWEEP, "models: [{model: ps, size: 64000}]", "#" * 2**21],
+    ids=range(6),
+)
 def test_absurd_input_meets_a_limit(tmp_path, line):
     assert "limit" in problems(read, tmp_path, f"output: out\nimages: [a]\n{line}")
 
@@ -105,13 +111,18 @@ def test_a_sweep_is_the_product_of_its_lists_with_distinct_names_and_ids(tmp_pat
     pools = {"scale": [0.3, 0.5, 0.51], "aspect": [1, 1.5, 2], "iterations": [5, 140], "size": [256, "256x320", 640]}
     sweeps = {key: chance.sample(values, chance.randint(1, len(values))) for key, values in pools.items()}
     entry = {"model": "fast-fs-texform", **sweeps} | ({"name": "mine"} if seed % 2 else {})
-    variants = [identify(one, tmp_path) for one in read(tmp_path, json.dumps({"output": "o", "images": "i", "models": [entry]})).entries]
+    variants = [
+        identify(one, tmp_path)
+        for one in read(tmp_path, json.dumps({"output": "o", "images": "i", "models": [entry]})).entries
+    ]
     expected = len(sweeps["scale"]) * len(sweeps["aspect"]) * len(sweeps["iterations"]) * len(sweeps["size"])
     ids = {stimulus_id({"source": "a", "source_sha256": "b", "seed": 0} | variant.recipe) for variant in variants}
     assert len(variants) == len({variant.name for variant in variants}) == len(ids) == expected
 
 
-@pytest.mark.parametrize("entry", ["ps", "{model: ps, scales: 4.0, size: 256x256, name: other}", "{model: PS, scales: 04}"])
+@pytest.mark.parametrize(
+    "entry", ["ps", "{model: ps, scales: 4.0, size: 256x256, name: other}", "{model: PS, scales: 04}"]
+)
 def test_ids_are_pinned_and_do_not_depend_on_spelling(tmp_path, entry):
     (one,) = read(tmp_path, f"{{output: o, images: i, models: [{entry}]}}").entries
     row = {"source": "photos/é.png", "source_sha256": "0" * 64, "seed": 3} | identify(one, tmp_path).recipe
@@ -119,7 +130,10 @@ def test_ids_are_pinned_and_do_not_depend_on_spelling(tmp_path, entry):
 
 
 def test_defaults_go_to_the_models_that_have_them(tmp_path):
-    manifest = read(tmp_path, "{output: o, images: i, defaults: {network: vgg16, iterations: 9}, models: [ps, {model: conv1, iterations: 2}]}")
+    manifest = read(
+        tmp_path,
+        "{output: o, images: i, defaults: {network: vgg16, iterations: 9}, models: [ps, {model: conv1, iterations: 2}]}",
+    )
     ps, conv1 = (entry.setting for entry in manifest.entries)
     assert (ps.iterations, conv1.iterations, conv1.network) == (9, 2, "vgg16")
 
@@ -131,7 +145,9 @@ def test_the_shipped_manifests_are_valid(tmp_path, name):
 
 def test_scans_find_pictures_and_skip_clutter_and_outputs(tmp_path):
     folder = tmp_path / "study [2]"
-    for index, name in enumerate(["a/x.png", "b/x.png", "b/IMG.JPG", "b/deep/y [1].png", "out/stray.png", "a/.cache/z.png"]):
+    for index, name in enumerate(
+        ["a/x.png", "b/x.png", "b/IMG.JPG", "b/deep/y [1].png", "out/stray.png", "a/.cache/z.png"]
+    ):
         save(folder / name, texture(index))
     for name in "._baseline.jpg", ".DS_Store", "Thumbs.db":
         (folder / "a" / name).write_bytes((DATA / "inputs/images" / name).read_bytes())

@@ -31,16 +31,28 @@ def test_windows(case):
         assert np.abs(difference).max() < 1e-5
     for level, some in enumerate(levels):
         assert np.allclose([window.weights.sum() for window in some], expected["weight"][:, level], rtol=1e-6)
-        assert [box_side(window, Size(side >> level, side >> level))[0] for window in some] == expected["box"][:, level, 2].tolist()
+        assert [box_side(window, Size(side >> level, side >> level))[0] for window in some] == expected["box"][
+            :, level, 2
+        ].tolist()
 
 
 @pytest.mark.parametrize(
-    ("case", "dtype"), [("fast256", torch.float32), ("fast256", torch.float64), ("centre256", torch.float32), ("centre256", torch.float64), ("fast640", torch.float32)]
+    ("case", "dtype"),
+    [
+        ("fast256", torch.float32),
+        ("fast256", torch.float64),
+        ("centre256", torch.float32),
+        ("centre256", torch.float64),
+        ("fast640", torch.float32),
+    ],
 )
 def test_pooled_statistics(case, dtype):
     expected = np.load(DATA / f"fs/{case}_stats.npz")
     found = metamer_statistics(read_gray(f"fs/coffee_{case[-3:]}.png").to(dtype), reference_windows(case))
-    errors, textured = relative_errors(found, expected), relative_errors(found, expected, expected["pixel_stats"][:, 1] > 10)
+    errors, textured = (
+        relative_errors(found, expected),
+        relative_errors(found, expected, expected["pixel_stats"][:, 1] > 10),
+    )
     # The moments of a nearly flat window are ratios of rounding errors.
     errors |= {name: textured[name] for name in ("pixel_stats", "lowpass_skew", "lowpass_kurt")}
     assert len(errors) == 12 and max(errors.values()) < 1e-4, errors

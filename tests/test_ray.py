@@ -14,7 +14,11 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 
 def busy_workers(parent):
-    return [child for child in parent.children(recursive=True) if child.is_running() and "ray::Actor" in " ".join(child.cmdline())]
+    return [
+        child
+        for child in parent.children(recursive=True)
+        if child.is_running() and "ray::Actor" in " ".join(child.cmdline())
+    ]
 
 
 def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_nothing(tmp_path):
@@ -37,7 +41,9 @@ def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_not
 
 
 def test_on_a_cluster(tmp_path):
-    done = subprocess.run([sys.executable, "-m", "tests.cluster_script", tmp_path], cwd=ROOT, capture_output=True, text=True, timeout=400)
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.cluster_script", tmp_path], cwd=ROOT, capture_output=True, text=True, timeout=400
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     catalog = assert_sound(tmp_path / "out", len(rows(tmp_path / "out")))
     # Each worker's host is its node and its pretend GPU. The last node joined during the run.

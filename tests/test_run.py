@@ -29,7 +29,14 @@ def test_a_row_describes_its_stored_pixels(tmp_path, vgg16):
     (row,) = assert_sound(tmp_path / "out", 1).to_dict("records")
     image, original = (decode_png((tmp_path / "out" / row[name]).read_bytes()) for name in ("image", "original"))
     assert (np.sort(image, None) == np.sort(original, None)).all()
-    assert not [name for name, value in row.items() if np.ndim(value) == 0 and (value is None or value != value) and "classifier" not in name and name != "recognized_fraction"]
+    assert not [
+        name
+        for name, value in row.items()
+        if np.ndim(value) == 0
+        and (value is None or value != value)
+        and "classifier" not in name
+        and name != "recognized_fraction"
+    ]
 
     setting, cpu = MODELS["conv1"].read(json.loads(row["params"])), torch.device("cpu")
     model = engine.build_model(setting, setting.size, Context(cpu, vgg16))
@@ -45,7 +52,10 @@ def test_only_what_is_new_is_made(tmp_path):
     assert factory.run(write_manifest(tmp_path)).made == 4
     first = rows(tmp_path / "out")
     assert factory.run(write_manifest(tmp_path)).made == 0
-    assert factory.run(write_manifest(tmp_path, 3, seeds=3, models=[TINY, TINY | {"name": "other", "scales": 1}])).made == 14
+    assert (
+        factory.run(write_manifest(tmp_path, 3, seeds=3, models=[TINY, TINY | {"name": "other", "scales": 1}])).made
+        == 14
+    )
     assert all(row in rows(tmp_path / "out") for row in first)
     assert len(factory.read_catalog(write_manifest(tmp_path, seeds=1))) == 3
     assert_sound(tmp_path / "out", 18)
@@ -92,7 +102,10 @@ def test_sources_of_their_own_sizes(tmp_path):
     save(tmp_path / "photos/wide.png", texture(5, (32, 80)))
     entry = {key: value for key, value in TINY.items() if key != "size"} | {"prepare": "none"}
     factory.run(write_manifest(tmp_path, 1, models=[entry], seeds=1))
-    assert [decode_png((tmp_path / "out" / row["image"]).read_bytes()).shape for row in rows(tmp_path / "out")] == [(48, 64), (32, 80)]
+    assert [decode_png((tmp_path / "out" / row["image"]).read_bytes()).shape for row in rows(tmp_path / "out")] == [
+        (48, 64),
+        (32, 80),
+    ]
     save(tmp_path / "photos/odd.png", texture(5, (33, 80)))
     assert "odd.png, with prepare: none: ps cannot take size 33x80" in problems(factory.run, tmp_path / "manifest.yaml")
 
@@ -100,10 +113,14 @@ def test_sources_of_their_own_sizes(tmp_path):
 def test_a_failure_is_a_row_until_it_is_made(tmp_path, monkeypatch):
     manifest, make = write_manifest(tmp_path), engine.make
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "make", lambda model, members, *rest: make(model, members, *rest) if members[0][1] else 1 / 0)
+        patch.setattr(
+            engine, "make", lambda model, members, *rest: make(model, members, *rest) if members[0][1] else 1 / 0
+        )
         summary = factory.run(manifest)
     assert (summary.made, summary.failed, summary.complete) == (2, 2, False)
-    assert rows(manifest, "SELECT DISTINCT seed, error FROM failures") == [{"seed": 0, "error": "ZeroDivisionError: division by zero"}]
+    assert rows(manifest, "SELECT DISTINCT seed, error FROM failures") == [
+        {"seed": 0, "error": "ZeroDivisionError: division by zero"}
+    ]
     assert factory.status(manifest).failed == 2
     assert factory.run(manifest).made == 2
     assert rows(manifest, "FROM failures") == []
@@ -158,13 +175,19 @@ def test_s3_for_inputs_and_output(tmp_path, bucket):
     for index, key in enumerate(["in/a b+é.png", "in/deep/a b+é.png"]):
         store.put(key, save(tmp_path / "x.png", texture(index)).read_bytes())
     store.put("in/table.csv", "path,kind\ndeep/a b+é.png,cat".encode())
-    manifest = write_manifest(tmp_path, 0, images=[f"{bucket}/in/*.png", f"{bucket}/in/table.csv", bucket], output=f"{bucket}/out/")
+    manifest = write_manifest(
+        tmp_path, 0, images=[f"{bucket}/in/*.png", f"{bucket}/in/table.csv", bucket], output=f"{bucket}/out/"
+    )
     assert (factory.run(manifest).made, factory.run(manifest).made) == (4, 0)
     catalog = assert_sound(f"{bucket}/out", 4)
     assert set(catalog.dropna(subset="label_kind")["source"]) == {f"{bucket}/in/deep/a b+é.png"}
     assert len(factory.pick(f"{bucket}/out", tmp_path / "set", best=1).rows) == 2
     assert not factory.verify(manifest, prune=True).damaged
-    assert not [entry.key for entry in store.entries("") if b"test-secret" in store.get(entry.key) or b"127.0.0.1" in store.get(entry.key)]
+    assert not [
+        entry.key
+        for entry in store.entries("")
+        if b"test-secret" in store.get(entry.key) or b"127.0.0.1" in store.get(entry.key)
+    ]
     assert "there is no bucket" in problems(factory.plan, manifest, f"{bucket}-not/out")
 
 
@@ -190,7 +213,11 @@ def test_wrong_or_missing_credentials_are_named_and_never_shown(tmp_path, minio,
 def test_format_1_opens_and_resumes(tmp_path):
     folder = shutil.copytree(DATA / "format1", tmp_path / "study")
     found = rows(folder / "out")
-    assert [(row["label_kind"], row["seed"], row["generation"]) for row in found] == [("cat", 0, 1), ("cat", 1, 0), ("dog", 0, 0)]
+    assert [(row["label_kind"], row["seed"], row["generation"]) for row in found] == [
+        ("cat", 0, 1),
+        ("cat", 1, 0),
+        ("dog", 0, 0),
+    ]
     assert [row["n_responses"] for row in found] == [0, 2, 0] and all(row["classifier_rank"] for row in found)
     assert len(rows(folder / "out", "FROM failures")) == 1 and not factory.verify(folder / "out").damaged
     assert factory.run(folder / "manifest.yaml").made == 1
@@ -205,7 +232,9 @@ def test_a_later_format_is_refused(tmp_path):
 
 
 def test_reading_and_a_finished_run_load_neither_pytorch_nor_ray(tmp_path):
-    factory.run(write_manifest(tmp_path, models=[TINY, {"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}]))
+    factory.run(
+        write_manifest(tmp_path, models=[TINY, {"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}])
+    )
     script = """
 import sys, factory, factory.commands.app
 factory.run("manifest.yaml"), factory.status("manifest.yaml"), factory.query("out", "FROM stimuli"), factory.pick("out", "set")

@@ -107,7 +107,9 @@ def test_idle_workers_are_let_go_before_the_end(schedule):
     def script(slot, batch):
         if slot.number:
             return made(batch)
-        threading.Timer(1, lambda: (alive.extend(s for s in pool.slots if not s.stopped), last.set_result(made(batch).result()))).start()
+        threading.Timer(
+            1, lambda: (alive.extend(s for s in pool.slots if not s.stopped), last.set_result(made(batch).result()))
+        ).start()
         return last
 
     pool = ScriptedPool(script, size=6)
@@ -120,7 +122,9 @@ def test_a_variant_that_always_fails_is_given_up_and_the_rest_is_made(schedule):
         broken = batch.members[0].row["variant"] == "broken"
         return finished(Outcome(failed={member.job: "no good" for member in batch.members})) if broken else made(batch)
 
-    summary = schedule(ScriptedPool(script), 30, seeds=100, models=[TINY, TINY | {"name": "broken", "scales": 1}]).summary
+    summary = schedule(
+        ScriptedPool(script), 30, seeds=100, models=[TINY, TINY | {"name": "broken", "scales": 1}]
+    ).summary
     assert summary.made == 3000 and 20 <= summary.failed < 600
     assert "broken: no good" in summary.stopped
 

@@ -17,7 +17,9 @@ def test_ms_ssim_agrees_with_plenoptic(name, shape):
     assert ms_ssim(image, original) == pytest.approx(oracle(image[None, None], original[None, None]).item(), abs=1e-4)
 
 
-@pytest.mark.parametrize(("image", "original"), [("ps/brick_synth50.png", "ps/brick.png"), ("fs/fast256_synth50.png", "fs/coffee_256.png")])
+@pytest.mark.parametrize(
+    ("image", "original"), [("ps/brick_synth50.png", "ps/brick.png"), ("fs/fast256_synth50.png", "fs/coffee_256.png")]
+)
 def test_cross_correlation_agrees_with_scikit_image(image, original):
     image, original = read_gray(image)[:200], read_gray(original)[:200]
     scores, random = Scorer(original.float())(image.float(), np.random.RandomState(0)), np.random.RandomState(0)

@@ -19,7 +19,11 @@ DECODER = [256, 0, 256, 256, 256, 128, 0, 128, 64, 0, 64, 3]
 def stack(widths, inputs, between, padding, first=()):
     layers = list(first)
     for width in widths:
-        layers += [*([nn.ReflectionPad2d(1)] * (not padding)), nn.Conv2d(inputs, width, 3, padding=padding), nn.ReLU()] if width else [between]
+        layers += (
+            [*([nn.ReflectionPad2d(1)] * (not padding)), nn.Conv2d(inputs, width, 3, padding=padding), nn.ReLU()]
+            if width
+            else [between]
+        )
         if width:
             nn.init.kaiming_normal_(layers[-2].weight)
         inputs = width or inputs
@@ -37,7 +41,9 @@ def generated(tmp_path_factory):
     }
     networks["decoder"][-1].weight *= 0.05
     networks["decoder"][-1].bias.fill_(0.5)
-    save_file({f"features.{key}": value for key, value in networks["hub"].state_dict().items()}, folder / "hub.safetensors")
+    save_file(
+        {f"features.{key}": value for key, value in networks["hub"].state_dict().items()}, folder / "hub.safetensors"
+    )
     for name in "normalised", "decoder":
         torch.save(networks[name].state_dict(), folder / f"{name}.pth")
     with pytest.MonkeyPatch.context() as patch:
@@ -56,7 +62,9 @@ def test_the_hubs_vgg19_is_only_rescaled_to_a_mean_of_one(generated):
     (found,), expected = network.features(image, ["relu5_1"], "max"), networks["hub"]((image - mean) / sd)
     gains = found[0].sum((1, 2)) / expected.sum((1, 2)).clamp_min(1e-9)
     assert (found[0] - gains[:, None, None] * expected).norm() < 1e-3 * found.norm()
-    means = torch.stack([network.features(photo[None], ["relu2_1"], "max")[0].mean((0, 2, 3)) for photo in weights._photographs()])
+    means = torch.stack(
+        [network.features(photo[None], ["relu2_1"], "max")[0].mean((0, 2, 3)) for photo in weights._photographs()]
+    )
     assert means.mean(0).median() == pytest.approx(1, abs=1e-3)
 
 
@@ -66,14 +74,18 @@ def test_the_published_pair_computes_what_its_modules_do(generated):
     (found,) = Vgg(state, torch.device("cpu")).features(image, ["relu4_1"], "max", reflect=True)
     expected = networks["normalised"][:31](image.expand(1, 3, -1, -1))
     assert (found - expected).norm() < 1e-4 * expected.norm()
-    assert torch.allclose(PublishedDecoder(state, torch.device("cpu"))(found), networks["decoder"](expected).mean(1), atol=1e-4)
+    assert torch.allclose(
+        PublishedDecoder(state, torch.device("cpu"))(found), networks["decoder"](expected).mean(1), atol=1e-4
+    )
 
 
 def test_local_weights_are_known_by_content_not_by_path(generated, tmp_path):
     folder, _ = generated
     (tmp_path / "moved.pth").symlink_to(folder / "normalised.pth")
     entry = {"model": "neurofovea-texform", "size": 64, "network": "vgg19", "decoder": str(folder / "decoder.pth")}
-    assert factory.run(write_manifest(tmp_path, 1, models=[entry | {"weights": str(folder / "normalised.pth")}])).made == 2
+    assert (
+        factory.run(write_manifest(tmp_path, 1, models=[entry | {"weights": str(folder / "normalised.pth")}])).made == 2
+    )
     assert factory.plan(write_manifest(tmp_path, 1, models=[entry | {"weights": "moved.pth"}])).left == 0
 
 
@@ -93,14 +105,23 @@ def test_wrong_files_are_refused(generated, tmp_path):
         ("conv1", {"weights": tmp_path / "none.pth"}, "No such file"),
         ("conv1", {"weights": hub, "network": "vgg16"}, "not vgg16 weights"),
         ("neurofovea-texform", {"weights": hub, "network": "vgg19"}, "another encoder"),
-        ("neurofovea-texform", {"weights": hub, "network": "vgg19", "decoder": folder / "decoder.pth"}, "another encoder"),
+        (
+            "neurofovea-texform",
+            {"weights": hub, "network": "vgg19", "decoder": folder / "decoder.pth"},
+            "another encoder",
+        ),
         ("neurofovea-texform", {"weights": hub, "network": "vgg19", "decoder": hub}, "not a decoder"),
     ]:
         assert cause in problems(factory.synthesize, texture(0), model, size=64, **options)
 
 
 def test_missing_weights_name_the_ways_out(tmp_path, cli, monkeypatch):
-    for name, value in {"HF_HUB_OFFLINE": "1", "HF_HOME": tmp_path / "hub", "HF_HUB_CACHE": tmp_path / "hub", "FACTORY_CACHE": tmp_path / "cache"}.items():
+    for name, value in {
+        "HF_HUB_OFFLINE": "1",
+        "HF_HOME": tmp_path / "hub",
+        "HF_HUB_CACHE": tmp_path / "hub",
+        "FACTORY_CACHE": tmp_path / "cache",
+    }.items():
         monkeypatch.setenv(name, str(value))
     text = cli("run", write_manifest(tmp_path, models=["conv1", "conv2"]), status=2)
     assert text.count("cannot download timm/vgg19.tv_in1k") == 1

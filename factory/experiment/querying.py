@@ -19,7 +19,10 @@ def query(target: Location, sql: str) -> "pyarrow.Table":
 
     def ask(database: Database) -> "pyarrow.Table":
         with users_sql(database, "the query"):
-            return database.execute(sql).to_arrow_table()
+            result = database.connection.sql(sql)
+            if result is None:
+                raise BadInput("the query returns no rows; end it with a SELECT, as nothing can change the catalog")
+            return result.to_arrow_table()
 
     return open_target(target).read(ask)
 

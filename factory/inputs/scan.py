@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 2**30
 # Pictures that cannot be read are listed too, so that they are refused by name instead of quietly left out.
 _PICTURES = tuple(
     f".{ending}"
-    for ending in "png jpg jpeg jpe jfif tif tiff gif webp bmp pgm ppm pbm pnm avif heic heif jp2 jxl".split()
+    for ending in ["png", "jpg", "jpeg", "jpe", "jfif", "tif", "tiff", "gif", "webp", "bmp", "pgm", "ppm", "pbm", "pnm", "avif", "heic", "heif", "jp2", "jxl"]
 )
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 

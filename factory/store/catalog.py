@@ -20,7 +20,7 @@ def is_output(store: Store) -> bool:
         marker = json.loads(store.get(MARKER))
     except FileNotFoundError:
         return False
-    except ValueError:
+    except (json.JSONDecodeError, UnicodeDecodeError):
         raise BadInput(f"{store.location}/{MARKER} is damaged; delete it and run again") from None
     if "format" not in marker:
         raise BadInput(f"{store.location} holds a {marker.get('kind')}, not the output of a run; name another location")

@@ -16,6 +16,9 @@ MAX_WINDOWS = 5000
 class Optimized(Setting):
     iterations: int = parameter(1000, "Accepted L-BFGS steps", between=(1, 100_000))
 
+    def seconds(self, frame: Size) -> float:
+        return super().seconds(frame) + 0.01 * self.iterations  # what a step costs however small the image
+
 
 @dataclass(frozen=True, kw_only=True)
 class WithNetwork(Setting):
@@ -115,7 +118,7 @@ class Pyramidal(Optimized):
         return 500 + 400 * self.orientations
 
     def seconds_per_megapixel(self) -> float:
-        return self.iterations * 0.14 * self.orientations
+        return self.iterations * 0.11 * self.orientations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +197,7 @@ class FastFs(Texform, Pyramidal):
     neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
 
     def seconds_per_megapixel(self) -> float:
-        return 0.5 * super().seconds_per_megapixel()
+        return 0.55 * super().seconds_per_megapixel()
 
 
 @dataclass(frozen=True, kw_only=True)

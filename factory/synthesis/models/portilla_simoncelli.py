@@ -15,20 +15,20 @@ from factory.synthesis.windows import Window
 
 WEIGHTING = Weighting(
     floor=1e-3,
-    lag_ridge=0.3,
+    lag_ridge=0.7,
     band_ridge=0.1,
     mean=0.05,  # one coefficient carries the mean, so more weight would make it the stiffest direction
-    magnitude_mean=2,
-    variance=3,
+    magnitude_mean=0.5,
+    variance=1,
     skew=3,
     kurtosis=2,
-    low_residual=0.3,
-    lags=2,
-    magnitude_lags=0.7,
+    low_residual=0.1,
+    lags=3,
+    magnitude_lags=2.5,
     parents=5,
 )
 _RANGE_WEIGHT = 0.02
-_HISTORY = 30
+_HISTORY = 60
 
 
 class TextureModel(Model[PortillaSimoncelli]):

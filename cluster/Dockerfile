@@ -1,0 +1,20 @@
+# From the repository's root: docker build -f cluster/Dockerfile -t stimulus-factory .
+# PyTorch's wheels bring their own CUDA libraries, so the host needs only the NVIDIA driver.
+FROM python:3.11-slim
+
+# KubeRay's probes use wget, and `ray up` copies files with rsync.
+RUN apt-get update && apt-get install -y --no-install-recommends procps rsync wget && rm -rf /var/lib/apt/lists/*
+RUN pip install --no-cache-dir uv
+
+WORKDIR /src
+COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY factory factory
+# ray[default] adds job submission and the autoscaler.
+RUN uv export --locked --no-dev --no-emit-project --no-hashes --output-file versions.txt \
+    && uv pip install --system --no-cache --constraints versions.txt . "ray[default]"
+
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+WORKDIR /work
+CMD ["factory", "--help"]
