@@ -24,7 +24,8 @@ from factory.store.schema import INPUTS, JOURNAL, image_key, original_key
 from tests.support import TINY, write_manifest
 
 SOURCES = 1000
-QUERY = "SELECT source, seed, ms_ssim FROM stimuli WHERE xcorr_64 < 0.01 AND variant = 'tiny' ORDER BY loss_after_matching LIMIT 20"
+QUERY = """SELECT source, seed, ms_ssim FROM stimuli WHERE xcorr_64 < 0.01 AND variant = 'tiny'
+           ORDER BY loss_after_matching LIMIT 20"""
 
 
 def fill(manifest, output: str, template: dict, seeds: int) -> None:

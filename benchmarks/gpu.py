@@ -1,4 +1,4 @@
-"""Runs the GPU tests, then times batches beside plain PyTorch making one image at a time. It needs no Ray or image reader.
+"""Runs the GPU tests, then times batches beside plain PyTorch making one image at a time.
 
     python -m benchmarks.gpu [--weights FILE] [--device cpu --quick]
 

@@ -48,7 +48,8 @@ def sizes() -> None:
     with one_core() as own:
         rate = own.submit(core_rate).result()
         print(
-            f"\nThe core does {rate / 1e9:.0f} GFLOP/s, so conv5's floor is {1e6 * CONV5_FLOPS_PER_PIXEL / rate:.2f} s per megapixel."
+            f"\nThe core does {rate / 1e9:.0f} GFLOP/s, "
+ f"so conv5's floor is {1e6 * CONV5_FLOPS_PER_PIXEL / rate:.2f} s per megapixel."
         )
         many = {"scale": 0.25, "aspect": 2, "fixation_x": 0.5, "fixation_y": 0.5}
         for label, more in ("17 windows", {}), ("776 windows", many):

@@ -17,7 +17,7 @@ SEEDS = 20  # for each worker
 
 
 def steady(manifest, workers: int) -> tuple[float, float]:
-    """Stimuli a second, and the share of the workers' time spent outside synthesis, between warm-up and the last batches."""
+    """Stimuli a second, and the share of the workers' time spent outside synthesis, after their first batches."""
     factory.run(manifest, workers=workers)
     batches = rows(manifest, """SELECT epoch(max(finished_at)) ended, count(*) n, sum(synthesis_seconds) busy
                                 FROM stimuli GROUP BY total_seconds ORDER BY ended""")  # fmt: skip

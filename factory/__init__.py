@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from factory.errors import BadInput, StoreUnavailable, SynthesisFailed
+from factory.errors import BadInput, Damaged, StoreUnavailable, SynthesisFailed
 
 if TYPE_CHECKING:
     from factory.execution.planning import plan
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BadInput",
+    "Damaged",
     "StoreUnavailable",
     "SynthesisFailed",
     "compare",

@@ -60,8 +60,8 @@ def ray_cluster(*nodes):
 
     from factory.execution.ray_session import loopback_only
 
-    with loopback_only() as scratch:
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": str(scratch), "object_store_memory": 2**27}
+    with loopback_only():
+        head = {"num_cpus": 0, "include_dashboard": False, "object_store_memory": 2**27}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             for node in nodes:

@@ -88,3 +88,9 @@ def test_half_a_file_is_refused(name):
 )
 def test_an_ambiguous_array_is_refused(array):
     assert "has" in problems(Picture.from_array, array)
+
+
+def test_an_animated_png_is_refused():
+    file = io.BytesIO()
+    Image.fromarray(texture(0)).save(file, "PNG", save_all=True, append_images=[Image.fromarray(texture(1))])
+    assert "2 frames" in problems(decode, file.getvalue())

@@ -22,7 +22,7 @@ def busy_workers(parent):
 
 
 def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_nothing(tmp_path):
-    manifest = write_manifest(tmp_path, 2, models=[TINY | {"iterations": 100}], seeds=20)
+    manifest = write_manifest(tmp_path, 2, models=[TINY | {"iterations": 200}], seeds=6)
     process = start_run(manifest, "--workers", "2")
     wait_for_commit(tmp_path / "out", process)
     driver = psutil.Process(process.pid)
@@ -31,10 +31,10 @@ def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_not
     assert ends and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in ends)
     busy_workers(driver)[0].kill()
     assert process.wait(240) == 0, process.stdout.read()
-    assert_sound(tmp_path / "out", 40)
+    assert_sound(tmp_path / "out", 12)
     assert not [one for one in psutil.wait_procs(family[1:], 20)[1] if one.status() != psutil.STATUS_ZOMBIE]
 
-    factory.run(write_manifest(tmp_path, models=[TINY | {"iterations": 100}], seeds=1, output="here"))
+    factory.run(write_manifest(tmp_path, models=[TINY | {"iterations": 200}], seeds=1, output="here"))
     same = "SELECT id, image_sha256 FROM stimuli WHERE seed = 0 ORDER BY id"
     if "threads: 1" in rows(tmp_path / "out")[0]["device"]:
         assert rows(tmp_path / "here", same) == rows(tmp_path / "out", same)

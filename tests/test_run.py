@@ -237,6 +237,7 @@ def test_reading_and_a_finished_run_load_neither_pytorch_nor_ray(tmp_path):
     )
     script = """
 import sys, factory, factory.commands.app
-factory.run("manifest.yaml"), factory.status("manifest.yaml"), factory.query("out", "FROM stimuli"), factory.pick("out", "set")
+factory.run("manifest.yaml"), factory.status("manifest.yaml")
+factory.query("out", "FROM stimuli"), factory.pick("out", "set")
 print({"torch", "ray", "boto3", "skimage"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"

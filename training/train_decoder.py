@@ -54,13 +54,16 @@ class Trainer:
         return [torch.stack(part) for part in zip(*random.choices(self.pool, k=count), strict=True)]
 
     def mix(self, images: Tensor, features: Tensor) -> Tensor:
-        """As in one window of the model."""
+        """As in one window of the model, but what shows through the noise is another picture.
+
+        With its own, the decoder would learn that the cheapest way to a picture's style is to bring the picture back.
+        """
         if len(self.noises) < 100 or random.random() < 0.1:
             noise = images[:1].mean() + random.uniform(0.04, 0.25) * torch.randn_like(images[:1])
             self.noises = [*self.noises[-299:], decoder.encode(self.network, noise)[0]]
         noise = functional.instance_norm(torch.stack(random.choices(self.noises, k=len(images))))
         sd, mean = torch.std_mean(features, (2, 3), keepdim=True)
-        return torch.lerp(features, mean + sd * noise, 0.5 + 0.5 * torch.rand_like(mean[:, :1]))
+        return torch.lerp(self.batch(len(images))[1], mean + sd * noise, 0.7 + 0.3 * torch.rand_like(mean[:, :1]))
 
     def layer(self, name: str, hidden: Tensor) -> Tensor:
         """The fast convolution takes its filters as frozen, so a hook supplies their gradient."""
@@ -92,7 +95,7 @@ class Trainer:
 
     @torch.no_grad()
     def update(self, rate: float) -> None:
-        """Orthogonalized momentum (Muon; Jordan et al. 2024), which needs far fewer steps here than a CPU could give."""
+        """Orthogonalized momentum (Muon; Jordan et al. 2024), for the few steps that a CPU can afford."""
         gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
         size = torch.stack([gradient.norm() for gradient in gradients]).norm().clamp_min(1e-12)
         for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
@@ -154,7 +157,7 @@ def main(
     network: str = "vgg16",
     weights: Path | None = None,
     pictures: list[Path] | None = None,
-    steps: int = 14000,
+    steps: int = 15600,
     texture_from: float = 0.6,
 ) -> None:
     devices.keep_freed_memory()

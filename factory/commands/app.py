@@ -1,5 +1,6 @@
 """The `factory` command, and its exit statuses."""
 
+import signal
 import sys
 
 import typer
@@ -42,6 +43,7 @@ def _options(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
     try:
         app(prog_name="factory")
     except BadInput as error:

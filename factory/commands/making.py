@@ -47,9 +47,8 @@ def models(name: Annotated[str | None, typer.Argument(help="Show only this model
         say(f"{model.model} (revision {model.revision}): {model.summary}")
         for key, declared in model.parameters().items():
             choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
-            say(
-                f"  {key:<13}{'-' if declared.default is None else declared.default!s:<12}{declared.metadata['meaning']}{choices}"
-            )
+            default = "-" if declared.default is None else str(declared.default)
+            say(f"  {key:<13}{default:<12}{declared.metadata['meaning']}{choices}")
         say()
 
 
@@ -58,7 +57,8 @@ def plan(manifest: Manifest, output: Output = None) -> None:
     planned = factory.plan(manifest, output)
     study, each = planned.study, planned.total // len(planned.done)
     say(
-        f"{len(study.sources):,} images x {len(study.variants):,} variants x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
+        f"{len(study.sources):,} images x {len(study.variants):,} variants "
+ f"x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
     )
     table(["variant", "done", "left"], [(name, done, each - done) for name, done in planned.done.items()])
     say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
@@ -82,7 +82,8 @@ def run(
         complain("Interrupted. What was finished is kept; the same command resumes.")
         raise typer.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
     say(
-        f"Made {summary.made:,} in {duration(summary.seconds)}; {summary.already_done:,} were already done; {summary.failed:,} failed."
+        f"Made {summary.made:,} in {duration(summary.seconds)}; "
+ f"{summary.already_done:,} were already done; {summary.failed:,} failed."
     )
     for error, victims in list(summary.reasons.items())[:10]:
         say(f"  {', '.join(victims[:3])}{' and others' * (len(victims) > 3)}: {error}")

@@ -38,10 +38,13 @@ def _for_json(value: Any) -> Any:
 def _rows(result: "pyarrow.Table") -> Iterator[tuple[Any, ...]]:
     import pyarrow
 
+    def plain(column: "pyarrow.Array") -> list[Any]:
+        if pyarrow.types.is_decimal(column.type):  # as DuckDB's sums of integers are
+            return [None if v is None else float(v) if column.type.scale else int(v) for v in column.to_pylist()]
+        return column.to_pylist()
+
     for batch in result.to_batches(10_000):
-        # DuckDB's sums of integers are decimals.
-        columns = (c.cast(pyarrow.float64() if c.type.scale else pyarrow.int64()) if pyarrow.types.is_decimal(c.type) else c for c in batch.columns)  # fmt: skip
-        yield from zip(*(column.to_pylist() for column in columns), strict=True)
+        yield from zip(*map(plain, batch.columns), strict=True)
 
 
 def _show(result: "pyarrow.Table", form: Format) -> None:
@@ -102,7 +105,8 @@ def verify(
     for row in found.damaged[:50]:
         say(f"{row['id']}: {row['reason']}")
     say(
-        f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; {found.orphans:,} orphaned images, {found.pruned:,} removed."
+        f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; "
+ f"{found.orphans:,} orphaned images, {found.pruned:,} removed."
     )
     if found.not_pruned_because:
         say(f"Nothing was pruned, because {found.not_pruned_because}.")

@@ -103,4 +103,5 @@ def _name_edits(database: Database) -> list[Row]:
     problems.raise_any()
     return database.rows("""
         SELECT model, params, v.variant, coalesce(edit + 1, 0) AS edit
-        FROM study_variants v LEFT JOIN variants_log l USING (model, params) WHERE v.variant IS DISTINCT FROM l.variant""")
+        FROM study_variants v LEFT JOIN variants_log l USING (model, params)
+        WHERE v.variant IS DISTINCT FROM l.variant""")

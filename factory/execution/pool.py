@@ -58,6 +58,7 @@ class _ThreadSlot(Slot):
     def stop(self) -> None:
         if self.ready.done() and not self.ready.exception():
             self.ready.result().stop()
+            self._thread.shutdown(wait=self.pulse().storing)  # a commit under way belongs in the last catalog
         self._thread.shutdown(wait=False)
 
 

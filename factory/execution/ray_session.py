@@ -15,6 +15,7 @@ from typing import Any
 from factory.errors import BadInput
 
 _OBJECT_STORE_BYTES = 2**29  # it holds only weights and a few source files
+_TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
 _SHORT_TEMP = "/tmp" if os.name == "posix" else None  # socket paths are limited to 107 bytes
 
 
@@ -69,9 +70,10 @@ def joined(address: str) -> Iterator[None]:
     try:
         _connect(address=address)
     except Exception as error:  # Ray raises many unrelated kinds
+        cause = str(error).strip().partition("\n")[0]
         raise BadInput(
-            f"cannot join Ray at {address}: {str(error).strip().splitlines()[0]} Check the address, and that this machine "
-            "has the cluster's token (RAY_AUTH_TOKEN, or ~/.ray/auth_token)"
+            f"cannot join Ray at {address} ({cause}); check the address, and that this machine has the cluster's "
+            "token (RAY_AUTH_TOKEN, or ~/.ray/auth_token)"
         ) from None
     try:
         yield
@@ -80,8 +82,8 @@ def joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def loopback_only() -> Iterator[Path]:
-    """Settings under which Ray's daemons listen on loopback and call nobody. Yields a folder for their files.
+def loopback_only() -> Iterator[None]:
+    """Settings under which Ray's daemons listen on loopback and call nobody.
 
     No setting stops their look at cloud-metadata addresses, but a cluster file in their home folder does.
     """
@@ -90,6 +92,7 @@ def loopback_only() -> Iterator[Path]:
         settings = {
             "HOME": scratch,
             "USERPROFILE": scratch,
+            "RAY_TMPDIR": scratch,
             "FACTORY_HOME": str(Path.home()),  # workers go back to it, for their AWS settings
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -100,10 +103,7 @@ def loopback_only() -> Iterator[Path]:
             "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         }
         with _constants(ENABLE_RAY_CLUSTER=False), _environment(settings):
-            yield Path(scratch)
-
-
-_TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
+            yield
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def private(cores: int, gpus: int) -> Iterator[None]:
     if ray.is_initialized():
         raise BadInput("this process is already connected to Ray; pass address='auto' to use that cluster")
     home = {name: str(Path.home()) for name in ("HOME", "USERPROFILE")}
-    with loopback_only() as scratch:
+    with loopback_only():
         try:
             _connect(
                 address="local",
@@ -121,7 +121,6 @@ def private(cores: int, gpus: int) -> Iterator[None]:
                 num_gpus=gpus,
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
-                _temp_dir=str(scratch),
             )
             with _environment(home):
                 yield

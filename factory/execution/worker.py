@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from factory.errors import BadInput, Stopped, SynthesisFailed
+from factory.errors import BadInput, Stopped, SynthesisFailed, WorkerLost
 from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Pulse, WorkerSetup, code_version
 from factory.execution.recent import Recent
 from factory.execution.workshop import Workshop
@@ -84,6 +84,8 @@ class Worker:
             except Stopped:
                 raise
             except Exception as error:
+                if devices.is_broken(error):
+                    raise WorkerLost(_explained(error)) from None
                 if len(group) > 1:
                     most = len(group) // 2
                     if devices.is_out_of_memory(error):

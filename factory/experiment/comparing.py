@@ -30,7 +30,8 @@ def _compare(database: Database, a: str, b: str, where: str) -> Comparison:
             raise BadInput(unknown("model or variant", name, sorted(set(names))) + " (only those with stimuli count)")
         database.execute(f"CREATE VIEW rows_{side} AS FROM chosen WHERE {literal(name)} IN (model, variant)")
     refuse_mixed_versions(database, "(FROM rows_a UNION ALL FROM rows_b)", "add --where")
-    averaged = "(SELECT variant, source, list_sort(list(DISTINCT original)) originals, avg(ms_ssim) score FROM rows_{} GROUP BY ALL)"
+    averaged = """(SELECT variant, source, list_sort(list(DISTINCT original)) originals, avg(ms_ssim) score
+                   FROM rows_{} GROUP BY ALL)"""
     rows = database.rows(f"""
         SELECT a.variant variant_a, b.variant variant_b, count(*) sources,
                avg((a.score - b.score) ** 2) mean, stddev_samp((a.score - b.score) ** 2) sd,

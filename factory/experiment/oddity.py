@@ -25,7 +25,7 @@ _BIT_DEPTH_AT = 24  # in a PNG file
 def oddity_trials(
     stimulus_set: Location, to: Location, repeats: int = 5, seed: int = 0, background: int = 128
 ) -> list[Row]:
-    """Writes `repeats` trials for each source and variant, going through their seeds. Returns the rows of trials.csv."""
+    """Writes `repeats` trials for each source and variant, going through their seeds. Returns trials.csv's rows."""
     if not 0 <= background <= 255:
         raise BadInput(f"--background must be a gray level from 0 to 255, not {background}")
     source_folder, stimuli = read_set(stimulus_set)
@@ -78,7 +78,7 @@ def spaced(trials: Sequence[Row], chance: random.Random) -> list[Row]:
     (commonest, most), *_ = left.most_common(1)
     if (most - 1) * (GAP + 1) + list(left.values()).count(most) > len(trials):
         raise BadInput(
-            f"{commonest} has {most} of the {len(trials)} trials, so {GAP} others cannot always lie between its repeats; "
+            f"{commonest} has {most} of the {len(trials)} trials, so {GAP} others cannot lie between all its repeats; "
             f"pick at least {GAP + 1} sources, with similar numbers of variants"
         )
     waiting, order = list(trials), list[Row]()

@@ -103,7 +103,8 @@ def _gather(database: Database, where: str | None) -> _Contents:
             SELECT id, 'sheet' AS use FROM listed
             WHERE source IN (SELECT DISTINCT source FROM listed ORDER BY source LIMIT {sources})
               AND variant IN (SELECT DISTINCT variant FROM listed ORDER BY variant LIMIT {SHEET_VARIANTS})
-            ORDER BY row_number() OVER (PARTITION BY source, variant ORDER BY seed), source, variant LIMIT {SHEET_STIMULI}
+            ORDER BY row_number() OVER (PARTITION BY source, variant ORDER BY seed), source, variant
+            LIMIT {SHEET_STIMULI}
         ) UNION ALL {examples} UNION ALL (
             SELECT id, 'plot' FROM listed
             WHERE variant IN (SELECT DISTINCT variant FROM listed ORDER BY variant LIMIT {SHEET_VARIANTS})

@@ -42,8 +42,9 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
     refuse_mixed_versions(database, "passing", "add --where")
 
     ranked = f"score IS NOT NULL QUALIFY place <= {rule.best}" if rule.best else "true"
-    database.execute(f"""CREATE TABLE picked AS SELECT *, row_number() OVER (PARTITION BY {per} ORDER BY score, id) AS place
-                         FROM passing WHERE {ranked}""")
+    database.execute(f"""
+        CREATE TABLE picked AS SELECT *, row_number() OVER (PARTITION BY {per} ORDER BY score, id) AS place
+        FROM passing WHERE {ranked}""")
     if not (count := database.value("SELECT count(*) FROM picked")):
         raise BadInput(f"--by {rule.by!r} is null for every stimulus that passes, so none can be ranked")
     if count > MAX_PICKED:
@@ -54,7 +55,8 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
     if rule.balance:
         _balance(database, rule.balance)
     rows = database.rows("""
-        SELECT * EXCLUDE (loss_curve, loss_curve_iterations) REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
+        SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
+                 REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
         FROM stimuli SEMI JOIN picked USING (id) ORDER BY source, variant, seed""")
     return rows, short
 
@@ -71,7 +73,7 @@ def _short_groups(database: Database, rule: Rule, where: str, columns: list[str]
         return database.rows(f"""
             SELECT {per}, sum(n)::INTEGER AS picked FROM (
                 SELECT DISTINCT {per}, 0 AS n FROM ((FROM stimuli LIMIT 0) UNION ALL BY NAME ({groups})) stimuli
-                QUALIFY count(*) OVER () > 0 AND {where} IS NOT false
+                WHERE {where} IS NOT false
             UNION ALL SELECT {per}, 1 FROM picked)
             GROUP BY ALL HAVING sum(n) < {rule.best or 1} ORDER BY ALL""")
 

@@ -115,7 +115,8 @@ def _with_vips(data: bytes) -> NDArray[Any]:
     if not loader.startswith(_RASTER_LOADERS):
         raise BadInput(f"is not a picture made of pixels; save it as {_FORMATS}")
     _check_pixels(image.height, image.width)
-    if (pages := image.get_n_pages()) > 1:
+    animation = re.search(rb"acTL(....)", data.partition(b"IDAT")[0], re.DOTALL) if "png" in loader else None
+    if (pages := int.from_bytes(animation[1]) if animation else image.get_n_pages()) > 1:
         raise BadInput(f"has {pages} {'pages' if 'tiff' in loader else 'frames'}; save the one you mean by itself")
     image = image.autorot()
     if image.interpretation in ("cmyk", "lab", "labs", "labq"):

@@ -20,10 +20,7 @@ from factory.store.schema import MARKER, is_image_key
 MAX_SOURCES = 1_000_000
 MAX_FILE_BYTES = 2**30
 # Pictures that cannot be read are listed too, so that they are refused by name instead of quietly left out.
-_PICTURES = tuple(
-    f".{ending}"
-    for ending in ["png", "jpg", "jpeg", "jpe", "jfif", "tif", "tiff", "gif", "webp", "bmp", "pgm", "ppm", "pbm", "pnm", "avif", "heic", "heif", "jp2", "jxl"]
-)
+_PICTURE = re.compile(r"\.(png|jpe?g|jpe|jfif|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|jxl)$", re.IGNORECASE)
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 
@@ -135,7 +132,7 @@ class _Scanner:
         for entry in entries:
             below = entry.key[len(base) :].strip("/").split("/")
             clutter = any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in below)
-            wanted = entry.key.lower().endswith(_PICTURES) and _matches(below, pattern)
+            wanted = _PICTURE.search(entry.key) and _matches(below, pattern)
             if wanted and not clutter and not entry.key.startswith(inside) and not self._is_result(store, entry):
                 yield store, entry
 

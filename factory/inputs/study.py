@@ -70,7 +70,7 @@ def labels_json(source: Source) -> str | None:
 
 
 def load_study(path: Path, output: str | None = None, to_run: bool = True) -> Study:
-    """Reports all problems together. Unless it is `to_run`, no picture is decoded and no known network downloaded."""
+    """Reports all problems together. Unless it is `to_run`, no picture is decoded and nothing downloaded."""
     problems = Problems()
     manifest = read_manifest(path, problems, output)
     files = find_sources(manifest, problems)
@@ -84,7 +84,8 @@ def load_study(path: Path, output: str | None = None, to_run: bool = True) -> St
         if store and catalog.is_output(store):
             records = catalog.rows_of(store, INPUTS)
     hub = {record["name"]: record["sha256"] for record in records if record["stamp"] == "hub"}
-    variants = identify_all(manifest.entries, manifest.folder, problems, lambda network: hub.get(network, ""))
+    unrecorded = "" if to_run else "unused"  # the output holds nothing from a network that it has no record of
+    variants = identify_all(manifest.entries, manifest.folder, problems, lambda network: hub.get(network, unrecorded))
 
     settings = [entry.setting for entry in manifest.entries] if to_run else []
     sources = inspect(files, records, {setting.preparation() for setting in settings}, problems)

@@ -40,7 +40,7 @@ def append(store: Store, log: Log, rows: Sequence[Mapping[str, object]]) -> None
 
 
 def files(store: Store, folder: str) -> list[Entry]:
-    """A listing is no snapshot: it can miss both a merge's inputs and its result. The next one then shows that result."""
+    """A listing is no snapshot: it can miss both a merge's inputs and its result. The next then shows that result."""
 
     def listing() -> dict[str, Entry]:
         named = ((entry.key.rpartition("/")[2], entry) for entry in store.entries(folder))

@@ -206,6 +206,7 @@ class Fs(FastFs):
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
     departures = (*FastFs.departures, "Only the windows that touch the crop, and their neighbors, are matched.")
 
+    iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
     fixation_x: float = redefault(Texform, "fixation_x", 0.5)
     fixation_y: float = redefault(Texform, "fixation_y", 0.5)
     object_size: float = parameter(180 / 640, "The object's extent as a share of the frame", between=(0.05, 0.3))

@@ -85,7 +85,7 @@ def convert(state: Weights, encoder: Weights) -> dict[str, Tensor]:
             raise BadInput(f"not a decoder: {name} should be there with shape {shape}")
     if not belongs:
         raise BadInput(
-            "the decoder was trained for another encoder. The built-in one needs network: vgg16 with the hub's weights, "
+            "the decoder was trained for another encoder. The built-in one needs the hub's network: vgg16, "
             "and AdaIN's decoder.pth needs network: vgg19 with weights: vgg_normalised.pth"
         )
     return {f"decoder.{name}": state[name].float().clone() for name in shapes}

@@ -51,3 +51,8 @@ def is_out_of_memory(error: BaseException) -> bool:
     # The CPU allocator and the CUDA libraries raise a plain RuntimeError.
     markers = ("can't allocate memory", "out of memory", "ALLOC_FAILED")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(text in str(error) for text in markers)
+
+
+def is_broken(error: BaseException) -> bool:
+    """After a CUDA fault, nothing more will work in this process."""
+    return isinstance(error, torch.AcceleratorError) and not is_out_of_memory(error)

@@ -186,7 +186,7 @@ def _forward(
 def _scatter(
     pull: Floats, plane: Floats, roots: Floats, shape: Shape, reach: int, mean: float, by: Any, target: Floats
 ) -> None:
-    """Adds the gradient to a map, given that of its deviations and `by`: those of its mean, third and fourth moments."""
+    """Adds the gradient to a map, given its deviations' and, in `by`, its mean's, third and fourth moments'."""
     height, width, pitch = shape
     step, third, fourth = width + 2 * reach, np.float32(3 * by[1]), np.float32(4 * by[2])
     through_mean = 0.0

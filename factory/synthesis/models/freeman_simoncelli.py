@@ -18,7 +18,7 @@ from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
 
-WEIGHTING = Weighting(
+_WEIGHTING = Weighting(
     floor=0.3,
     lag_ridge=0.04,
     band_ridge=0.1,
@@ -32,7 +32,7 @@ WEIGHTING = Weighting(
     magnitude_lags=0.12,
     parents=1,
 )
-STAGES = {2: 0.42, 1: 0.33, 0: 0.25}  # level: its share of the iterations
+_COARSE_STAGES = {2: 0.42, 1: 0.33}  # level: its share of the iterations; the rest are at full size
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
 
 
@@ -46,7 +46,7 @@ class MetamerModel(Model[FastFs]):
         self._windows = windows.at_each_level(matched, frame, setting.scales)
         areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
         self.statistics = PooledStatistics(setting, frame, self._windows, areas)
-        self._distance = PooledLoss(WEIGHTING, areas / areas.sum(), setting.orientations)
+        self._distance = PooledLoss(_WEIGHTING, areas / areas.sum(), setting.orientations)
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=True))
@@ -109,11 +109,7 @@ class MetamerModel(Model[FastFs]):
         images = self._on_level(targets["means"], 0) + self._by_band(noise, 0, targets, as_noise=True)
         losses = [self.loss(self._with_center(images.clamp(low, high), targets), targets)[:, None]]
         stages, done = [], 0.0
-        for (level, share), steps in zip(STAGES.items(), self._steps(), strict=True):
-            level, cost = (
-                min(level, self.setting.scales - 1),
-                share / 4**level / sum(s / 4**k for k, s in STAGES.items()),
-            )
+        for level, steps, share in self._stages():
             start = self._on_level(images, level) if level else images
             stage = Lbfgs(
                 lambda trial: self.loss(self._with_center(trial, targets), targets),
@@ -121,9 +117,9 @@ class MetamerModel(Model[FastFs]):
                 bounds(targets),
                 steps,
                 partial(self._by_band, first=level, targets=targets),
-            ).run(lambda part, done=done, cost=cost: progress(done + cost * part))  # type: ignore[misc]
+            ).run(_part_of(progress, done, share))
             images = images + self._on_level(stage.images - start, 0) if level else stage.images
-            done += cost
+            done += share
             stages.append(stage)
         return replace(
             stages[-1],
@@ -133,6 +129,14 @@ class MetamerModel(Model[FastFs]):
             evaluations=torch.stack([stage.evaluations for stage in stages]).sum(0),
         )
 
-    def _steps(self) -> list[int]:
-        coarse = [max(1, int(share * self.setting.iterations)) for share in list(STAGES.values())[:-1]]
-        return [*coarse, self.setting.iterations - sum(coarse)]
+    def _stages(self) -> list[tuple[int, int, float]]:
+        """From coarse to fine: each stage's level, its steps, and its share of the work."""
+        steps = [max(1, int(share * self.setting.iterations)) for share in _COARSE_STAGES.values()]
+        steps.append(self.setting.iterations - sum(steps))
+        levels = [min(level, self.setting.scales - 1) for level in (*_COARSE_STAGES, 0)]
+        work = [count / 4**level for level, count in zip(levels, steps, strict=True)]
+        return list(zip(levels, steps, (part / sum(work) for part in work), strict=True))
+
+
+def _part_of(progress: Progress, done: float, share: float) -> Progress:
+    return lambda part: progress(done + share * part)

@@ -102,7 +102,11 @@ class NeuroFoveaModel(Model[NeuroFovea]):
 
     def _restore_luminance(self, images: Tensor, targets: Targets) -> Tensor:
         """relu4_1 hardly encodes mean luminance. Each window's is given back, sparing what decoded as background."""
-        activity = functional.avg_pool2d((images[:, None] - BACKGROUND / 255) ** 2, 5, 1, 2)[:, 0]
+        energy = (images[:, None] - BACKGROUND / 255) ** 2
+        broad = functional.avg_pool2d(functional.avg_pool2d(energy, CELL), 9, 1, 4)
+        broad = functional.interpolate(broad, self.frame, mode="bilinear")
+        # Among noise, a correction that followed the faint outline of the object would strengthen that outline.
+        activity = torch.lerp(functional.avg_pool2d(energy, 5, 1, 2), broad, self.setting.alpha**2)[:, 0]
         share = activity / (activity + _FAINT**2)
         reach = self._cells.pool(self._averaged(share)) + _LEAST_REACH
         for _ in range(_ROUNDS):

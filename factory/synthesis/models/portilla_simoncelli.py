@@ -13,7 +13,7 @@ from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
 from factory.synthesis.windows import Window
 
-WEIGHTING = Weighting(
+_WEIGHTING = Weighting(
     floor=1e-3,
     lag_ridge=0.7,
     band_ridge=0.1,
@@ -37,7 +37,7 @@ class TextureModel(Model[PortillaSimoncelli]):
         grids = [(frame.height >> level, frame.width >> level) for level in range(setting.scales + 1)]
         whole = torch.ones(1, device=context.device)
         self.statistics = PooledStatistics(setting, frame, [[Window(0, 0, np.ones(grid))] for grid in grids], whole)
-        self._distance = PooledLoss(WEIGHTING, whole, setting.orientations)
+        self._distance = PooledLoss(_WEIGHTING, whole, setting.orientations)
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=False))
