@@ -49,7 +49,7 @@ def sizes() -> None:
         rate = own.submit(core_rate).result()
         print(
             f"\nThe core does {rate / 1e9:.0f} GFLOP/s, "
- f"so conv5's floor is {1e6 * CONV5_FLOPS_PER_PIXEL / rate:.2f} s per megapixel."
+            f"so conv5's floor is {1e6 * CONV5_FLOPS_PER_PIXEL / rate:.2f} s per megapixel."
         )
         many = {"scale": 0.25, "aspect": 2, "fixation_x": 0.5, "fixation_y": 0.5}
         for label, more in ("17 windows", {}), ("776 windows", many):

@@ -33,7 +33,9 @@ def draw(lines: list[list[tuple[str, str | None]]], output: Path, path: Path) ->
     rows = factory.query(output, "FROM stimuli ORDER BY model DESC").to_pylist()
     width, heights = 2.6 * max(map(len, lines)), [1 / len(line) + 0.02 for line in lines]
     figure = Figure((width, width * sum(heights)), layout="constrained")
-    for part, line in zip(figure.subfigures(len(lines), squeeze=False, height_ratios=heights)[:, 0], lines, strict=True):
+    for part, line in zip(
+        figure.subfigures(len(lines), squeeze=False, height_ratios=heights)[:, 0], lines, strict=True
+    ):
         for axes, (source, model) in zip(part.subplots(1, len(line)), line, strict=True):
             row = next(row for row in rows if row["source"] == source and model in (None, row["model"]))
             axes.imshow(Image.open(output / row["image" if model else "original"]), "gray", vmin=0, vmax=65535)

@@ -28,7 +28,9 @@ def commands(name):
 def test_the_tutorial_leads_from_pictures_to_trial_lists(tmp_path, cli):
     for index in range(3):
         save(tmp_path / f"photos/{index}.jpg", texture(index, (260, 300)))
-    (tmp_path / "study.yaml").write_text(blocks("experiments.md", "yaml")[0].replace("iterations: 100", "iterations: 5"))
+    (tmp_path / "study.yaml").write_text(
+        blocks("experiments.md", "yaml")[0].replace("iterations: 100", "iterations: 5")
+    )
     for command in commands("experiments.md"):
         if "answers.csv" in command:
             shown = pd.read_csv(tmp_path / "naming/lists/list001.csv")
@@ -57,8 +59,12 @@ def test_init_writes_a_valid_manifest_and_overwrites_nothing(cli):
 @pytest.mark.parametrize("model", MODELS.values())
 def test_every_parameter_and_departure_is_documented(model):
     text = " ".join(page("models.md").split())
-    assert [item for item in (*(f"`{name}`" for name in model.parameters()), *model.departures) if item not in text] == []
+    assert [
+        item for item in (*(f"`{name}`" for name in model.parameters()), *model.departures) if item not in text
+    ] == []
 
 
 def test_every_column_is_documented():
-    assert [name for name in JOURNAL.columns if f"`{name}`" not in page("catalog.md") and not name.startswith("self_")] == []
+    assert [
+        name for name in JOURNAL.columns if f"`{name}`" not in page("catalog.md") and not name.startswith("self_")
+    ] == []

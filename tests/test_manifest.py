@@ -133,7 +133,7 @@ def test_defaults_go_to_the_models_that_have_them(tmp_path):
     manifest = read(
         tmp_path,
         "{output: o, images: i, defaults: {network: vgg16, iterations: 9}, "
-"models: [ps, {model: conv1, iterations: 2}]}",
+        "models: [ps, {model: conv1, iterations: 2}]}",
     )
     ps, conv1 = (entry.setting for entry in manifest.entries)
     assert (ps.iterations, conv1.iterations, conv1.network) == (9, 2, "vgg16")

@@ -1,5 +1,6 @@
 """The `factory` command, and its exit statuses."""
 
+import io
 import signal
 import sys
 
@@ -44,6 +45,8 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="factory")
     except BadInput as error:

@@ -53,9 +53,7 @@ def screen(
     if responses:
         say(f"Added {added:,} responses; {known:,} were there already. See recognized_fraction and n_responses.")
     else:
-        say(
-            f"Classified {added:,} stimuli; {known:,} were done already. See classifier_rank."
-        )
+        say(f"Classified {added:,} stimuli; {known:,} were done already. See classifier_rank.")
         say("This is a model's pre-screen, and no substitute for asking people.")
 
 

@@ -58,7 +58,7 @@ def plan(manifest: Manifest, output: Output = None) -> None:
     study, each = planned.study, planned.total // len(planned.done)
     say(
         f"{len(study.sources):,} images x {len(study.variants):,} variants "
- f"x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
+        f"x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
     )
     table(["variant", "done", "left"], [(name, done, each - done) for name, done in planned.done.items()])
     say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
@@ -83,7 +83,7 @@ def run(
         raise typer.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
     say(
         f"Made {summary.made:,} in {duration(summary.seconds)}; "
- f"{summary.already_done:,} were already done; {summary.failed:,} failed."
+        f"{summary.already_done:,} were already done; {summary.failed:,} failed."
     )
     for error, victims in list(summary.reasons.items())[:10]:
         say(f"  {', '.join(victims[:3])}{' and others' * (len(victims) > 3)}: {error}")

@@ -106,7 +106,7 @@ def verify(
         say(f"{row['id']}: {row['reason']}")
     say(
         f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; "
- f"{found.orphans:,} orphaned images, {found.pruned:,} removed."
+        f"{found.orphans:,} orphaned images, {found.pruned:,} removed."
     )
     if found.not_pruned_because:
         say(f"Nothing was pruned, because {found.not_pruned_because}.")

@@ -44,7 +44,7 @@ class Plan:
 
 def plan(manifest: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Plan:
     """Checks everything, and caches the weights that the remaining work needs. The output is only read."""
-    study = load_study(Path(manifest), output and os.fspath(output))
+    study = load_study(Path(manifest), os.fspath(output) if output else None)
     result = catalog.read(study.store, lambda database: _compare(database, study))
     problems, each = Problems(), study.total // len(study.variants)
     for files in {variant.files for variant in study.variants if variant.files and result.done[variant.name] < each}:

@@ -82,7 +82,7 @@ class RayPool(Pool):
 
     def __init__(self, setup: WorkerSetup, workers: int | None, memory: int | None = None) -> None:
         self._setup, self._workers, self._memory = setup, workers, memory
-        self._actor_class: Any = ray.remote(max_concurrency=2, max_restarts=0, max_task_retries=0)(self.actor)
+        self._actor_class: Any = ray.remote(self.actor)
         self._surveyed, self._capacity = 0.0, ("cpu", 0)
 
     def check_nodes(self) -> None:
@@ -123,7 +123,8 @@ class RayPool(Pool):
             options = {"num_gpus": setup.gpu_share, "num_cpus": 0}  # a node short of cores still uses all its GPUs
         else:
             options = {"num_cpus": setup.threads} | ({"memory": self._memory} if self._memory else {})
-        return _ActorSlot(self._actor_class.options(**options).remote(), setup)
+        # The second thread answers for the pulse while the first works.
+        return _ActorSlot(self._actor_class.options(max_concurrency=2, **options).remote(), setup)
 
     def share(self, data: bytes) -> Any:
         return ray.put(data)

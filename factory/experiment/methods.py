@@ -47,7 +47,7 @@ def methods_text(rows: Sequence[Row], rule: Rule, bits: int) -> str:
         f"Stimuli and originals were saved alike, as {bits}-bit gray PNG files, with no gamma correction.",
     ]
     parts = ["# Methods", " ".join(filter(None, sentences)), "## Departures from the published models"]
-    papers = set()
+    papers: set[str] = set()
     for name, revision in sorted({(row["model"], row["revision"]) for row in rows}):
         if name in MODELS and MODELS[name].revision == revision:
             parts.append(f"**{name}.** {' '.join(MODELS[name].departures)}")

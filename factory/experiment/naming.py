@@ -36,7 +36,7 @@ def naming_trials(stimulus_set: Location, to: Location, seed: int = 0) -> list[R
             rows = [
                 {"list": number, "trial": at, "image": _path(row)} | carried(row) for at, row in enumerate(shown, 1)
             ]
-            blind = [
+            blind: list[Row] = [
                 {key: row[key] for key in ("list", "trial", "image", "id", "image_sha256") if key in row}
                 for row in rows
             ]

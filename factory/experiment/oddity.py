@@ -124,7 +124,7 @@ def _write_trial(
     odd, usual = (original, pixels) if trial["oddball"] == "original" else (pixels, original)
     crops = [(usual, corner) for corner in _corners(pixels.shape, side, trial["layout"], chance)]
     crops.insert(trial["oddball_position"] - 1, (odd, _corners(pixels.shape, side, trial["layout"], chance)[0]))
-    files, places = {}, {}
+    files, places = Row(), Row()
     for position, (image, (top, left)) in enumerate(crops, 1):
         patch = image[top : top + side, left : left + side] / WHITE - background / 255
         name = files[f"image_{position}"] = f"images/trial{number:05}_{position}.png"

@@ -14,8 +14,8 @@ _CURVES = 10  # for each variant
 _COLORS = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
 
 
-def _color(index: int) -> tuple[float, ...]:
-    return tuple(_COLORS[index % len(_COLORS)])
+def _color(index: int) -> str:
+    return matplotlib.colors.to_hex(_COLORS[index % len(_COLORS)])
 
 
 def _curves(axes: Axes, variants: ByVariant) -> None:
@@ -85,5 +85,5 @@ def draw_all(rows: Sequence[Row], folder: Path) -> dict[str, list[tuple[str, str
                 files.append((title, f"{folder.name}/{number}.svg"))
     return {
         "files": files,
-        "legend": [(name, matplotlib.colors.to_hex(_color(at))) for at, name in enumerate(variants)],
+        "legend": [(name, _color(at)) for at, name in enumerate(variants)],
     }

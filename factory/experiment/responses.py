@@ -12,8 +12,8 @@ from factory.store.database import Row
 # For each kind of column, its names from the most to the least telling. PsychoPy's is like `key_resp.corr`.
 _SCORE = ("recogni[sz]ed", "correct", r"(.*_)?corr")
 _PARTICIPANT = ("participant(_id)?", "observer(_id)?", "subject(_id)?")
-_YES = r"1([.,]0+)?|true|yes|y"
-_NO = r"0([.,]0+)?|false|no|n"
+_YES = r"1([.,]0+)?(e\+00)?|true|yes|y"
+_NO = r"0([.,]0+)?(e\+00)?|false|no|n"
 
 
 def read_responses(path: Path, participant: str | None) -> list[Row]:

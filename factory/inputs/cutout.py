@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from factory.inputs.images import WHITE, Picture
+from factory.inputs.images import WHITE, Picture, as_floats
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -19,10 +19,10 @@ def cut_out(picture: Picture) -> tuple[Floats, Floats]:
     """Gray levels and opacity. A picture with no such background is opaque throughout."""
     gray = picture.luminance()
     if picture.alpha is not None and picture.alpha.min() < WHITE // 2:
-        return gray, picture.alpha / np.float32(WHITE)
+        return gray, as_floats(picture.alpha)
     border = np.concatenate([picture.color[0], picture.color[-1], picture.color[:, 0], picture.color[:, -1]]) / WHITE
     if border.shape[1] == 3 and (_greenness(border) > _SCREEN).mean() > _BORDER_SHARE:
-        found = _from_screen(picture.color / np.float32(WHITE), gray, np.median(border, 0))
+        found = _from_screen(as_floats(picture.color), gray, np.median(border, 0))
     else:
         found = _from_plain(picture, gray, border)
     return found if found and found[1].any() else (gray, np.ones_like(gray))
@@ -57,7 +57,7 @@ def _from_plain(picture: Picture, gray: Floats, border: NDArray[np.float64]) -> 
         return None
     distance = np.zeros_like(gray)
     for channel, value in enumerate(level):
-        np.maximum(distance, np.abs(picture.color[..., channel] / np.float32(WHITE) - np.float32(value)), out=distance)
+        np.maximum(distance, np.abs(as_floats(picture.color[..., channel]) - np.float32(value)), out=distance)
     # JPEG rings for up to a block around a strong edge. A pale object has no such edge, and keeps its faint outline.
     faint, strong = (ndimage.binary_fill_holes(distance > least) for least in (_PLAIN, _JPEG_RINGING))
     ringing = ndimage.maximum_filter(distance, 17) > 3 * _JPEG_RINGING

@@ -52,7 +52,7 @@ class Picture:
     def digest(self) -> bytes:
         hashed = hashlib.sha256(repr(self.color.shape).encode())
         for plane in (self.color,) if self.alpha is None else (self.color, self.alpha):
-            hashed.update(np.ascontiguousarray(plane, "<u2"))
+            hashed.update(np.ascontiguousarray(plane, "<u2").data)
         return hashed.digest()
 
     def luminance(self) -> NDArray[np.float32]:
@@ -67,7 +67,7 @@ class Picture:
         """Gray in 0..1, with transparency flattened onto 0.5."""
         if self.alpha is None:
             return self.luminance()
-        return 0.5 + (self.luminance() - 0.5) * (self.alpha / np.float32(WHITE))
+        return 0.5 + (self.luminance() - 0.5) * as_floats(self.alpha)
 
 
 def _as_16_bits(array: NDArray[Any]) -> Samples:
@@ -81,6 +81,10 @@ def _as_16_bits(array: NDArray[Any]) -> Samples:
     if array.dtype.kind == "b" or (array.dtype.kind == "u" and array.itemsize <= 2):
         return array.astype(np.uint16) * np.uint16(WHITE if array.dtype.kind == "b" else 257 ** (2 - array.itemsize))
     raise BadInput(f"has {array.dtype} samples, so its white is unknown; use 8 or 16 bits unsigned, or floats in 0..1")
+
+
+def as_floats(samples: Samples) -> NDArray[np.float32]:
+    return np.divide(samples, WHITE, dtype=np.float32)
 
 
 def quantize(image: NDArray[Any]) -> Samples:

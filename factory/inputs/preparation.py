@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput
-from factory.inputs.images import WHITE, Picture, Samples, decode, quantize
+from factory.inputs.images import Picture, Samples, as_floats, decode, quantize
 from factory.inputs.samples import sample_path
 from factory.synthesis.parameters import BACKGROUND, MIN_SIDE, Preparation, Size
 
@@ -35,7 +35,7 @@ def prepare(picture: Picture, how: Preparation) -> Samples:
 
 
 def prepare_sample(name: str, how: Preparation) -> Floats:
-    return prepare(decode(sample_path(name).read_bytes()), how) / np.float32(WHITE)
+    return as_floats(prepare(decode(sample_path(name).read_bytes()), how))
 
 
 def _central_crop(gray: Floats, size: Size) -> Floats:

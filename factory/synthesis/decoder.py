@@ -68,6 +68,7 @@ def linear_layer(weight: Tensor) -> Callable[[Tensor], Tensor]:
 
 def convert(state: Weights, encoder: Weights) -> dict[str, Tensor]:
     """A decoder file's tensors under `decoder.` keys, once they are known to belong to the encoder."""
+    shapes: dict[str, tuple[int, ...]]
     if "encoder" in state:
         shapes = {name: (outputs, inputs, side, side) for name, (outputs, inputs, side) in SHAPES.items()}
         expected = fingerprint(Vgg(encoder, torch.device("cpu")))

@@ -62,7 +62,7 @@ class PooledLoss:
         self.weighting, self.areas, self.orientations = weighting, areas, orientations
 
     def targets(self, statistics: Statistics) -> Targets:
-        weighting, targets = self.weighting, {}
+        weighting, targets = self.weighting, Targets()
         pixels = statistics["pixels", 0]
         spread = pixels.mean - self._averaged(pixels.mean)
         least = 1e-5 * self._averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty

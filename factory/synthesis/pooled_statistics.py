@@ -25,7 +25,7 @@ class PooledStatistics:
 
     def __call__(self, images: Tensor, highpass_lags: bool) -> Statistics:
         """Images on a coarser grid give the statistics of that level and the coarser ones."""
-        first = [level.grid for level in self.levels].index(images.shape[1:])
+        first = [level.grid for level in self.levels].index(Size(*images.shape[1:]))
         found: Statistics = {}
         for index, spectrum in enumerate(pyramid.spectra(images, len(self.levels) - first), first):
             level, measure = self.levels[index], self.poolings[index].measure

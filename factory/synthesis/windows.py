@@ -61,7 +61,7 @@ def log_polar(frame: Size, scale: float, aspect: float, fixation: tuple[float, f
             inside = (within >= span[0]) & (within <= span[-1])
             if inside.any():
                 weights = wedge[inside] * np.exp2(np.interp(within[inside], span, log_ring))
-                windows.append(_from_pixels(*np.divmod(pixels[inside], frame.width), weights))
+                windows.append(_from_pixels(pixels[inside] // frame.width, pixels[inside] % frame.width, weights))
     return windows
 
 

@@ -1,5 +1,7 @@
 """What the kernels share: compiler settings, and views of tensors."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -9,10 +11,13 @@ from factory.synthesis.kernels.simd import LANES
 
 Floats = NDArray[np.float32]
 
-compiled = njit(nogil=True, cache=True, error_model="numpy")
-inlined = njit(nogil=True, forceinline=True, error_model="numpy", _nrt=False)
+_COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_LEAF = _COMMON | {"_nrt": False}  # allocates nothing, and so need count no references
+
+compiled: Any = njit(cache=True, **_COMMON)
+inlined: Any = njit(forceinline=True, **_LEAF)
 # Sums may be reordered, so that plain loops vectorize. NaN and infinity keep their meaning.
-vectorized = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}, _nrt=False)
+vectorized: Any = njit(cache=True, fastmath={"reassoc", "contract", "nsz"}, **_LEAF)
 
 
 def flat(tensor: Tensor) -> Floats:

@@ -64,7 +64,7 @@ def _weighted_sum(plane: Floats, roots: Floats, shape: Shape, around: float, pow
             d = row[x] - np.float32(around)
             term = d if power == 1 else d * d * d if power == 3 else d * d * d * d
             part += weights[x] * weights[x] * term
-        result += part
+        result += float(part)
     return result
 
 
@@ -198,7 +198,7 @@ def _scatter(
                 line[x] += weights[x] * d * d * (third + fourth * d)
         for x in range(width):
             part += weights[x] * line[x]
-        through_mean += part
+        through_mean += float(part)
     shift = np.float32(by[0] - through_mean)
     for y in range(height):
         into, weights, line = target[y * pitch :], roots[y * width :], pull[y * step + reach :]
