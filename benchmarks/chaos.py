@@ -65,6 +65,18 @@ class Faults:
     def two_drivers(self, driver, start):
         return [driver, start()]
 
+    def cluster_and_driver_terminated(self, driver, start):
+        """As when Slurm pre-empts a job. The catalog must be out within its grace."""
+        for node in self.cluster.list_all_nodes():
+            for processes in node.all_processes.values():
+                processes[0].process.terminate()
+        time.sleep(3)
+        driver.terminate()
+        began = time.monotonic()
+        status = driver.wait(30)
+        print(f"The driver ended with status {status} after {time.monotonic() - began:.0f} s.")
+        return [start(address=None)]
+
 
 def main(only: str = "") -> None:
     os.environ["FACTORY_CACHE"] = str(cache_folder())
@@ -83,8 +95,8 @@ def main(only: str = "") -> None:
                 resources=resources,
             )
 
-            def start(manifest=manifest):
-                return start_run(manifest, "--address", cluster.address)
+            def start(manifest=manifest, address=cluster.address):
+                return start_run(manifest, *(["--address", address] if address else ["--workers", "1"]))
 
             wait_for_commit(output, first := start())
             texts = [

@@ -19,7 +19,8 @@ shift
 # Nodes may be shared, so the token, the ports and the folder belong to this job, and `ray stop` is never used.
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
-port=$((20000 + SLURM_JOB_ID % 1000 * 10))
+export RAY_worker_niceness=0
+port=$((20000 + SLURM_JOB_ID % 10000))
 head=$(hostname)
 address="$head:$port"
 
@@ -31,13 +32,12 @@ node='exec ray start --block --num-cpus="$SLURM_CPUS_ON_NODE" --num-gpus="${SLUR
 each=(--overlap --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
 
 srun "${each[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" bash -c "$node" ray \
-  --head --port="$port" --ray-client-server-port=$((port + 1)) --include-dashboard=false \
-  --temp-dir="/tmp/ray-$SLURM_JOB_ID" &
+  --head --port="$port" --include-dashboard=false --temp-dir="/tmp/ray-$SLURM_JOB_ID" &
 steps=($!)
 trap 'kill "${steps[@]}" 2>/dev/null || true' EXIT
-for _ in $(seq 60); do
-  ray health-check --address="$address" 2>/dev/null && break
-  sleep 2
+until (: <>"/dev/tcp/$head/$port") 2>/dev/null; do
+  kill -0 "${steps[0]}" # ends the job if the head has failed
+  sleep 1
 done
 if ((SLURM_JOB_NUM_NODES > 1)); then
   others=$((SLURM_JOB_NUM_NODES - 1))

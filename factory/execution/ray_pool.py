@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from factory.errors import BadInput, StoreUnavailable, WorkerLost
 from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup, check_node
 from factory.execution.pool import Pool, Slot
+from factory.execution.ray_session import unless_stuck
 
 _SURVEY_SECONDS = 2
 _CHECK_SECONDS = 120
@@ -72,7 +73,7 @@ class _ActorSlot(Slot):
         return self._latest
 
     def stop(self) -> None:
-        ray.kill(self._actor)
+        unless_stuck(lambda: ray.kill(self._actor), seconds=0.05)
 
 
 class RayPool(Pool):
@@ -83,7 +84,7 @@ class RayPool(Pool):
     def __init__(self, setup: WorkerSetup, workers: int | None, memory: int | None = None) -> None:
         self._setup, self._workers, self._memory = setup, workers, memory
         self._actor_class: Any = ray.remote(self.actor)
-        self._surveyed, self._capacity = 0.0, ("cpu", 0)
+        self._surveyed, self._capacity = 0.0, ("cuda" if setup.device == "cuda" else "cpu", 0)
 
     def check_nodes(self) -> None:
         """Before any work starts. A node that joins later is checked by its first worker."""
@@ -108,7 +109,9 @@ class RayPool(Pool):
 
     def capacity(self) -> tuple[str, int]:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
-            self._surveyed, resources = time.monotonic(), ray.cluster_resources()
+            self._surveyed, resources = time.monotonic(), unless_stuck(ray.cluster_resources)
+            if resources is None:
+                return self._capacity
             gpus = int(resources.get("GPU", 0))
             if self._setup.device == "cuda" or (self._setup.device == "auto" and gpus):
                 device, room = "cuda", gpus * int(1 / self._setup.gpu_share + 1e-6)

@@ -7,12 +7,13 @@ import signal
 import site
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from factory.errors import BadInput
+from factory.store.base import Result
 
 _OBJECT_STORE_BYTES = 2**29  # it holds only weights and a few source files
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
@@ -44,6 +45,20 @@ def _constants(**values: bool) -> Iterator[None]:
         yield
     finally:
         vars(ray_constants).update(before)
+
+
+def unless_stuck(call: Callable[[], Result], seconds: float = 3) -> Result | None:
+    """Once the head is gone, Ray's calls block for a minute, deaf to signals. Slurm waits only half that."""
+    results: list[Result] = []
+
+    def attempt() -> None:
+        with suppress(Exception):  # the workers' own futures report a lost cluster
+            results.append(call())
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return results[0] if results else None
 
 
 def _connect(**options: Any) -> None:

@@ -67,7 +67,7 @@ class Picture:
         """Gray in 0..1, with transparency flattened onto 0.5."""
         if self.alpha is None:
             return self.luminance()
-        return 0.5 + (self.luminance() - 0.5) * as_floats(self.alpha)
+        return np.add(0.5, (self.luminance() - 0.5) * as_floats(self.alpha), dtype=np.float32)
 
 
 def _as_16_bits(array: NDArray[Any]) -> Samples:

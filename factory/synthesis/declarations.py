@@ -135,7 +135,7 @@ class PortillaSimoncelli(Pyramidal):
         "No dither is added to the source before it is measured.",
     )
 
-    iterations: int = redefault(Optimized, "iterations", 600)
+    iterations: int = redefault(Optimized, "iterations", 700)
 
 
 @dataclass(frozen=True, kw_only=True)

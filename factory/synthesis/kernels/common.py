@@ -12,7 +12,7 @@ from factory.synthesis.kernels.simd import LANES
 Floats = NDArray[np.float32]
 
 _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-_LEAF = _COMMON | {"_nrt": False}  # allocates nothing, and so need count no references
+_LEAF: dict[str, Any] = _COMMON | {"_nrt": False}  # allocates nothing, and so need count no references
 
 compiled: Any = njit(cache=True, **_COMMON)
 inlined: Any = njit(forceinline=True, **_LEAF)

@@ -102,12 +102,9 @@ class NeuroFoveaModel(Model[NeuroFovea]):
 
     def _restore_luminance(self, images: Tensor, targets: Targets) -> Tensor:
         """relu4_1 hardly encodes mean luminance. Each window's is given back, sparing what decoded as background."""
-        energy = (images[:, None] - BACKGROUND / 255) ** 2
-        broad = functional.avg_pool2d(functional.avg_pool2d(energy, CELL), 9, 1, 4)
-        broad = functional.interpolate(broad, self.frame, mode="bilinear")
+        activity = functional.avg_pool2d((images[:, None] - BACKGROUND / 255) ** 2, 5, 1, 2)[:, 0]
         # Among noise, a correction that followed the faint outline of the object would strengthen that outline.
-        activity = torch.lerp(functional.avg_pool2d(energy, 5, 1, 2), broad, self.setting.alpha**2)[:, 0]
-        share = activity / (activity + _FAINT**2)
+        share = 1 - (1 - self.setting.alpha) ** 2 * _FAINT**2 / (activity + _FAINT**2)
         reach = self._cells.pool(self._averaged(share)) + _LEAST_REACH
         for _ in range(_ROUNDS):
             missing = (targets["luminance"] - self._cells.pool(self._averaged(images))) / reach
