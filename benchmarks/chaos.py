@@ -1,9 +1,10 @@
 """A Ray cluster of three nodes on loopback, writing to MinIO, must end whole after each kind of fault.
 
-python -m benchmarks.chaos [--only frozen]      (about 6 minutes; needs `minio` on the PATH)
+python -m benchmarks.chaos [--only frozen]      (about 12 minutes; needs `minio` on the PATH)
 """
 
 import os
+import re
 import time
 
 import psutil
@@ -83,7 +84,7 @@ def main(only: str = "") -> None:
     header("Fault", "Rows", "Damaged", "Stimuli made, by each driver's count", "Orphaned images")
     with scratch_and_minio() as (folder, minio, bucket), ray_cluster(NODE, NODE) as cluster:
         faults = Faults(cluster, minio)
-        for name in [name for name in vars(Faults) if not name.startswith("_") and only in name]:
+        for name in [name for name in vars(Faults) if not name.startswith("_") and re.search(only, name)]:
             output = f"{bucket}/{name}"
             resources = {"worker_patience": 20} | ({"workers": 1} if name == "two_drivers" else {})
             manifest = write_manifest(

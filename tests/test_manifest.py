@@ -126,7 +126,7 @@ def test_a_sweep_is_the_product_of_its_lists_with_distinct_names_and_ids(tmp_pat
 def test_ids_are_pinned_and_do_not_depend_on_spelling(tmp_path, entry):
     (one,) = read(tmp_path, f"{{output: o, images: i, models: [{entry}]}}").entries
     row = {"source": "photos/é.png", "source_sha256": "0" * 64, "seed": 3} | identify(one, tmp_path).recipe
-    assert stimulus_id(row) == "PINNED"
+    assert stimulus_id(row) == "9b952adb8c1b0a5a870ea3b1722568e9"
 
 
 def test_defaults_go_to_the_models_that_have_them(tmp_path):
