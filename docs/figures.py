@@ -9,7 +9,7 @@ from PIL import Image
 
 import factory
 
-SHORT = {"iterations": 200}
+SHORT = {"iterations": 100}
 STUDIES = {
     "sample:brick": ["powerspec", "ps"],
     "sample:coffee": ["fs-texform", "fast-fs-texform", "neurofovea-texform"],

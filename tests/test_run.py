@@ -241,3 +241,29 @@ factory.run("manifest.yaml"), factory.status("manifest.yaml")
 factory.query("out", "FROM stimuli"), factory.pick("out", "set")
 print({"torch", "ray", "boto3", "skimage"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_a_short_outage_is_ridden_out_and_a_long_one_stops_the_run(tmp_path, bucket, monkeypatch):
+    from botocore.client import BaseClient
+    from botocore.exceptions import EndpointConnectionError
+
+    call, make, outage, synthesized = BaseClient._make_api_call, engine.make, {"requests": 0}, []
+
+    def unreliable(client, *arguments):
+        if outage["requests"] > 0:
+            outage["requests"] -= 1
+            raise EndpointConnectionError(endpoint_url="")
+        return call(client, *arguments)
+
+    def make_and_cut_off(model, members, *rest):
+        synthesized.extend(members)
+        outage["requests"] = length
+        return make(model, members, *rest)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", unreliable)
+    monkeypatch.setattr(engine, "make", make_and_cut_off)
+    length = 3
+    assert factory.run(write_manifest(tmp_path, output=bucket, seeds=1)).complete and len(synthesized) == 2
+    length = 10**6
+    summary = factory.run(write_manifest(tmp_path, output=bucket, resources={"store_patience": 1}))
+    assert "does not answer" in summary.stopped and (summary.made, summary.failed, summary.left) == (0, 0, 2)

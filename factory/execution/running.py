@@ -39,7 +39,8 @@ def run(
         planned = plan(manifest, output)
         store = planned.study.store
         summary = Summary(store.location, planned.total, planned.total - planned.left)
-        store.patience = planned.study.manifest.resources.store_patience
+        for each in {store, *(source.file.store for source in planned.study.sources)}:
+            each.patience = planned.study.manifest.resources.store_patience
         catalog.initialize(store)
         for log, rows in [(INPUTS, planned.study.new_records), *planned.notes]:
             logs.append(store, log, rows)

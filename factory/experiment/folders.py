@@ -42,7 +42,7 @@ def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]
                 final.rmdir()
             partial.rename(final)
     except OSError as error:
-        if error.errno is None or (isinstance(error, FileNotFoundError) and not error.filename):
+        if error.errno is None:  # the store's, not this folder's
             raise
         raise BadInput(f"--to {to}: {error.strerror}") from None
     finally:

@@ -12,12 +12,13 @@ from torch import Tensor
 from factory.synthesis.models.base import Targets
 from factory.synthesis.pooled_statistics import Statistics
 from factory.synthesis.pooling import Moments
+from factory.synthesis.whitening import PatchWhitening, SamplingWhitening, whitener
 
 
 @dataclass(frozen=True)
 class Weighting:
     floor: float  # share of a map's variance, averaged over the windows, that is added to each window's
-    lag_ridge: float  # share of the variance that keeps whitening from magnifying what is barely there
+    lag_whitening: PatchWhitening | SamplingWhitening
     band_ridge: float
     mean: float
     magnitude_mean: float
@@ -28,21 +29,6 @@ class Weighting:
     lags: float
     magnitude_lags: float
     parents: float
-
-
-def _as_patch_covariance(lags: Tensor) -> Tensor:
-    """(..., 2a + 1, 2a + 1) lags as the covariance of the samples of an (a + 1) x (a + 1) patch."""
-    side = lags.shape[-1]
-    steps = torch.arange(side // 2 + 1, device=lags.device)
-    places = (steps[:, None] * side + steps).flatten()
-    offsets = places[:, None] - places + side * side // 2
-    return lags.flatten(-2).index_select(-1, offsets.flatten()).unflatten(-1, offsets.shape)
-
-
-def _whitener(covariance: Tensor, ridge: Tensor) -> Tensor:
-    identity = torch.eye(covariance.shape[-1], dtype=torch.float64, device=covariance.device)
-    factor = torch.linalg.cholesky_ex(covariance.double() + ridge[..., None, None] * identity).L
-    return torch.linalg.solve_triangular(factor, identity, upper=False).to(covariance.dtype)
 
 
 def _standardized(moments: Moments, floor: Tensor) -> Tensor:
@@ -71,11 +57,10 @@ class PooledLoss:
             floor = weighting.floor * self._averaged(variance.mean(2, keepdim=True)) + least
             found = moments._asdict() | {"variance": variance, "floor": floor, "scale": variance + floor}
             if moments.autocovariance.shape[-1] > 1:
-                ridge = weighting.lag_ridge * (variance + floor) + floor
-                found["lag_whitener"] = _whitener(_as_patch_covariance(moments.autocovariance), ridge)
+                found["lag_weights"] = weighting.lag_whitening.weights(moments.autocovariance, variance, floor)
             if kind in ("magnitudes", "phases"):
                 cousins = moments.covariance[..., : self.orientations, : self.orientations]
-                found["whitener"] = _whitener(cousins, weighting.band_ridge * variance.mean(2) + floor[..., 0])
+                found["whitener"] = whitener(cousins, weighting.band_ridge * variance.mean(2) + floor[..., 0])
             if kind in ("pixels", "lowpass"):
                 found["shape"] = _standardized(moments, floor)
             targets |= {f"{kind}{level}.{name}": value for name, value in found.items()}
@@ -106,9 +91,10 @@ class PooledLoss:
             usual = (target("shape")[:, :, 0, 1] / 3).clamp_min(1)  # heavy tails make both moments erratic
             terms.append(weighting.skew * skew**2 / usual + weighting.kurtosis * (kurtosis / usual) ** 2)
         if moments.autocovariance.shape[-1] > 1:
-            error = _as_patch_covariance(moments.autocovariance - target("autocovariance"))
-            weight_of_lags = weighting.magnitude_lags if kind == "magnitudes" else weighting.lags
-            terms.append(weight_of_lags * _squares(target("lag_whitener") @ error @ target("lag_whitener").mT))
+            error = weighting.lag_whitening.apply(
+                target("lag_weights"), moments.autocovariance - target("autocovariance")
+            )
+            terms.append((weighting.magnitude_lags if kind == "magnitudes" else weighting.lags) * _squares(error))
         if kind in ("magnitudes", "phases"):
             error = moments.covariance - target("covariance")
             whitened = target("whitener") @ error[:, :, :own]

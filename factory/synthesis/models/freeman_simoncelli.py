@@ -17,10 +17,11 @@ from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.whitening import PatchWhitening
 
 _WEIGHTING = Weighting(
     floor=0.3,
-    lag_ridge=0.04,
+    lag_whitening=PatchWhitening(ridge=0.04),
     band_ridge=0.1,
     mean=10,
     magnitude_mean=3,

@@ -11,11 +11,12 @@ from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.whitening import SamplingWhitening
 from factory.synthesis.windows import Window
 
 _WEIGHTING = Weighting(
     floor=1e-3,
-    lag_ridge=0.7,
+    lag_whitening=SamplingWhitening(ridge=0.1),
     band_ridge=0.1,
     mean=0.05,  # one coefficient carries the mean, so more weight would make it the stiffest direction
     magnitude_mean=0.5,
@@ -24,11 +25,11 @@ _WEIGHTING = Weighting(
     kurtosis=2,
     low_residual=0.1,
     lags=3,
-    magnitude_lags=2.5,
+    magnitude_lags=2,
     parents=5,
 )
 _RANGE_WEIGHT = 0.02
-_HISTORY = 60
+_HISTORY = 30
 
 
 class TextureModel(Model[PortillaSimoncelli]):
