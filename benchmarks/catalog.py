@@ -43,6 +43,7 @@ def fill(manifest, output: str, template: dict, seeds: int) -> None:
         "original": f"'{original_key(png)}'",
         "loss_after_matching": "n.seed + random()",
         "loss_curve": "list_transform(range(28), lambda x: (random() + x + n.seed * 1e-9)::FLOAT)",
+        "loss_curve_iterations": "range(28)::INTEGER[]",
         "finished_at": "now() + to_microseconds((random() * 1e11)::BIGINT)",
     }
     with Database(study.store) as database:
