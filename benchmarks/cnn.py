@@ -1,6 +1,6 @@
 """CPU seconds for each CNN model to reach the final loss of plain PyTorch with SciPy's L-BFGS-B, from the same start.
 
-python -m benchmarks.cnn [--models conv5] [--iterations 200]      (about 80 minutes with the defaults)
+python -m benchmarks.cnn [--models conv5] [--iterations 200]      (about 75 minutes with the defaults)
 """
 
 import time
@@ -11,7 +11,7 @@ import typer
 from safetensors.torch import load_file
 
 from benchmarks import plain
-from benchmarks.common import Reached, header, one_core, peak_gigabytes, row
+from benchmarks.common import Reached, header, one_core, row
 from factory.inputs.preparation import prepare_sample
 from factory.inputs.weights import converted_file, locate
 from factory.synthesis import devices, engine
@@ -41,8 +41,8 @@ def baseline(model: str, sample: str, iterations: int) -> list[tuple[float, floa
     return curve
 
 
-def ours(model: str, sample: str, iterations: int, goals: list[float]) -> tuple[list[tuple[float, int]], float]:
-    """Seconds and evaluations to each goal, counting the packing of filters and the analysis; and the peak memory."""
+def ours(model: str, sample: str, iterations: int, goals: list[float]) -> list[tuple[float, int]]:
+    """Seconds and evaluations to each goal, counting the packing of filters and the analysis."""
     devices.keep_freed_memory()
     setting, weights, source, noise = _inputs(model, sample, 3 * iterations)
     began, reached, evaluations = time.process_time(), [], 0
@@ -61,7 +61,7 @@ def ours(model: str, sample: str, iterations: int, goals: list[float]) -> tuple[
     made.loss = watched
     with suppress(Reached), torch.no_grad():
         made.synthesize(noise, made.analyze(source[None]), lambda share: None)
-    return reached + [(float("inf"), evaluations)] * (len(goals) - len(reached)), peak_gigabytes()
+    return reached + [(float("inf"), evaluations)] * (len(goals) - len(reached))
 
 
 def main(models: str = "conv1,conv2,conv3,conv5,powerspec,conv4", iterations: int = 200, full: int = 1000) -> None:
@@ -74,10 +74,9 @@ def main(models: str = "conv1,conv2,conv3,conv5,powerspec,conv4", iterations: in
                 marks = [iterations, full] if (model, sample) == ("conv5", SOURCES[0]) and full else [iterations]
                 curve = theirs.submit(baseline, model, sample, marks[-1]).result()
                 points = [curve[:mark][-1] for mark in marks]
-                reached, peak = own.submit(ours, model, sample, marks[-1], [loss for _, loss in points]).result()
+                reached = own.submit(ours, model, sample, marks[-1], [loss for _, loss in points]).result()
                 for mark, (slow, loss), (fast, evaluations) in zip(marks, points, reached, strict=True):
                     row(model, sample, min(mark, len(curve)), loss, round(slow), fast, evaluations, slow / fast)
-    print(f"\nOur peak memory: {peak:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ def one_core() -> ProcessPoolExecutor:
 
 
 def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def row(*cells: object) -> None:

@@ -1,11 +1,15 @@
 """Each model at several sizes, and each command through each way in.
 
-python -m benchmarks.interfaces [--only sizes|commands]      (about 5 minutes; needs `minio` on the PATH)
+python -m benchmarks.interfaces [--only sizes|commands|memory]      (about 5 minutes; needs `minio` on the PATH)
 """
 
+import tempfile
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 import typer
 from skimage import data
@@ -79,8 +83,26 @@ def commands() -> None:
             row(name, first, *(command(call[0], manifest, *call[1:])[0] for call in calls))
 
 
+def memory() -> None:
+    """The peak resident size of a Ray worker that makes conv5 at 256 px, shared libraries included."""
+    peaks = []
+
+    def look(_: object) -> None:
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error, OSError, IndexError):
+                if "ray::Actor" in child.cmdline()[0]:
+                    peaks.append(int(Path(f"/proc/{child.pid}/status").read_text().partition("VmHWM:")[2].split()[0]))
+
+    with tempfile.TemporaryDirectory() as folder:
+        models = [{"model": "conv5", "network": "vgg16", "iterations": 25}]
+        factory.run(
+            write_manifest(Path(folder), 0, images=["sample:gravel"], models=models), workers=2, on_progress=look
+        )
+    print(f"\nA conv5 worker: {max(peaks) * 1024 / 1e9:.2f} GB")
+
+
 def main(only: str = "") -> None:
-    for part in sizes, commands:
+    for part in sizes, commands, memory:
         if only in part.__name__:
             part()
 

@@ -33,4 +33,4 @@ def command(*arguments: object) -> tuple[float, float]:
     complaints = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, complaints
-    return time.perf_counter() - began, usage.ru_maxrss / 1e6
+    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9

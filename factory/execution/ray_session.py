@@ -107,6 +107,7 @@ def loopback_only() -> Iterator[None]:
         settings = {
             "HOME": scratch,
             "USERPROFILE": scratch,
+            "MALLOC_ARENA_MAX": "1",  # a worker's threads exist before it could say so itself
             "RAY_TMPDIR": scratch,
             "FACTORY_HOME": str(Path.home()),  # workers go back to it, for their AWS settings
             "PYTHONUSERBASE": site.getuserbase(),

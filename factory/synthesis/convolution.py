@@ -14,9 +14,9 @@ class Convolution:
     """Maps (batch, in, height, width) to (batch, out, height, width), padding with zeros or by reflection."""
 
     def __init__(self, weight: Tensor, bias: Tensor, relu: bool = True) -> None:
-        self.weight, self.bias, self.relu = weight.contiguous(memory_format=torch.channels_last), bias, relu
-        fits = weight.shape[0] % 16 == 0 and weight.shape[1] % 16 == 0
-        self._winograd = fits and kernels.can_take(weight)
+        self.bias, self.relu = bias, relu
+        self._winograd = weight.shape[0] % 16 == 0 and weight.shape[1] % 16 == 0 and kernels.can_take(weight)
+        self.weight = weight if self._winograd else weight.contiguous(memory_format=torch.channels_last)
 
     def __call__(self, images: Tensor, reflect: bool = False) -> Tensor:
         if reflect and images.requires_grad:  # the kernels' backward passes pad with zeros
