@@ -1,4 +1,4 @@
-# A first look at every kind of stimulus, cut short to take about three minutes on two cores.
+# A first look at every kind of stimulus, cut short to take a few minutes on two cores.
 # wallis2017.yaml and deza2019.yaml have the papers' settings.
 output: ../out/quickstart
 images:

@@ -80,6 +80,7 @@ def draw_all(rows: Sequence[Row], folder: Path) -> dict[str, list[tuple[str, str
             figure = Figure((4.8, max(3.2, 0.2 * len(variants))), layout="tight")
             axes = figure.subplots()
             draw(axes, {name.replace("$", r"\$"): some for name, some in variants.items()})
+            axes.tick_params(axis="x", which="minor", labelbottom=False)  # on a log axis they run into each other
             if axes.lines:
                 figure.savefig(folder / f"{number}.svg")
                 files.append((title, f"{folder.name}/{number}.svg"))
