@@ -20,9 +20,10 @@ from safetensors.torch import load_file
 from benchmarks import plain
 from benchmarks.common import header, row
 from factory.synthesis import engine
-from factory.synthesis.declarations import Conv5, FastFs, NeuroFovea, PortillaSimoncelli
 from factory.synthesis.models.base import Context
 from factory.synthesis.models.gram import starting_images
+from factory.synthesis.settings.texforms import FastFs, NeuroFovea
+from factory.synthesis.settings.textures import Conv5, PortillaSimoncelli
 from tests.reference import read_gray
 
 CASES = [  # setting, picture, batch size

@@ -17,9 +17,9 @@ from factory.inputs.images import encode_png, quantize
 from factory.inputs.preparation import prepare_sample
 from factory.inputs.weights import OWN_DECODER, converted_file, locate
 from factory.synthesis import devices, engine
-from factory.synthesis.declarations import NeuroFovea
 from factory.synthesis.models.base import Context
 from factory.synthesis.scores import Scorer
+from factory.synthesis.settings.texforms import NeuroFovea
 
 SEEDS, SETTING = 10, NeuroFovea()
 

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis import decoder, windows
-from factory.synthesis.declarations import Gram, Powerspec, Texform
 from factory.synthesis.parameters import BACKGROUND
+from factory.synthesis.settings.texforms import Texform
+from factory.synthesis.settings.textures import Gram, Powerspec
 from factory.synthesis.vgg import Weights
 
 

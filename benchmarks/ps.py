@@ -12,9 +12,9 @@ import typer
 
 from benchmarks.common import header, one_core, row
 from factory.synthesis import devices, engine
-from factory.synthesis.declarations import PortillaSimoncelli
 from factory.synthesis.matching import match
 from factory.synthesis.models.base import Context
+from factory.synthesis.settings.textures import PortillaSimoncelli
 from tests.reference import DATA, read_gray, relative_errors, texture_statistics
 
 SEEDS_SHARING_SETUP = 10

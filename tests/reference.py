@@ -7,9 +7,9 @@ import torch
 from PIL import Image
 
 from factory.synthesis import pyramid, windows
-from factory.synthesis.declarations import FastFs
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.settings.texforms import FastFs
 
 DATA = Path(__file__).parent / "data"
 

@@ -13,11 +13,13 @@ from factory.inputs.preparation import prepare_sample
 from factory.inputs.samples import sample_path
 from factory.inputs.weights import OWN_DECODER, converted_file, locate
 from factory.synthesis import engine
-from factory.synthesis.declarations import MODELS, FastFs, NeuroFovea, PortillaSimoncelli
+from factory.synthesis.declarations import MODELS
 from factory.synthesis.lbfgs import Lbfgs
 from factory.synthesis.models.base import Context, bounds
 from factory.synthesis.parameters import Size
 from factory.synthesis.scores import ms_ssim
+from factory.synthesis.settings.texforms import FastFs, NeuroFovea
+from factory.synthesis.settings.textures import PortillaSimoncelli
 from tests.reference import DATA, metamer_statistics, read_gray, reference_windows, relative_errors, texture_statistics
 from tests.support import texture
 

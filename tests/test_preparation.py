@@ -8,7 +8,8 @@ from skimage import color, data, transform
 
 from factory.inputs.images import Picture, decode
 from factory.inputs.preparation import prepare
-from factory.synthesis.declarations import Conv1, FastFs, Fs
+from factory.synthesis.settings.texforms import FastFs, Fs
+from factory.synthesis.settings.textures import Conv1
 
 Y, X = np.mgrid[:300, :400]
 RADIUS = np.hypot((Y - 140) / 100, (X - 220) / 130)

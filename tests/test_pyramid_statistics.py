@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from factory.synthesis.declarations import FastFs, PortillaSimoncelli
 from factory.synthesis.engine import build_model
 from factory.synthesis.models.base import Context
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooling import box_side
+from factory.synthesis.settings.texforms import FastFs
+from factory.synthesis.settings.textures import PortillaSimoncelli
 from tests.reference import DATA, metamer_statistics, read_gray, reference_windows, relative_errors, texture_statistics
 
 

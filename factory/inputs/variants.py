@@ -11,8 +11,9 @@ from factory.errors import Problems
 from factory.inputs import weights
 from factory.inputs.manifest import Entry, resolve
 from factory.inputs.weights import NetworkFiles
-from factory.synthesis.declarations import NeuroFovea, WithNetwork
 from factory.synthesis.parameters import Setting
+from factory.synthesis.settings.families import WithNetwork
+from factory.synthesis.settings.texforms import NeuroFovea
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import pyramid
-from factory.synthesis.declarations import Pyramidal
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooling import Moments, Pooling
+from factory.synthesis.settings.families import Pyramidal
 from factory.synthesis.windows import Window
 
 Statistics = dict[tuple[str, int], Moments]  # by kind of map, and level

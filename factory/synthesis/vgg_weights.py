@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from factory.errors import BadInput
-from factory.synthesis.declarations import CONVOLUTIONS_PER_BLOCK
+from factory.synthesis.settings.families import CONVOLUTIONS_PER_BLOCK
 from factory.synthesis.vgg import Vgg, Weights
 
 IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import pyramid, windows
-from factory.synthesis.declarations import FastFs
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.settings.texforms import FastFs
 from factory.synthesis.whitening import PatchWhitening
 
 _WEIGHTING = Weighting(

@@ -5,9 +5,9 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from factory.synthesis.declarations import Gram, Powerspec
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Model, Targets, bounds, pixel_range
+from factory.synthesis.settings.textures import Gram, Powerspec
 
 GramT = TypeVar("GramT", bound=Gram)
 _LAYER_WEIGHT = 1e9

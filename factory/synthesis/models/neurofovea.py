@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis import windows
-from factory.synthesis.declarations import NeuroFovea
 from factory.synthesis.decoder import CELL, OwnDecoder, PublishedDecoder, encode
 from factory.synthesis.lbfgs import Descent, Progress
 from factory.synthesis.models.base import Context, Model, Targets
 from factory.synthesis.parameters import BACKGROUND, Size
+from factory.synthesis.settings.texforms import NeuroFovea
 
 _VARIANCE_FLOOR = 1e-5  # as in AdaIN
 _FAINT = 5 / 255  # a decoded pixel this close to the background gets half of a luminance correction

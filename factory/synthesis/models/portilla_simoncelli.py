@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import pyramid
-from factory.synthesis.declarations import PortillaSimoncelli
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.settings.textures import PortillaSimoncelli
 from factory.synthesis.whitening import SamplingWhitening
 from factory.synthesis.windows import Window
 
