@@ -17,7 +17,7 @@ from benchmarks.common import header, row
 from benchmarks.stores import command, scratch_and_minio
 from factory.inputs.images import encode_png
 from factory.inputs.study import load_study
-from factory.store import catalog, logs
+from factory.store import catalog, files, originals
 from factory.store.base import in_threads
 from factory.store.database import Database
 from factory.store.schema import INPUTS, JOURNAL, image_key, original_key
@@ -30,8 +30,8 @@ QUERY = """SELECT source, seed, ms_ssim FROM stimuli WHERE xcorr_64 < 0.01 AND v
 
 def fill(manifest, output: str, template: dict, seeds: int) -> None:
     study = load_study(manifest, output)
-    catalog.initialize(study.store)
-    logs.append(study.store, INPUTS, study.new_records)
+    catalog.open_for_writing(study.store)
+    files.append(study.store, INPUTS, study.new_records)
     png = encode_png(np.random.default_rng(0).integers(65536, size=(256, 256), dtype=np.uint16))
     sha256 = hashlib.sha256(png).hexdigest()
     computed = {name: "random()" for name, kind in JOURNAL.columns.items() if kind == "DOUBLE"} | {
@@ -53,12 +53,13 @@ def fill(manifest, output: str, template: dict, seeds: int) -> None:
         database.execute(f"""CREATE VIEW generated AS
             SELECT * REPLACE ('images/' || id[:2] || '/' || id || '-' || image_sha256[:12] || '.png' AS image)
             FROM (SELECT t.* REPLACE ({replaced}) FROM template t, study_sources s, study_seeds n)""")
-        study.store.put_file("journal/seg-0.parquet", logs.export(database, "FROM generated"))
+        files.add_segment(study.store, JOURNAL, database.export("FROM generated"))
         real = [image_key(found["id"], sha256) for found in database.rows("SELECT id FROM generated WHERE seed = 0")]
-    list(in_threads(lambda key: study.store.put(key, png), [*real, original_key(png)]))
+    list(in_threads(lambda key: study.store.put(key, png), real))
+    originals.keep(study.store, png)
     # As during a run: a few small files beside the large one.
     for number in range(20):
-        logs.append(
+        files.append(
             study.store, JOURNAL, [template | {"id": f"{number:032}", "seed": seeds + number, "source": "other"}]
         )
 

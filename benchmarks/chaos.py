@@ -13,7 +13,7 @@ import typer
 import factory
 from benchmarks.common import header, row
 from benchmarks.stores import scratch_and_minio
-from factory.inputs.weights import cache_folder
+from factory.cache import writable_folder
 from tests.servers import ray_cluster
 from tests.support import TINY, assert_sound, start_run, wait_for_commit, write_manifest
 
@@ -80,7 +80,7 @@ class Faults:
 
 
 def main(only: str = "") -> None:
-    os.environ["FACTORY_CACHE"] = str(cache_folder())
+    os.environ["FACTORY_CACHE"] = str(writable_folder())
     header("Fault", "Rows", "Damaged", "Stimuli made, by each driver's count", "Orphaned images")
     with scratch_and_minio() as (folder, minio, bucket), ray_cluster(NODE, NODE) as cluster:
         faults = Faults(cluster, minio)

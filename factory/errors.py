@@ -24,10 +24,14 @@ class StoreUnavailable(OSError):
     """The store is unreachable or full. Trying again later may work."""
 
 
-class Damaged(Exception):
-    """A stored image is not the one that its row describes."""
+class FileLocked(StoreUnavailable):
+    """Another program holds a file open, and Windows therefore refuses to replace or delete it."""
 
-    def __init__(self, key: str, state: str) -> None:
+
+class Damaged(Exception):
+    """A file of an output is missing, or is not what was written."""
+
+    def __init__(self, key: str, state: str = "damaged") -> None:
         super().__init__(f"{key} is {state}; run `factory verify --repair`, then `factory run`")
         self.key, self.state = key, state
 
@@ -40,8 +44,19 @@ class WorkerLost(Exception):
     """A worker's process or node is gone, or no longer answers."""
 
 
+class NodeUnusable(WorkerLost):
+    """No worker can start on one node of a cluster. The others may do."""
+
+    def __init__(self, cause: str, node: str) -> None:
+        super().__init__(cause, node)
+        self.cause, self.node = cause, node
+
+    def __str__(self) -> str:
+        return self.cause
+
+
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, which ends a run as Ctrl-C does."""
+    """SIGTERM or SIGHUP, which ends a run as Ctrl-C does."""
 
 
 class Problems:
@@ -50,8 +65,8 @@ class Problems:
     def __init__(self) -> None:
         self.found: dict[str, None] = {}
 
-    def add(self, problem: str) -> None:
-        self.found[problem] = None
+    def add(self, *problems: str) -> None:
+        self.found.update(dict.fromkeys(problems))
 
     @contextmanager
     def collect(self, where: str = "") -> Iterator[None]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import ray
 
 import factory
+from factory.cache import writable_folder
 from factory.execution import placement, ray_pool
-from factory.inputs.weights import cache_folder
 from tests.servers import ray_cluster
 from tests.support import problems, rows, write_manifest
 
@@ -27,7 +27,7 @@ class Enough(Exception):
 
 
 def main(folder):
-    os.environ["FACTORY_CACHE"] = str(cache_folder())
+    os.environ["FACTORY_CACHE"] = str(writable_folder())
     models = [{"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}]
     manifest = write_manifest(folder, 2, models=models, seeds=50_000)
     with ray_cluster({"num_cpus": 0, "num_gpus": 2}) as cluster:

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import pytest
 from pyarrow import parquet
 
-from factory.store import catalog, logs
+from factory.errors import Damaged
+from factory.store import catalog, files, logs, tables
 from factory.store.base import Entry, Store
 from factory.store.local import LocalStore
 from factory.store.schema import CATALOG, JOURNAL, LABELS
-from tests.support import problems
 
 IDS = [f"stimulus{index}" for index in range(4)]
 
@@ -66,7 +66,7 @@ class SharedStore(Store):
         self.put(key, path.read_bytes())
 
     def entry(self, key):
-        return Entry(key, len(self.get(key)), 0, "")
+        return Entry(key, len(data := self.get(key)), 0, str(hash(data)))
 
     def entries(self, folder, depth=None):
         last = ""
@@ -86,15 +86,17 @@ class SharedStore(Store):
 
 
 def made(store):
-    return catalog.read(store, lambda database: database.rows("SELECT id, image_sha256 FROM made ORDER BY id"))
+    return tables.read(store, lambda database: database.rows("SELECT id, image_sha256 FROM made ORDER BY id"))
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_no_row_is_lost_or_doubled(seed, monkeypatch):
-    for module in "catalog", "logs", "database":
+    for module in "logs", "originals":
         monkeypatch.setattr(f"factory.store.{module}.in_threads", map)
     names = random.Random(seed)
-    monkeypatch.setattr(logs, "uuid", SimpleNamespace(uuid4=lambda: SimpleNamespace(hex=f"{names.getrandbits(64):x}")))
+    monkeypatch.setattr(
+        files, "uuid", SimpleNamespace(uuid4=lambda: SimpleNamespace(hex=f"{names.getrandbits(64):016x}"))
+    )
     monkeypatch.setattr("time.sleep", lambda seconds: None)
     objects, committed, crashed, errors, turns = {}, [], [], [], Turns(seed, 3)
 
@@ -112,7 +114,7 @@ def test_no_row_is_lost_or_doubled(seed, monkeypatch):
             seen = {one["id"] for one in made(store)}
             assert seen >= before
             for name in turns.chance.sample([name for name in IDS if name not in seen], len(IDS) - len(seen)):
-                logs.append(store, JOURNAL, [new := row(name, driver, turns.chance.randrange(9))])
+                files.append(store, JOURNAL, [new := row(name, driver, turns.chance.randrange(9))])
                 committed.append(new)
                 if turns.chance.random() < 0.4:
                     logs.merge(store, JOURNAL)
@@ -147,24 +149,24 @@ def test_large_files_are_read_in_ranges_and_left_alone_by_small_merges(tmp_path,
         monkeypatch.setattr(f"factory.store.{module}.SMALL", 50_000)
     store, chance = LocalStore(tmp_path), random.Random(0)
     for part in range(2):
-        logs.append(
+        files.append(
             store, JOURNAL, [row(f"{part}-{index}", minute=5, host=chance.randbytes(40).hex()) for index in range(3000)]
         )
     catalog.publish(store)
-    (segment,) = logs.files(store, "journal")
+    (segment,) = files.listed(store, "journal")
     for late in row("0-7", 1, minute=1), row("0-8", 1, minute=9), row("0-9", 1, minute=9, generation=1), row("new", 1):
-        logs.append(store, JOURNAL, [late])
+        files.append(store, JOURNAL, [late])
     catalog.publish(store)
-    assert segment in logs.files(store, "journal") and len(logs.files(store, "journal")) == 2
+    assert segment in files.listed(store, "journal") and len(files.listed(store, "journal")) == 2
     published = parquet.read_table(tmp_path / CATALOG)
-    assert len(published) == 6001 and published.schema.metadata[b"stimulus_factory_format"] == b"1"
+    assert len(published) == 6001 and published.schema.metadata[b"stimulus_factory_format"] == b"2"
     assert sorted(one["id"] for one in published.to_pylist() if one["image_sha256"] == "1") == ["0-7", "0-9", "new"]
 
 
 def test_a_deleted_catalog_is_published_again_and_a_current_one_is_left(tmp_path):
     store = LocalStore(tmp_path)
-    logs.append(store, JOURNAL, [row("a", source="s", source_sha256="h")])
-    logs.append(store, LABELS, [{"source": "s", "source_sha256": "h", "labels": '{"größe": "1"}', "edit": 0}])
+    files.append(store, JOURNAL, [row("a", source="s", source_sha256="h")])
+    files.append(store, LABELS, [{"source": "s", "source_sha256": "h", "labels": '{"größe": "1"}', "edit": 0}])
     catalog.publish(store)
     first = store.entry(CATALOG)
     catalog.publish(store)
@@ -176,4 +178,5 @@ def test_a_deleted_catalog_is_published_again_and_a_current_one_is_left(tmp_path
 
 def test_a_damaged_journal_file_is_named(tmp_path):
     LocalStore(tmp_path).put("journal/part-1.parquet", b"not parquet at all")
-    assert "journal/part-1.parquet is damaged" in problems(made, LocalStore(tmp_path))
+    with pytest.raises(Damaged, match="journal/part-1.parquet is damaged; run `factory verify --repair`"):
+        made(LocalStore(tmp_path))

@@ -1,5 +1,6 @@
 """The `factory` command, and its exit statuses."""
 
+import errno
 import io
 import signal
 import sys
@@ -10,6 +11,7 @@ from factory import __version__
 from factory.commands import experimenting, making, reading
 from factory.commands.output import complain, say
 from factory.errors import BadInput, Damaged, StoreUnavailable
+from factory.machine import address_space_limit, ending_signals, gigabytes
 
 _MOST_PROBLEMS = 100
 
@@ -44,7 +46,8 @@ def _options(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
+    for number in ending_signals():
+        signal.signal(number, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -58,3 +61,18 @@ def main() -> None:
     except (Damaged, StoreUnavailable) as error:
         complain(f"error: {error}")
         sys.exit(1)
+    except Exception as error:
+        if (cause := _shortage(error)) is None:
+            raise
+        complain(f"error: {cause}")
+        sys.exit(1)
+
+
+def _shortage(error: Exception) -> str | None:
+    """What the machine lacks, if that is the likely cause. Libraries report it in every way imaginable."""
+    what = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) or "No usable temporary" in what:
+        return f"the disk for temporary files or the cache is full; free it, or set TMPDIR or FACTORY_CACHE ({what})"
+    if limit := address_space_limit():
+        return f"`ulimit -v` allows {gigabytes(limit)}, and libraries reserve far more than they use; raise it ({what})"
+    return "out of memory; use a smaller size, or fewer workers" if isinstance(error, MemoryError) else None

@@ -8,6 +8,7 @@ import factory
 from factory.commands.output import say, table
 from factory.commands.progress import showing_progress
 from factory.commands.reading import Target, Where
+from factory.machine import keep_freed_memory
 
 To = Annotated[str, typer.Option(metavar="DIR", help="A new local folder.")]
 Set = Annotated[str, typer.Argument(metavar="SET", help="A folder that `factory pick` wrote.")]
@@ -34,6 +35,8 @@ def pick(
     """Freeze a set: images, originals, stimuli.csv and methods.md."""
     picked = factory.pick(target, to, where, best, by, per, balance, bits)
     say(f"Picked {len(picked.rows):,} stimuli into {picked.folder}")
+    if picked.balanced:
+        say(f"Balanced by {balance}: " + ", ".join(f"{count:,} {value}" for value, count in picked.balanced.items()))
     if picked.short:
         say(f"{len(picked.short):,} groups fell short of {best or 1}{'; the first 50' * (len(picked.short) > 50)}:")
         table(list(picked.short[0]), [list(row.values()) for row in picked.short[:50]])
@@ -44,14 +47,33 @@ def screen(
     responses: Annotated[str | None, typer.Option(metavar="CSV", help="People's scored answers.")] = None,
     participant: Annotated[str | None, typer.Option(help="Whose they are, if the file does not say.")] = None,
     where: Where = None,
+    repeat: Annotated[
+        str | None, typer.Option(metavar="session|correction", help="What a participant's repeated answers are.")
+    ] = None,
+    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds each stimulus's id or image.")] = None,
+    score_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds 1 where it was recognized.")] = None,
+    participant_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds who answered.")] = None,
 ) -> None:
     """Add recognizability, from people's answers or else from a classifier."""
+    keep_freed_memory()
+    remarks: list[str] = []
     with showing_progress() as show:
         added, known = factory.screen(
-            target, responses, participant, where, lambda done, total: show(done / total, "screening")
+            target,
+            responses,
+            participant,
+            where,
+            lambda done, total: show(done / total, "screening"),
+            repeat=repeat,
+            id_column=id_column,
+            score_column=score_column,
+            participant_column=participant_column,
+            on_remark=remarks.append,
         )
     if responses:
-        say(f"Added {added:,} responses; {known:,} were there already. See recognized_fraction and n_responses.")
+        say(f"Added or rescored {added:,} responses; {known:,} were there already. See recognized_fraction.")
+        for remark in remarks:
+            say(remark)
     else:
         say(f"Classified {added:,} stimuli; {known:,} were done already. See classifier_rank.")
         say("This is a model's pre-screen, and no substitute for asking people.")

@@ -1,17 +1,22 @@
 """The commands that lead to stimuli."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import factory
 from factory.commands.output import complain, describe_progress, duration, say, table
-from factory.commands.progress import showing_progress
+from factory.commands.progress import reporting_checks, showing_progress
 from factory.errors import BadInput, Terminated
+from factory.machine import keep_freed_memory
+
+if TYPE_CHECKING:
+    from factory.execution.ledger import Progress
 
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file; `factory init` writes one.")]
 Output = Annotated[str | None, typer.Option(help="A folder or s3://bucket/prefix, in place of the manifest's.")]
+Remake = Annotated[bool, typer.Option("--remake", help="Make anew the variants whose model has changed since.")]
 
 _STARTER = """\
 # Run this with: factory run {name}
@@ -52,9 +57,17 @@ def models(name: Annotated[str | None, typer.Argument(help="Show only this model
         say()
 
 
-def plan(manifest: Manifest, output: Output = None) -> None:
+def plan(
+    manifest: Manifest,
+    output: Output = None,
+    remake: Remake = False,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="It will run elsewhere, so this memory is no limit.")
+    ] = False,
+) -> None:
     """Check a manifest, cache its weights, and say what is done and what is left."""
-    planned = factory.plan(manifest, output)
+    with showing_progress() as show:
+        planned = factory.plan(manifest, output, remake, cluster, reporting_checks(show))
     study, each = planned.study, planned.total // len(planned.done)
     say(
         f"{len(study.sources):,} images x {len(study.variants):,} variants "
@@ -64,6 +77,8 @@ def plan(manifest: Manifest, output: Output = None) -> None:
     say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
     if small := planned.enlarged():
         say(f"Note: {len(small):,} of the images are smaller than `size`, and will be enlarged: {', '.join(small[:5])}")
+    for remark in study.manifest.hints + planned.needs_remake():
+        say(f"Note: {remark}")
 
 
 def run(
@@ -71,13 +86,17 @@ def run(
     output: Output = None,
     address: Annotated[str | None, typer.Option(help="A Ray cluster to join: auto, or HOST:PORT.")] = None,
     workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or else for each core.")] = None,
+    remake: Remake = False,
 ) -> None:
     """Make whatever is missing. Run it again to resume."""
+    keep_freed_memory()
     try:
         with showing_progress() as show:
-            summary = factory.run(
-                manifest, output, address, workers, lambda p: show(p.share, describe_progress(p._asdict()))
-            )
+
+            def on_progress(progress: "Progress") -> None:
+                show(progress.share, describe_progress(progress._asdict()))
+
+            summary = factory.run(manifest, output, address, workers, on_progress, remake, reporting_checks(show))
     except KeyboardInterrupt as interrupt:
         complain("Interrupted. What was finished is kept; the same command resumes.")
         raise typer.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
@@ -87,6 +106,8 @@ def run(
     )
     for error, victims in list(summary.reasons.items())[:10]:
         say(f"  {', '.join(victims[:3])}{' and others' * (len(victims) > 3)}: {error}")
+    for remark in summary.remarks:
+        say(f"Note: {remark}")
     if summary.stopped:
         say(f"Stopped with {summary.left:,} left: {summary.stopped}")
     say(f"Catalog: {summary.output}/catalog.parquet")

@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 
 def printable(value: object) -> str:
@@ -15,7 +17,8 @@ def say(line: str = "") -> None:
 
 
 def complain(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may have closed, which must not keep a run from publishing
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -37,13 +40,13 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells).rstrip())
 
 
-def describe_progress(progress: dict[str, float | None]) -> str:
+def describe_progress(progress: dict[str, Any]) -> str:
     """From the fields of `ledger.Progress`."""
     parts = [f"{progress['made']:,} of {progress['to_make']:,} made"]
     if progress["failed"]:
         parts.append(f"{progress['failed']:,} failed")
     if progress["per_minute"] is not None and progress["seconds_left"] is not None:
         parts += [f"{progress['per_minute']:,.1f} a minute", f"{duration(progress['seconds_left'])} left"]
-    workers = progress["workers"]
-    parts.append(f"{workers} worker{'s' * (workers != 1)}" if workers else "waiting for workers")
+    workers, awaited = progress["workers"], progress.get("waiting_for") or "workers"
+    parts.append(f"{workers} worker{'s' * (workers != 1)}" if workers else f"waiting for {awaited}")
     return ", ".join(parts)

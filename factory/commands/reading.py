@@ -48,7 +48,7 @@ def _rows(result: "pyarrow.Table") -> Iterator[tuple[Any, ...]]:
 
 
 def _show(result: "pyarrow.Table", form: Format) -> None:
-    from factory.inputs.text import write_table
+    from factory.experiment.writing import write_table
 
     names = result.column_names
     if form == Format.CSV:
@@ -83,6 +83,8 @@ def status(target: Target) -> None:
         say(f"Running on {progress['host']}: {describe_progress(progress)}")
     for row in found.errors:
         say(f"{row['count']:,} failed, as for {row['source']} ({row['variant']}): {row['error']}")
+    for remark in found.remarks:
+        say(f"Note: {remark}.")
 
 
 def compare(target: Target, a: str, b: str, where: Where = None, form: Formatted = Format.TABLE) -> None:
@@ -97,23 +99,31 @@ def compare(target: Target, a: str, b: str, where: Where = None, form: Formatted
 
 def verify(
     target: Target,
-    repair: Annotated[bool, typer.Option("--repair", help="Have the next run make damaged stimuli again.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete images that no row names.")] = False,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Rebuild what can be, and have a run make the rest.")
+    ] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete images that no record names.")] = False,
 ) -> None:
-    """Check every row against its image."""
+    """Check every image and record of an output."""
     found = factory.verify(target, repair, prune)
-    for row in found.damaged[:50]:
-        say(f"{row['id']}: {row['reason']}")
+    for line in [*found.faults[:50], *(f"{row['id']}: {row['reason']}" for row in found.damaged[:50])]:
+        say(line)
     say(
-        f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; "
+        f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; {len(found.faults):,} other faults; "
         f"{found.orphans:,} orphaned images, {found.pruned:,} removed."
     )
+    for remark in found.remarks:
+        say(f"Note: {remark}.")
     if found.not_pruned_because:
         say(f"Nothing was pruned, because {found.not_pruned_because}.")
-    if found.damaged:
-        say(
-            "The next `factory run` makes them again."
-            if found.repaired
-            else "With --repair, the next run makes them again."
-        )
+    if found.repaired:
+        for fault in found.unmended[:50]:
+            say(f"Not repaired: {fault}")
+        if found.faults and not found.unmended:
+            say("The records and originals are whole again. The next `factory run` makes any stimulus that is missing.")
+        elif found.damaged:
+            say("The next `factory run` makes the damaged stimuli again.")
+    elif not found.is_whole:
+        say("With --repair, records and originals are rebuilt, and the next run makes damaged stimuli again.")
+    if not found.is_whole:
         raise typer.Exit(1)

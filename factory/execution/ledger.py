@@ -23,6 +23,7 @@ class Progress(NamedTuple):
     workers: int
     per_minute: float | None
     seconds_left: float | None
+    waiting_for: str | None = None  # while no work can be done
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Summary:
     reasons: dict[str, list[str]] = field(default_factory=dict)  # each error, with the sources and variants that met it
     stopped: str | None = None  # why some stimuli were never tried
     seconds: float = 0
+    remarks: list[str] = field(default_factory=list)  # such as a node that was left out
 
     @property
     def left(self) -> int:
@@ -53,12 +55,8 @@ class Ledger:
         self.settled = np.zeros(plan.left, bool)
         self.attempts: Counter[int] = Counter()
         self.unwritten_failures: list[dict[str, Any]] = []
-        groups, counts = np.unique(
-            plan.jobs["variant_index"].astype(np.int64) << 32 | plan.jobs["source_index"], return_counts=True
-        )
-        pairs = [(int(group) >> 32, int(group) & 0xFFFFFFFF) for group in groups]
-        self.total_cost = sum(self._cost(*pair) * int(count) for pair, count in zip(pairs, counts, strict=True))
-        self.most_memory = max(self.study.variants[v].setting.memory(self.study.frame(v, s)) for v, s in pairs)
+        self.groups, self._retracted = plan.groups, plan.retracted
+        self.total_cost = sum(self._cost(*pair) * count for pair, count in plan.groups.items())
         self._settled_cost = 0.0
         self.started: float | None = None
 
@@ -84,8 +82,9 @@ class Ledger:
     def row(self, job: int) -> dict[str, Any]:
         variant = self.variant(job)
         row = self.source(job).identity | variant.recipe | {"variant": variant.name}
-        row |= {name: int(self._jobs[name][job]) for name in ("seed", "generation")}
-        return row | {"id": stimulus_id(row)}
+        row["seed"] = int(self._jobs["seed"][job])
+        row["id"] = stimulus_id(row)
+        return row | {"generation": self._retracted.get(row["id"], -1) + 1}
 
     def settle(self, job: int, error: str | None) -> None:
         self.settled[job] = True

@@ -57,7 +57,7 @@ class WorkerSetup(NamedTuple):
 def code_version() -> str:
     """The release, and a digest that tells two checkouts of it apart."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_text("utf-8").encode())
     return f"{__version__}+{digest.hexdigest()[:8]}"
 

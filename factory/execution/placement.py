@@ -1,25 +1,23 @@
 """Chooses where a run's work is done: in this process, in a private Ray, or on a cluster."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from factory.errors import BadInput
 from factory.execution import ray_session
 from factory.execution.ledger import Ledger
+from factory.execution.memory import has_gpu_driver, most_needed
 from factory.execution.messages import WorkerSetup, code_version
 from factory.execution.pool import InProcess, Pool
 from factory.inputs.manifest import Resources
-from factory.machine import allotted_cores, free_memory
+from factory.machine import allotted_cores, count_in, free_memory
 
-_IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
 _WORTH_RAY_SECONDS = 25  # less work than this is done before Ray and its workers would have started
 
 
 def _local_gpus(device: str) -> int:
     """PyTorch has the last word, but takes seconds to load, so it is asked only where there is a driver."""
-    if device == "cpu" or not (device == "cuda" or shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+    if device == "cpu" or not (device == "cuda" or has_gpu_driver()):
         return 0
     import torch
 
@@ -30,7 +28,7 @@ def _local_gpus(device: str) -> int:
 
 @contextmanager
 def open_pool(resources: Resources, address: str | None, ledger: Ledger, notice: str) -> Iterator[Pool]:
-    memory = _IDLE_WORKER_BYTES + ledger.most_memory * (resources.batch_size or 1)
+    memory, _ = most_needed(ledger.study, ledger.groups, resources.batch_size)
     setup = WorkerSetup(
         output=ledger.study.store.location,
         notice=notice,
@@ -57,7 +55,9 @@ def open_pool(resources: Resources, address: str | None, ledger: Ledger, notice:
         if workers > room:
             raise BadInput(f"{workers} workers do not fit {gpus} GPUs; lower resources: gpus_per_worker to share them")
     elif resources.workers:
-        workers, setup = resources.workers, setup._replace(device="cpu", threads=max(1, cores // resources.workers))
+        # Threads wait for one another, so more than one is far slower wherever other programs want the cores too.
+        threads = max(1, min(count_in("OMP_NUM_THREADS") or 1, cores // resources.workers))
+        workers, setup = resources.workers, setup._replace(device="cpu", threads=threads)
     else:
         workers = max(1, min(cores, free_memory() // memory)) if ledger.total_cost > _WORTH_RAY_SECONDS else 1
         setup = setup._replace(device="cpu")

@@ -2,13 +2,16 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import Problems
-from factory.inputs import weights
-from factory.inputs.study import Study, load_study, within_study
-from factory.store import catalog
+from factory.execution import memory
+from factory.inputs import revisions, weights
+from factory.inputs.sources import OnCheck
+from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
+from factory.store import tables
 from factory.store.database import Database, Row
 from factory.store.schema import LABELS, VARIANTS, Log
 
@@ -20,9 +23,10 @@ if TYPE_CHECKING:
 class Plan:
     study: Study
     done: dict[str, int]  # by variant
-    # Parallel arrays: variant_index, source_index, seed and generation, in the order in which to make them.
+    # Parallel arrays: variant_index, source_index and seed, in the order in which to make them.
     jobs: dict[str, "NDArray[Any]"]
     notes: list[tuple[Log, list[Row]]]
+    retracted: dict[str, int]  # by id, the last generation that was taken out
 
     @property
     def total(self) -> int:
@@ -31,6 +35,17 @@ class Plan:
     @property
     def left(self) -> int:
         return self.total - sum(self.done.values())
+
+    @cached_property
+    def groups(self) -> dict[tuple[int, int], int]:
+        """For each index of a variant and of a source, how many stimuli are left."""
+        if not self.left:
+            return {}
+        import numpy as np
+
+        packed = self.jobs["variant_index"].astype(np.int64) << 32 | self.jobs["source_index"]
+        pairs, counts = (array.tolist() for array in np.unique(packed, return_counts=True))
+        return {divmod(pair, 2**32): count for pair, count in zip(pairs, counts, strict=True)}
 
     def enlarged(self) -> list[str]:
         """Sources with fewer pixels than a texture needs, which resizing cannot make up for."""
@@ -41,67 +56,102 @@ class Plan:
             if source.size and any(size and (source.size[0] < size[0] or source.size[1] < size[1]) for size in sizes)
         ]
 
+    def needs_remake(self) -> list[str]:
+        """Why a run would mix two revisions of a model, and the way out. Empty if it would not."""
+        each, variants = self.total // len(self.done), self.study.variants
+        unfinished = {variant.setting.model for variant in variants if self.done[variant.name] < each}
+        outdated = [variant for variant in variants if variant.is_outdated]
+        changes = [revisions.what_changed(variant) for variant in outdated if variant.setting.model in unfinished]
+        if not changes:
+            return []
+        names = ", ".join(variant.name for variant in outdated[:20]) + " and more" * (len(outdated) > 20)
+        return [
+            *dict.fromkeys(changes),
+            f"the missing stimuli would not be like the others. `factory run --remake` makes all of {names} anew, and "
+            "the old rows stay in the output. To finish the study as it is, use a copy of the output with the release "
+            "that began it.",
+        ]
 
-def plan(manifest: str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Plan:
-    """Checks everything, and caches the weights that the remaining work needs. The output is only read."""
-    study = load_study(Path(manifest), os.fspath(output) if output else None)
-    result = catalog.read(study.store, lambda database: _compare(database, study))
-    problems, each = Problems(), study.total // len(study.variants)
-    for files in {variant.files for variant in study.variants if variant.files and result.done[variant.name] < each}:
+
+def plan(
+    manifest: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    remake: bool = False,
+    cluster: bool = False,
+    on_check: OnCheck = lambda done, total: None,
+) -> Plan:
+    """Checks everything, and caches the weights that the remaining work needs. The output is only read.
+
+    With `remake`, stimuli of earlier revisions do not count. For a `cluster`, this machine's memory does not.
+    """
+    study = load_study(Path(manifest), os.fspath(output) if output else None, on_check=on_check)
+    result = tables.read(study.store, lambda database: _compare(database, study, remake))
+    problems, study = Problems(), result.study
+    for source in dict.fromkeys(source for _, source in result.groups):
+        problems.add(*study.sources[source].problems)
+    problems.raise_any()
+    for files in filter(None, {study.variants[variant].files for variant, _ in result.groups}):
         with problems.collect(f"weights of {files.network}"):
             weights.converted_file(files)
     problems.raise_any()
+    if result.left and not cluster:
+        memory.check(study, result.groups, study.manifest.resources)
     return result
 
 
-def _compare(database: Database, study: Study) -> Plan:
-    study.define(database)
+def _compare(database: Database, study: Study, remake: bool) -> Plan:
+    tables.load_failures(database)
+    study = revisions.as_stored(database, study, remake)
     database.execute(f"CREATE TABLE done AS {within_study('made', 'variant_index, source_index, seed')}")
     counts = dict(database.execute("SELECT variant_index, count(*) FROM done GROUP BY ALL").fetchall())
     done = {variant.name: counts.get(index, 0) for index, variant in enumerate(study.variants)}
-    notes = [(LABELS, _label_edits(database)), (VARIANTS, _name_edits(database))]
-    return Plan(study, done, _jobs(database, study) if sum(counts.values()) < study.total else {}, notes)
+    notes = [(LABELS, _label_edits(database)), (VARIANTS, _name_edits(database, study))]
+    if sum(counts.values()) == study.total:
+        return Plan(study, done, {}, notes, {})
+    retracted = dict(database.execute("SELECT id, generation FROM retractions_log").fetchall())
+    return Plan(study, done, _jobs(database, study), notes, retracted)
 
 
 def _jobs(database: Database, study: Study) -> dict[str, "NDArray[Any]"]:
     """Costly variants come first, so that the run ends on short jobs. What failed before comes last."""
-    catalog.load_failures(database)
     key = "variant_index, source_index, seed"
+    usual = next((source.size for source in study.sources if source.size), None)
     costs = (
-        {"variant_index": index, "cost": variant.setting.seconds(study.frame(index, 0))}
-        for index, variant in enumerate(study.variants)
+        {"variant_index": index, "cost": one.setting.seconds(frame) if (frame := one.setting.size or usual) else 0}
+        for index, one in enumerate(study.variants)
     )
     database.create("costs", {"variant_index": "INTEGER", "cost": "DOUBLE"}, costs)
-    retracted = "(SELECT j.* FROM journal_log j SEMI JOIN retractions_log USING (id))"
     return database.execute(f"""
-        SELECT {key}, coalesce(generation + 1, 0) AS generation
-        FROM (SELECT {key}, cost FROM costs, study_sources, study_seeds) ANTI JOIN done USING ({key})
-        LEFT JOIN ({within_study(retracted, f"{key}, generation")}) USING ({key})
+        SELECT {key} FROM (SELECT {key}, cost FROM costs, study_sources, study_seeds) ANTI JOIN done USING ({key})
         LEFT JOIN ({within_study("unmade", "DISTINCT variant_index, source_index, true failed")})
             USING (variant_index, source_index)
         ORDER BY failed NULLS FIRST, cost DESC, {key}""").fetchnumpy()
 
 
 def _label_edits(database: Database) -> list[Row]:
-    return database.rows("""
-        SELECT source, source_sha256, s.labels, coalesce(edit + 1, 0) AS edit
-        FROM study_sources s LEFT JOIN labels_log l USING (source, source_sha256)
-        WHERE s.labels IS NOT NULL AND s.labels IS DISTINCT FROM l.labels""")
+    return database.rows(f"""
+        SELECT source, source_sha256, headings, patch AS labels, coalesce(edit + 1, 0) AS edit FROM ({STUDY_LABELS}) l
+        WHERE NOT (json_contains(stored, l.labels) AND json_contains(l.labels, stored))""")
 
 
-def _name_edits(database: Database) -> list[Row]:
+def _name_edits(database: Database, study: Study) -> list[Row]:
     """A name may pass to another setting only if the first has no stimuli, or is renamed by the same manifest."""
-    database.execute("""CREATE TABLE taken AS FROM variants_log SEMI JOIN study_variants USING (variant)
-                        ANTI JOIN study_variants USING (model, params)""")
-    problems = Problems()
-    if database.value("SELECT count(*) FROM taken"):
-        for row in database.rows("FROM taken SEMI JOIN made USING (model, params)"):
-            problems.add(
-                f"models: in this output the name {row['variant']!r} already stands for {row['model']} with "
-                f"{row['params']}; choose another name, or another output"
+    database.execute("""CREATE TABLE taken AS FROM names SEMI JOIN study_variants USING (variant)
+                        ANTI JOIN study_variants USING (model, revision, params)""")
+    problems, by_name = Problems(), {variant.name: variant for variant in study.variants}
+    if database.has_rows("FROM taken"):
+        for row in database.rows("FROM taken SEMI JOIN made USING (model, revision, params)"):
+            variant = by_name[row["variant"]]
+            is_forerunner = (row["model"] == variant.setting.model and row["revision"] != variant.revision) and (
+                not variant.entry.name or variant.at_revision(row["revision"]).recipe["params"] == row["params"]
             )
+            if not is_forerunner:
+                problems.add(
+                    f"models: in this output the name {row['variant']!r} already stands for {row['model']} with "
+                    f"{row['params']}; choose another name, which makes nothing anew, or another output"
+                )
     problems.raise_any()
     return database.rows("""
-        SELECT model, params, v.variant, coalesce(edit + 1, 0) AS edit
-        FROM study_variants v LEFT JOIN variants_log l USING (model, params)
+        SELECT model, revision, params, v.variant, coalesce(edit + 1, 0) AS edit
+        FROM study_variants v LEFT JOIN variants_log l USING (model, revision, params)
         WHERE v.variant IS DISTINCT FROM l.variant""")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
+from factory.errors import NodeUnusable
 from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup
 
 if TYPE_CHECKING:
@@ -39,6 +40,14 @@ class Pool(ABC):
     def share(self, data: bytes) -> Any:
         """The form in which `Slot.make` takes a supply."""
         return data
+
+    def leave_out(self, unusable: NodeUnusable) -> None:
+        """Starts no more workers there. It raises `WorkerLost` if there is nowhere else."""
+        raise unusable
+
+    def shortage(self) -> str | None:
+        """What no node has, where that keeps every worker from starting."""
+        return None
 
 
 class _ThreadSlot(Slot):

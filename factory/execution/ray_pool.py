@@ -1,18 +1,21 @@
 """Workers as Ray actors: one for each GPU, or for each share of the cores. Ray itself retries nothing."""
 
 import os
+import re
+import socket
 import time
 from concurrent.futures import Future
 from typing import Any
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, NodeDiedError, OutOfMemoryError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from factory.errors import BadInput, StoreUnavailable, WorkerLost
+from factory.errors import BadInput, NodeUnusable, StoreUnavailable, WorkerLost
 from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup, check_node
 from factory.execution.pool import Pool, Slot
 from factory.execution.ray_session import unless_stuck
+from factory.machine import gigabytes, keep_freed_memory
 
 _SURVEY_SECONDS = 2
 _CHECK_SECONDS = 120
@@ -20,13 +23,22 @@ _SPARE = 2  # pending actors, which an autoscaler takes as demand
 
 
 class Actor:
-    def start(self, setup: WorkerSetup) -> None:
+    def start(self, setup: WorkerSetup) -> str:
+        """Returns the node's name."""
         if home := os.environ.get("FACTORY_HOME"):
             os.environ.update(HOME=home, USERPROFILE=home)
-        check_node(setup.output, setup.notice, setup.version)
-        from factory.execution.worker import Worker
+            os.chdir(os.environ["FACTORY_WORKING_FOLDER"])
+        keep_freed_memory()
+        host, node = socket.gethostname(), ray.get_runtime_context().get_node_id()
+        try:
+            check_node(setup.output, setup.notice, setup.version)
+            from factory.execution.worker import Worker
 
-        self._worker = Worker(setup)
+            self._worker = Worker(setup)
+        except (BadInput, ImportError) as error:
+            cause = str(error) if str(error).startswith("node ") else f"node {host}: {error}"
+            raise NodeUnusable(cause, node) from None
+        return host
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Outcome:
         return self._worker.make(batch, lambda key: ray.get(supplies[key]))
@@ -35,41 +47,53 @@ class Actor:
         return self._worker.pulse
 
 
-def _future(reference: Any) -> Future[Any]:
-    """With our own errors in place of Ray's."""
-    result: Future[Any] = Future()
-
-    def settle(done: Future[Any]) -> None:
-        error = done.exception()
-        cause = error.cause if isinstance(error, RayTaskError) else error
-        if cause is None:
-            result.set_result(done.result())
-        elif isinstance(cause, BadInput | StoreUnavailable):
-            result.set_exception(cause)
-        else:
-            lines = str(cause).strip().splitlines() or [""]
-            result.set_exception(WorkerLost(f"{type(cause).__name__}: {lines[0][:300]}"))
-
-    reference.future().add_done_callback(settle)
-    return result
+def explain_death(error: BaseException, host: str | None) -> str:
+    """Ray's own texts run to a page, in color."""
+    text, node = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip(), f"node {host}" if host else "its node"
+    if isinstance(error, NodeDiedError | ActorUnavailableError) or re.search(
+        r"(?i)node (has died|was terminated)", text
+    ):
+        return f"{node} is gone, or cannot be reached"
+    if isinstance(error, OutOfMemoryError) or "SIGKILL" in text or "low on memory" in text:
+        return f"killed on {node}, most likely for lack of memory; use a smaller size, fewer workers or more memory"
+    last = (text.splitlines() or [""])[-1].strip()[:300]
+    return last if isinstance(error, RayError | WorkerLost) else f"{type(error).__name__}: {last}"
 
 
 class _ActorSlot(Slot):
     def __init__(self, actor: Any, setup: WorkerSetup) -> None:
         self._actor, self.device = actor, setup.device
-        self.ready = _future(actor.start.remote(setup))
+        self.ready = Future()
+        self._relay(actor.start.remote(setup), self.ready)
         self._latest = Pulse()
         self._asked: Future[Pulse] | None = None
 
+    def _relay(self, reference: Any, result: Future[Any]) -> Future[Any]:
+        """Passes an answer on to `result`, with our own errors in place of Ray's."""
+
+        def settle(done: Future[Any]) -> None:
+            error = done.exception()
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            if cause is None:
+                result.set_result(done.result())
+            elif isinstance(cause, BadInput | StoreUnavailable | NodeUnusable):
+                result.set_exception(cause)
+            else:
+                host = self.ready.result() if self.ready.done() and not self.ready.exception() else None
+                result.set_exception(WorkerLost(explain_death(cause, host)))
+
+        reference.future().add_done_callback(settle)
+        return result
+
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
         self._latest, self._asked = Pulse(self._latest.beats), None
-        return _future(self._actor.make.remote(batch, supplies))
+        return self._relay(self._actor.make.remote(batch, supplies), Future())
 
     def pulse(self) -> Pulse:
         if self._asked is None or self._asked.done():
             if self._asked and not self._asked.exception():
                 self._latest = self._asked.result()
-            self._asked = _future(self._actor.pulse.remote())
+            self._asked = self._relay(self._actor.pulse.remote(), Future())
         return self._latest
 
     def stop(self) -> None:
@@ -85,6 +109,8 @@ class RayPool(Pool):
         self._setup, self._workers, self._memory = setup, workers, memory
         self._actor_class: Any = ray.remote(self.actor)
         self._surveyed, self._capacity = 0.0, ("cuda" if setup.device == "cuda" else "cpu", 0)
+        self._nodes: list[dict[str, float]] = []  # the resources of those that can be used
+        self._left_out: set[str] = set()
 
     def check_nodes(self) -> None:
         """Before any work starts. A node that joins later is checked by its first worker."""
@@ -109,23 +135,48 @@ class RayPool(Pool):
 
     def capacity(self) -> tuple[str, int]:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
-            self._surveyed, resources = time.monotonic(), unless_stuck(ray.cluster_resources)
-            if resources is None:
+            self._surveyed, nodes = time.monotonic(), unless_stuck(ray.nodes)
+            if nodes is None:
                 return self._capacity
-            gpus = int(resources.get("GPU", 0))
+            self._nodes = [one["Resources"] for one in nodes if one["Alive"] and one["NodeID"] not in self._left_out]
+            gpus = self._total("GPU")
             if self._setup.device == "cuda" or (self._setup.device == "auto" and gpus):
                 device, room = "cuda", gpus * int(1 / self._setup.gpu_share + 1e-6)
             else:
-                device, room = "cpu", int(resources.get("CPU", 0))
+                device, room = "cpu", self._total("CPU")
             self._capacity = device, self._workers or room + max(_SPARE, room // 4)
         return self._capacity
 
+    def _total(self, resource: str) -> int:
+        return int(sum(node.get(resource, 0) for node in self._nodes))
+
+    def leave_out(self, unusable: NodeUnusable) -> None:
+        wanted = "GPU" if self._capacity[0] == "cuda" else "CPU"
+        self._left_out.add(unusable.node)
+        self._surveyed = 0
+        self.capacity()
+        if not self._total(wanted):
+            raise WorkerLost(f"no node with a usable {wanted} is left")
+
+    def shortage(self) -> str | None:
+        if self._capacity[0] == "cuda":
+            return None if self._total("GPU") else "a node with a GPU"
+        largest = max((node.get("memory", 0) for node in self._nodes if node.get("CPU")), default=None)
+        if largest is None:
+            return "a node with a CPU"
+        if self._memory and largest < self._memory:
+            return f"a node with {gigabytes(self._memory)} of memory (the largest has {gigabytes(largest)})"
+        return None
+
     def spawn(self) -> Slot:
         setup = self._setup._replace(device=self.capacity()[0])
+        options: dict[str, Any]
         if setup.device == "cuda":
             options = {"num_gpus": setup.gpu_share, "num_cpus": 0}  # a node short of cores still uses all its GPUs
         else:
             options = {"num_cpus": setup.threads} | ({"memory": self._memory} if self._memory else {})
+        if self._left_out:
+            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._left_out)})"}
         # The second thread answers for the pulse while the first works.
         return _ActorSlot(self._actor_class.options(max_concurrency=2, **options).remote(), setup)
 

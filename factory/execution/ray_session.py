@@ -8,16 +8,18 @@ import site
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from factory.errors import BadInput
+from factory.machine import IS_WINDOWS
 from factory.store.base import Result
 
 _OBJECT_STORE_BYTES = 2**29  # it holds only weights and a few source files
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
-_SHORT_TEMP = "/tmp" if os.name == "posix" else None  # socket paths are limited to 107 bytes
+_LONGEST_TEMP = 16  # characters. Up to 87 are added for a socket, whose path is limited to 103 bytes on macOS.
 
 
 @contextmanager
@@ -39,6 +41,10 @@ def _constants(**values: bool) -> Iterator[None]:
     """Ray reads these from the environment once, at import, which the caller may have done already."""
     from ray._private import ray_constants
 
+    if unknown := [name for name in values if not hasattr(ray_constants, name)]:
+        raise BadInput(
+            f"Ray {version('ray')} has no setting {unknown[0]}, so it cannot be confined; install ray==2.61.*"
+        )
     before = {name: getattr(ray_constants, name) for name in values}
     vars(ray_constants).update(values)
     try:
@@ -67,11 +73,17 @@ def _connect(**options: Any) -> None:
     ours = signal.getsignal(signal.SIGTERM)
     try:
         # Under `uv run`, Ray would upload the working folder and rebuild the environment on every node.
-        with _constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
+        # And its workers look for modules in the working folder first, where a user's `factory.py` may lie.
+        with _constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False), chdir(Path(__file__).parents[2]):
             ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, ours)  # Ray installs its own
+
+
+def address_of_job() -> str | None:
+    """The cluster's, if `ray job submit` has started this process. A user's own RAY_ADDRESS is not taken."""
+    return os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
 
 
 @contextmanager
@@ -102,7 +114,8 @@ def loopback_only() -> Iterator[None]:
 
     No setting stops their look at cloud-metadata addresses, but a cluster file in their home folder does.
     """
-    with tempfile.TemporaryDirectory(prefix="ray-", dir=_SHORT_TEMP, ignore_cleanup_errors=True) as scratch:
+    folder = None if IS_WINDOWS or len(tempfile.gettempdir()) <= _LONGEST_TEMP else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="ray-", dir=folder, ignore_cleanup_errors=True) as scratch:
         (Path(scratch) / "ray_bootstrap_config.yaml").write_text("{}")
         settings = {
             "HOME": scratch,
@@ -110,6 +123,7 @@ def loopback_only() -> Iterator[None]:
             "MALLOC_ARENA_MAX": "1",  # a worker's threads exist before it could say so itself
             "RAY_TMPDIR": scratch,
             "FACTORY_HOME": str(Path.home()),  # workers go back to it, for their AWS settings
+            "FACTORY_WORKING_FOLDER": str(Path.cwd()),  # and to this, as such settings may be relative paths
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -122,6 +136,16 @@ def loopback_only() -> Iterator[None]:
             yield
 
 
+def _start(**options: Any) -> None:
+    try:
+        _connect(address="local", **options)
+    except BadInput:
+        raise
+    except Exception as error:  # Ray raises many unrelated kinds
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise BadInput(f"Ray cannot start here ({cause}); --workers 1 runs without it") from None
+
+
 @contextmanager
 def private(cores: int, gpus: int) -> Iterator[None]:
     import ray
@@ -131,13 +155,7 @@ def private(cores: int, gpus: int) -> Iterator[None]:
     home = {name: str(Path.home()) for name in ("HOME", "USERPROFILE")}
     with loopback_only():
         try:
-            _connect(
-                address="local",
-                num_cpus=cores,
-                num_gpus=gpus,
-                include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
-            )
+            _start(num_cpus=cores, num_gpus=gpus, include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES)
             with _environment(home):
                 yield
         finally:

@@ -1,5 +1,6 @@
 """A whole run: plan, make what is missing, and publish however it ends."""
 
+import math
 import os
 import signal
 import sys
@@ -10,17 +11,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from factory.errors import BadInput, StoreUnavailable, Terminated, WorkerLost
+from factory.errors import BadInput, Damaged, FileLocked, StoreUnavailable, Terminated, WorkerLost
+from factory.execution import ray_session
 from factory.execution.ledger import Ledger, Progress, Summary
 from factory.execution.placement import open_pool
 from factory.execution.planning import Plan, plan
 from factory.execution.scheduler import Scheduler
-from factory.store import catalog, logs
-from factory.store.activity import Notice
+from factory.inputs.sources import OnCheck
+from factory.machine import ending_signals
+from factory.store import catalog, files, logs
+from factory.store.activity import STALE_SECONDS, Notice
 from factory.store.schema import FAILURES, INPUTS, JOURNAL
 
 _MERGE_SECONDS = 5
-_PUBLISH_SECONDS = 15
+_PUBLISH_SECONDS, _LONGEST_PUBLISH_SECONDS = 15, 3600
 _UPKEEP_SHARE = 0.05  # of the driver's time
 
 
@@ -30,20 +34,30 @@ def run(
     address: str | None = None,
     workers: int | None = None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    remake: bool = False,
+    on_check: OnCheck = lambda done, total: None,
 ) -> Summary:
-    """Makes whatever the manifest asks for and its output lacks. An interrupt publishes, and is then raised again."""
+    """Makes whatever the manifest asks for and its output lacks. An interrupt publishes, and is then raised again.
+
+    `remake` makes anew the variants whose stimuli are of an earlier revision of their model.
+    """
     if workers is not None and workers < 1:
         raise BadInput(f"workers must be at least 1, not {workers}")
-    started = time.monotonic()
+    started, address = time.monotonic(), address or ray_session.address_of_job()
     with _terminable():
-        planned = plan(manifest, output)
+        planned = plan(manifest, output, remake, bool(address), on_check)
+        if reasons := planned.needs_remake():
+            raise BadInput(*reasons)
         store = planned.study.store
         summary = Summary(store.location, planned.total, planned.total - planned.left)
+        summary.remarks += planned.study.manifest.hints
         for each in {store, *(source.file.store for source in planned.study.sources)}:
             each.patience = planned.study.manifest.resources.store_patience
-        catalog.initialize(store)
+        # With nothing to add, an output of an earlier format stays in it.
+        if planned.left or any(rows for _, rows in planned.notes):
+            catalog.open_for_writing(store)
         for log, rows in [(INPUTS, planned.study.new_records), *planned.notes]:
-            logs.append(store, log, rows)
+            files.append(store, log, rows)
         try:
             if planned.left:
                 _make(planned, summary, address, workers, on_progress)
@@ -51,7 +65,7 @@ def run(
             summary.stopped, store.patience = str(error), 0
         except BaseException:
             store.patience = 0
-            with suppress(StoreUnavailable, BadInput):  # the first fault is the one to report
+            with suppress(OSError, BadInput, Damaged):  # the first fault is the one to report
                 catalog.publish(store, seconds=5)
             raise
         try:
@@ -72,11 +86,12 @@ def _terminable() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, _terminate)
+    before = {number: signal.signal(number, _terminate) for number in ending_signals()}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
 
 
 def _make(
@@ -92,7 +107,8 @@ def _make(
         on_progress(progress)
 
     with Notice(store, "run", latest.copy) as notice:
-        while notice.others("prune"):
+        while pruning := notice.others("prune"):
+            tick(ledger.progress(0, 0)._replace(waiting_for=_describe_pruning(pruning)))
             time.sleep(1)
         with _Upkeep(ledger), open_pool(resources, address, ledger, notice.key) as pool:
             try:
@@ -100,6 +116,17 @@ def _make(
             except BaseException:
                 store.patience = 0
                 raise
+
+
+def _describe_pruning(ages: dict[str, float]) -> str:
+    key = min(ages, key=ages.__getitem__)
+    minutes = math.ceil((STALE_SECONDS - ages[key]) / 60)
+    return f"`verify --prune` to end (if it was killed, wait {minutes} min, or delete {key} in the output)"
+
+
+def publication_pause(elapsed: float, cost: float) -> float:
+    """Seconds until the next. A versioned bucket keeps every catalog, so a long run publishes ever less often."""
+    return max(_PUBLISH_SECONDS, min(elapsed / 2, _LONGEST_PUBLISH_SECONDS), cost / _UPKEEP_SHARE)
 
 
 class _Upkeep:
@@ -122,16 +149,18 @@ class _Upkeep:
     def _record_failures(self) -> None:
         with self._writing:
             rows = self._failures[:]
-            logs.append(self._store, FAILURES, rows)
+            files.append(self._store, FAILURES, rows)
             del self._failures[: len(rows)]
 
     def _keep_up(self) -> None:
-        publish_at = time.monotonic() + _PUBLISH_SECONDS
+        began = time.monotonic()
+        publish_at = began + _PUBLISH_SECONDS
         while not self._ended.wait(_MERGE_SECONDS):
-            with suppress(OSError, BadInput):  # the workers, or the last publication, will meet the same fault
+            with suppress(OSError, BadInput, Damaged):  # the workers, or the last publication, will meet the same fault
                 self._record_failures()
                 if (started := time.monotonic()) > publish_at:
-                    catalog.publish(self._store, seconds=0)
-                    publish_at = time.monotonic() + max(_PUBLISH_SECONDS, (time.monotonic() - started) / _UPKEEP_SHARE)
+                    with suppress(FileLocked):  # someone is looking at the catalog; the next time may do
+                        catalog.publish(self._store, seconds=0)
+                    publish_at = (now := time.monotonic()) + publication_pause(now - began, now - started)
                 elif sum(1 for _ in self._store.entries(JOURNAL.folder)) > 100:
                     logs.merge(self._store, JOURNAL)

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any
 
-from factory.errors import BadInput, WorkerLost
+from factory.errors import BadInput, NodeUnusable, WorkerLost
 from factory.execution.backlog import Backlog
 from factory.execution.ledger import Ledger, Progress
 from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Pulse
@@ -144,6 +144,11 @@ class Scheduler:
     def _receive(self, hand: _Hand, future: Future[Any]) -> None:
         try:
             result = future.result()
+        except NodeUnusable as unusable:
+            if (remark := f"left out {unusable}") not in self._ledger.summary.remarks:
+                self._ledger.summary.remarks.append(remark)
+            self._pool.leave_out(unusable)
+            return self._dismiss(hand)
         except WorkerLost as error:
             return self._lose(hand, f"its worker died ({error})")
         if isinstance(result, Outcome):
@@ -184,7 +189,8 @@ class Scheduler:
     def _report(self) -> None:
         busy = [hand for hand in self._hands if hand.jobs]
         under_way = sum(hand.pulse.share * len(hand.jobs) * self._ledger.cost(hand.jobs[0]) for hand in busy)
-        self._on_tick(self._ledger.progress(under_way, sum(hand.started for hand in self._hands)))
+        progress = self._ledger.progress(under_way, sum(hand.started for hand in self._hands))
+        self._on_tick(progress if progress.workers else progress._replace(waiting_for=self._pool.shortage()))
 
     def _explain_abandoned(self) -> None:
         if not self._ledger.settled.all():

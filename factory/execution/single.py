@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image, ImageOps
 
 from factory.errors import BadInput, Problems, SynthesisFailed
 from factory.execution.workshop import Workshop
 from factory.inputs.images import WHITE, Picture, decode
 from factory.inputs.manifest import MAX_SEED, Entry
 from factory.inputs.preparation import check
+from factory.inputs.scan import read_file
 from factory.inputs.variants import identify
 from factory.inputs.weights import converted_file
 from factory.synthesis import devices, engine
@@ -26,6 +29,23 @@ class Synthesis(NamedTuple):
     scores: dict[str, Any]  # under the catalog's names
 
 
+def _picture(image: Any, white: float | None) -> Picture:
+    if isinstance(image, str | os.PathLike):
+        return decode(read_file(os.fspath(image), Path.cwd()), white)
+    if isinstance(image, Image.Image):  # its array would hold a palette's indices, and lack its EXIF tag
+        upright, profile = ImageOps.exif_transpose(image), image.info.get("icc_profile")
+        is_deep = upright.mode.startswith(("I", "F"))
+        return Picture.from_array(np.asarray(upright if is_deep else upright.convert("RGBA")), white, profile)
+    if isinstance(image, torch.Tensor):
+        image = image.detach().cpu()
+        image = image.double() if image.is_floating_point() else image
+    array = np.asarray(image)
+    array = array[0] if array.ndim == 4 and len(array) == 1 else array
+    # A side is never as short as four pixels, so the channels can be told wherever they stand.
+    is_channels_first = array.ndim == 3 and array.shape[0] <= 4 < array.shape[2]
+    return Picture.from_array(np.moveaxis(array, 0, -1) if is_channels_first else array, white)
+
+
 def synthesize(
     image: ArrayLike | str | os.PathLike[str],
     model: str,
@@ -35,7 +55,8 @@ def synthesize(
     threads: int = 1,
     **parameters: object,
 ) -> Synthesis:
-    """`image` is a file, or an array of uint8, uint16, or floats in 0..1. `parameters` are the model's.
+    """`image` is a file as a manifest names it, a Pillow image, or an array or tensor of uint8, uint16, or floats
+    in 0..1. `parameters` are the model's.
 
     With one thread, as a run uses by default, the result is that run's stimulus for the same pixels and seed.
     """
@@ -43,9 +64,7 @@ def synthesize(
         raise BadInput(f"seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
     setting, problems = declaration(model).read(parameters), Problems()
     with problems.collect("image"):
-        picture = (
-            decode(Path(image).read_bytes()) if isinstance(image, str | os.PathLike) else Picture.from_array(image)
-        )
+        picture = _picture(image, setting.white)
         check(picture, [setting.preparation()])
         setting.check_size(setting.size or picture.size)
     problems.raise_any()

@@ -18,9 +18,9 @@ from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Pu
 from factory.execution.recent import Recent
 from factory.execution.workshop import Workshop
 from factory.inputs.images import Samples, decode, encode_png
-from factory.store import logs
+from factory.store import files, originals
 from factory.store.base import in_threads, open_store
-from factory.store.schema import JOURNAL, image_key, original_key
+from factory.store.schema import JOURNAL, image_key
 from factory.synthesis import devices, engine
 from factory.synthesis.parameters import Setting, Size
 
@@ -50,15 +50,21 @@ class Worker:
         self._beat(0)
         with devices.cpu_threads(self._setup.threads):
             made = self._synthesize(batch, fetch, outcome)
-            provenance = devices.describe(self._workshop.device) | {
+            provenance: dict[str, Any] = devices.describe(
+                self._workshop.device, has_convolutions=batch.weights is not None
+            ) | {
                 "host": socket.gethostname(),
                 "versions": _versions(),
             }
         self._beat(1, storing=True)
-        originals = [{"original": self._store_original(stimulus.original)} for _, stimulus in made]
-        stored = [row | more for row, more in zip(in_threads(self._store_image, made), originals, strict=True)]
-        shared = provenance | {"total_seconds": (time.perf_counter() - started) / len(batch.members)}
-        logs.append(self._store, JOURNAL, [row | shared | {"finished_at": datetime.now(UTC)} for row in stored])
+        kept: list[dict[str, Any]] = [{"original": self._store_original(stimulus.original)} for _, stimulus in made]
+        rows = [row | more | provenance for row, more in zip(in_threads(self._store_image, made), kept, strict=True)]
+        # Members may have been synthesized apart, and at unequal cost. The rest of the time is shared out evenly.
+        rest = max(0, time.perf_counter() - started - sum(row["synthesis_seconds"] for row in rows))
+        for row in rows:
+            row["total_seconds"] = row["synthesis_seconds"] + rest / len(batch.members)
+            row["finished_at"] = datetime.now(UTC)
+        files.append(self._store, JOURNAL, rows)
         self._beat(0)
         outcome.made, outcome.seconds = [member.job for member, _ in made], time.perf_counter() - started
         return outcome
@@ -103,7 +109,7 @@ class Worker:
     def _make_some(self, batch: Batch, group: list[Member], fetch: Fetch, done: int) -> list[Result]:
         def source(member: Member) -> engine.Source:
             sha256 = member.row["source_sha256"]
-            return self._workshop.source(sha256, batch.setting, lambda: decode(fetch(sha256)))
+            return self._workshop.source(sha256, batch.setting, lambda: decode(fetch(sha256), batch.setting.white))
 
         model = self._workshop.model(batch.setting, batch.frame, batch.weights, lambda: fetch(batch.weights or ""))
         members = [(source(member), member.row["seed"]) for member in group]
@@ -126,12 +132,8 @@ class Worker:
         return member.row | stimulus.measures | {"image": key, "image_sha256": sha256}
 
     def _store_original(self, original: Samples) -> str:
-        def store() -> str:
-            png = encode_png(original)
-            self._store.put(original_key(png), png)
-            return original_key(png)
-
-        return self._originals.get((original.shape, hashlib.sha256(original.tobytes()).digest()), store)
+        digest = original.shape, hashlib.sha256(original.tobytes()).digest()
+        return self._originals.get(digest, lambda: originals.keep(self._store, encode_png(original)))
 
 
 def _explained(error: Exception) -> str:

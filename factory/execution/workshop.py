@@ -15,8 +15,8 @@ from factory.synthesis.parameters import Setting, Size
 
 class Workshop:
     def __init__(self, device: str) -> None:
-        devices.keep_freed_memory()
         self.device = devices.choose_device(device)
+        devices.try_out(self.device)
         self._weightless = Context(self.device, {})
         self._contexts: Recent[Context] = Recent(1)
         self._models: Recent[Model[Any]] = Recent(1)
@@ -27,7 +27,7 @@ class Workshop:
             read = picture()
             return engine.Source(prepare(read, setting.preparation()), read.digest())
 
-        return self._sources.get((key, setting.preparation()), build)
+        return self._sources.get((key, setting.white, setting.preparation()), build)
 
     def model(self, setting: Setting, frame: Size, weights_key: str | None, weights: Callable[[], bytes]) -> Model[Any]:
         def build() -> Model[Any]:

@@ -1,24 +1,29 @@
 """The local folders that commands hand to users: whole or not at all, with names that are safe everywhere."""
 
+import functools
 import json
 import re
 import shutil
 import unicodedata
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from factory.errors import BadInput
 from factory.experiment.target import Location
-from factory.inputs.text import read_table, write_table
+from factory.experiment.writing import for_experiments, unguarded, write_table
+from factory.inputs.tables import read_table
 from factory.store.base import is_s3
 from factory.store.database import Row
+from factory.store.local import once_unlocked
 from factory.store.schema import MARKER
 
 
 def kind_of(folder: Path) -> str | None:
-    return json.loads((folder / MARKER).read_text()).get("kind") if (folder / MARKER).is_file() else None
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / MARKER).read_bytes()).get("kind")
+    return None
 
 
 @contextmanager
@@ -40,7 +45,7 @@ def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]
         else:
             if final.exists():
                 final.rmdir()
-            partial.rename(final)
+            once_unlocked(lambda: partial.rename(final))
     except OSError as error:
         if error.errno is None:  # the store's, not this folder's
             raise
@@ -54,7 +59,7 @@ def _replace_own_files(partial: Path, final: Path) -> None:
     for path in partial.iterdir():
         if path.is_dir():
             shutil.rmtree(final / path.name, ignore_errors=True)
-        path.replace(final / path.name)
+        once_unlocked(functools.partial(path.replace, final / path.name))
 
 
 def safe_name(text: str) -> str:
@@ -71,7 +76,7 @@ def write_file(path: Path, data: bytes) -> None:
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
     path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        write_table(file, rows[0], (row.values() for row in rows))
+        write_table(file, rows[0], (row.values() for row in rows), for_experiments)
 
 
 def read_set(location: Location) -> tuple[Path, list[Row]]:
@@ -80,7 +85,7 @@ def read_set(location: Location) -> tuple[Path, list[Row]]:
     if not table.is_file():
         raise BadInput(f"{location} has no stimuli.csv; make a set with `factory pick`")
     try:
-        rows = [row.cells for row in read_table(table.read_bytes(), ["id"])]
+        rows = [{k: unguarded(v) for k, v in row.cells.items()} for row in read_table(table.read_bytes(), ["id"])]
     except BadInput as error:
         raise BadInput(*(f"{table}: {problem}" for problem in error.problems)) from None
     if not rows:

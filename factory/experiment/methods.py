@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from factory.experiment.selection import Rule
+from factory.experiment.selection import Rule, counts_of
 from factory.store.database import Row
 from factory.synthesis.declarations import MODELS
 
@@ -43,7 +43,7 @@ def methods_text(rows: Sequence[Row], rule: Rule, bits: int) -> str:
         by_variant[row["variant"]].append(row)
     sentences = [_overview(rows), *(_variant(name, some) for name, some in sorted(by_variant.items()))]
     sentences += [
-        _selection(rule),
+        _selection(rule, rows),
         f"Stimuli and originals were saved alike, as {bits}-bit gray PNG files, with no gamma correction.",
     ]
     parts = ["# Methods", " ".join(filter(None, sentences)), "## Departures from the published models"]
@@ -99,12 +99,13 @@ def _citation(reference: str) -> str:
     return f"{' & '.join(surnames) if len(surnames) < 3 else surnames[0] + ' et al.'}, {rest[:4]}"
 
 
-def _selection(rule: Rule) -> str:
+def _selection(rule: Rule, rows: Sequence[Row]) -> str:
     steps = [f"those for which {_code(rule.where)}"] if rule.where else []
     if rule.best:
         steps.append(
             f"at most {rule.best} for each {_listed(map(_code, rule.per))}, those with the lowest {_code(rule.by)}"
         )
     if rule.balance:
-        steps.append(f"equal numbers for each value of {_code(rule.balance)}")
+        counts = _listed(f"{count:,} {_code(value)}" for value, count in counts_of(rows, rule.balance).items())
+        steps.append(f"equal numbers for each value of {_code(rule.balance)} ({counts})")
     return f"Of the stimuli made, we kept {', and of these '.join(steps)}." if steps else ""

@@ -38,6 +38,7 @@ def naming_trials(stimulus_set: Location, to: Location, seed: int = 0) -> list[R
             ]
             blind: list[Row] = [
                 {key: row[key] for key in ("list", "trial", "image", "id", "image_sha256") if key in row}
+                | {"image": f"../{row['image']}"}  # each table's paths start from its own folder
                 for row in rows
             ]
             write_csv(folder / "lists" / f"list{number:03}.csv", blind)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from factory.errors import BadInput
 from factory.experiment.folders import new_folder, safe_name, write_csv, write_file
 from factory.experiment.methods import methods_text
-from factory.experiment.selection import Rule, select
+from factory.experiment.selection import Rule, counts_of, select
 from factory.experiment.target import Location, Target, open_target
 from factory.inputs.images import decode_png, encode_png
 from factory.store.base import in_threads
@@ -22,6 +22,7 @@ class Picked:
     folder: Path
     rows: list[Row]  # as in stimuli.csv
     short: list[Row]  # the groups with fewer than asked for, each with the number `picked`
+    balanced: dict[object, int]  # for each value of the `balance` column, how many stimuli have it
 
 
 def pick(
@@ -46,7 +47,7 @@ def pick(
     )
     opened = open_target(target)
     with new_folder(to, "set") as folder:
-        rows, short = opened.read(lambda database: select(database, rule, opened.study is not None))
+        rows, short = opened.read(lambda database: select(database, rule, opened.study is not None), checked=True)
         paths = _paths(rows)
         hashes = {row["image"]: row["image_sha256"] for row in rows}
         for _ in in_threads(lambda key: export(opened, key, hashes.get(key), folder / paths[key], bits), paths):
@@ -57,7 +58,7 @@ def pick(
         ]
         write_csv(folder / "stimuli.csv", rows)
         (folder / "methods.md").write_text(methods_text(rows, rule, bits), encoding="utf-8")
-    return Picked(Path(to), rows, short)
+    return Picked(Path(to), rows, short, counts_of(rows, rule.balance))
 
 
 def export(target: Target, key: str, sha256: str | None, path: Path, bits: int = 8) -> None:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import BadInput
-from factory.experiment.target import Location, open_target, users_sql
+from factory.experiment.target import Location, open_target, shown_variant, users_sql
 from factory.store import activity
 from factory.store.database import Database, Row
+from factory.synthesis.declarations import MODELS
 
 if TYPE_CHECKING:
     import pyarrow
@@ -41,6 +42,7 @@ class Status:
     last_finished: str | None
     errors: list[Row]  # error, count, and an example's source and variant
     runs: list[dict[str, Any]]  # the progress of those under way, anywhere
+    remarks: list[str]
 
     @property
     def made(self) -> int:
@@ -56,14 +58,14 @@ def status(target: Location) -> Status:
 
     def summarize(database: Database) -> Status:
         each = opened.study.total // len(opened.study.variants) if opened.study else "NULL"
-        asked = "study_variants" if opened.study else "(SELECT '' AS variant LIMIT 0)"
-        database.execute(
-            "CREATE TABLE timings AS SELECT variant, total_seconds, epoch(finished_at) AS ended FROM stimuli"
-        )
+        name = shown_variant(database)
+        database.execute(f"""CREATE TABLE timings AS
+                             SELECT {name} AS variant, total_seconds, epoch(finished_at) AS ended FROM stimuli""")
+        asked = f"(SELECT {name} AS variant FROM study_variants)" if opened.study else "(SELECT '' AS variant LIMIT 0)"
         variants = database.rows(f"""
             SELECT variant, coalesce(made, 0) AS made, coalesce(failed, 0) AS failed, {each} AS total, seconds
             FROM (SELECT variant, count(*) AS made, avg(total_seconds) AS seconds FROM timings GROUP BY ALL)
-            FULL JOIN (SELECT variant, count(*) AS failed FROM failures GROUP BY ALL) USING (variant)
+            FULL JOIN (SELECT {name} AS variant, count(*) AS failed FROM failures GROUP BY ALL) USING (variant)
             FULL JOIN {asked} USING (variant) ORDER BY variant""")
         (recent,) = database.rows("""
             SELECT 60 * count(*) / (max(ended) - min(ended - total_seconds)) AS rate,
@@ -72,8 +74,14 @@ def status(target: Location) -> Status:
         errors = database.rows("""
             SELECT error, count(*) AS count, min(source) AS source, arg_min(variant, source) AS variant
             FROM failures GROUP BY error ORDER BY count DESC, error LIMIT 10""")
-        return Status(
-            opened.store.location, variants, recent["rate"], recent["last"], errors, activity.running(opened.store)
-        )
+        earlier = [
+            f"{model} is at revision {MODELS[model].revision} now; {count:,} stimuli here are of revision {revision}"
+            for model, revision, count in database.execute(
+                "SELECT model, revision, count(*) FROM stimuli GROUP BY ALL ORDER BY ALL"
+            ).fetchall()
+            if model in MODELS and revision < MODELS[model].revision
+        ]
+        runs = activity.running(opened.store)
+        return Status(opened.store.location, variants, recent["rate"], recent["last"], errors, runs, earlier)
 
     return opened.read(summarize)

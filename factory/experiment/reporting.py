@@ -12,7 +12,7 @@ from factory.errors import BadInput, Damaged
 from factory.experiment import plots
 from factory.experiment.folders import new_folder
 from factory.experiment.picking import export
-from factory.experiment.target import Location, open_target, users_sql
+from factory.experiment.target import Location, open_target, shown_variant, users_sql
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
 
@@ -83,8 +83,9 @@ def _for_page(row: Row) -> dict[str, Any]:
 
 def _gather(database: Database, where: str | None) -> _Contents:
     flags = ", ".join(f"({condition}) AS concern{index}" for index, (_, condition) in enumerate(CONCERNS.values()))
+    name = shown_variant(database)
     with users_sql(database, "--where"):
-        database.execute(f"""CREATE TABLE listed AS SELECT id, source, source_sha256, variant, seed, {flags}
+        database.execute(f"""CREATE TABLE listed AS SELECT id, source, source_sha256, {name} AS variant, seed, {flags}
                              FROM stimuli WHERE ({where or "true"}\n)""")
     (counts,) = (
         database.rows("""SELECT count(*) stimuli, count(DISTINCT source) sources, count(DISTINCT variant) variants,
@@ -109,8 +110,9 @@ def _gather(database: Database, where: str | None) -> _Contents:
             SELECT id, 'plot' FROM listed
             WHERE variant IN (SELECT DISTINCT variant FROM listed ORDER BY variant LIMIT {SHEET_VARIANTS})
             QUALIFY row_number() OVER (PARTITION BY variant ORDER BY id) <= {_PLOTTED})""")
-    rows = database.rows("""SELECT * REPLACE (strftime(finished_at, '%Y-%m-%d %H:%M:%S UTC') AS finished_at)
-                            FROM stimuli JOIN wanted USING (id) ORDER BY source, variant, seed""")
+    finished = "strftime(finished_at, '%Y-%m-%d %H:%M:%S UTC')"
+    rows = database.rows(f"""SELECT * REPLACE ({finished} AS finished_at, {name} AS variant)
+                             FROM stimuli JOIN wanted USING (id) ORDER BY source, variant, seed""")
     by_use: dict[str, list[Row]] = {}
     for row in rows:
         by_use.setdefault(row.pop("use"), []).append(row)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import BadInput, Problems
-from factory.experiment.responses import read_responses
+from factory.experiment import sittings
+from factory.experiment.responses import Answer, Columns, read_responses
 from factory.experiment.target import Location, Target, open_target, users_sql
-from factory.store import catalog, logs
+from factory.store import catalog, files
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
 from factory.store.schema import CLASSIFIED, RESPONSES
@@ -29,49 +30,74 @@ def screen(
     participant: str | None = None,
     where: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    repeat: str | None = None,
+    id_column: str | None = None,
+    score_column: str | None = None,
+    participant_column: str | None = None,
+    on_remark: Callable[[str], None] = lambda remark: None,
 ) -> Screened:
-    """`participant` is for a file that names none. `where` narrows what the classifier looks at."""
-    if (where and responses) or (participant and not responses):
-        raise BadInput("--participant goes with --responses, and --where without it")
+    """`participant` is for a file that names none. `where` narrows what the classifier looks at.
+
+    `repeat` says what answers are that a participant has given before: a new `session`, or a `correction`.
+    """
+    columns = Columns(id_column, score_column, participant_column)
+    if (where and responses) or (not responses and (participant or repeat or any(columns))):
+        raise BadInput("--participant, --repeat and the columns' options go with --responses, and --where without it")
+    if repeat not in (None, "session", "correction"):
+        raise BadInput(f"--repeat must be session or correction, not {repeat!r}")
     opened = open_target(target)
-    result = _import(opened, Path(responses), participant) if responses else _classify(opened, where, on_progress)
+    if responses:
+        problems = Problems()
+        with problems.collect(str(responses)):
+            answers = read_responses(Path(responses), participant, columns)
+            result = _import(opened, answers, Path(responses).name, repeat, on_remark)
+        problems.raise_any()
+    else:
+        result = _classify(opened, where, on_progress)
     catalog.publish(opened.store)
     return result
 
 
-def _import(target: Target, path: Path, participant: str | None) -> Screened:
-    problems = Problems()
-    with problems.collect(str(path)):
-        answers = read_responses(path, participant)
-    problems.raise_any()
+def _import(
+    target: Target, answers: list[Answer], file_name: str, repeat: str | None, on_remark: Callable[[str], None]
+) -> Screened:
+    def known(database: Database) -> tuple[dict[str, str], list[Row]]:
+        database.create("answered", {"id": "VARCHAR"}, ({"id": one} for one in {answer.id for answer in answers}))
+        database.execute("CREATE TABLE shown AS SELECT id, image_sha256 FROM stimuli SEMI JOIN answered USING (id)")
+        stored = database.rows(
+            "SELECT * EXCLUDE (recorded_at) FROM responses_log SEMI JOIN shown USING (id, image_sha256)"
+        )
+        return dict(database.execute("FROM shown").fetchall()), stored
 
-    def matched(database: Database) -> list[Row]:
-        database.create("answers", {"line": "INTEGER"} | RESPONSES.columns, answers)
-        return database.rows("""
-            SELECT line, a.id, s.generation, s.image_sha256, a.image_sha256 AS shown, a.response, a.recognized,
-                   a.recognized IS DISTINCT FROM r.recognized AS new
-            FROM answers a LEFT JOIN stimuli s USING (id)
-            LEFT JOIN responses_log r ON (r.id, r.generation, r.image_sha256, r.response)
-                                       = (s.id, s.generation, s.image_sha256, a.response) ORDER BY line""")
-
-    rows = target.read(matched)
-    for row in rows:
-        if row["image_sha256"] is None:
-            problems.add(
-                f"{path}: line {row['line']}: no stimulus here has the id {row['id']!r}; is this the right target?"
-            )
-        elif row["shown"] not in ("", row["image_sha256"]):
-            problems.add(f"{path}: line {row['line']}: {row['id']} has been remade since it was shown; delete the row")
+    (images, stored), problems = target.read(known), Problems()
+    for answer in answers:
+        if answer.id not in images:
+            problems.add(f"line {answer.line}: no stimulus here has the id {answer.id!r}; is this the right target?")
+        elif answer.image_sha256 not in ("", images[answer.id]):
+            problems.add(f"line {answer.line}: {answer.id} has been remade since it was shown; delete the row")
     problems.raise_any()
-    new = [row | {"recorded_at": datetime.now(UTC)} for row in rows if row["new"]]
-    logs.append(target.store, RESPONSES, new)
-    return Screened(len(new), len(rows) - len(new))
+    placed = sittings.place(answers, file_name, {row["response"]: row for row in stored}, repeat)
+    if rows := placed.new + placed.rescored:
+        catalog.open_for_writing(target.store)
+        now = datetime.now(UTC)
+        files.append(target.store, RESPONSES, [r | {"image_sha256": images[r["id"]], "recorded_at": now} for r in rows])
+    if placed.later_sessions:
+        on_remark(f"{placed.later_sessions:,} of the participants had answered these stimuli before. This counts as "
+                  "another session, beside the earlier one.")  # fmt: skip
+    if placed.rescored:
+        on_remark(f"This counts as a corrected copy: {len(placed.rescored):,} earlier scores were replaced. If it is "
+                  "another session, import the earlier file again with --repeat correction, then this one with "
+                  "--repeat session.")  # fmt: skip
+    if timeouts := sum(answer.timed_out for answer in answers):
+        on_remark(f"{timeouts:,} trials ran out of time, and count as not recognized.")
+    return Screened(len(rows), placed.known)
 
 
 def _classify(target: Target, where: str | None, on_progress: Callable[[int, int], None]) -> Screened:
     def chosen(database: Database) -> list[Row]:
         with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, generation, image, image_sha256, original, classifier FROM stimuli
+            return database.rows(f"""SELECT id, image, image_sha256, original, classifier FROM stimuli
                                      WHERE ({where or "true"}\n) ORDER BY original""")
 
     rows = target.read(chosen)
@@ -79,6 +105,7 @@ def _classify(target: Target, where: str | None, on_progress: Callable[[int, int
         raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
     new = [row for row in rows if row["classifier"] != CLASSIFIER]
     if new:
+        catalog.open_for_writing(target.store)
         _classify_rows(target, new, on_progress)
     return Screened(len(new), len(rows) - len(new))
 
@@ -93,7 +120,6 @@ def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, 
     from factory.synthesis.classifier import Classifier
     from factory.synthesis.engine import as_tensor
 
-    devices.keep_freed_memory()
     device = devices.choose_device("auto")
     way_out = "screen once where huggingface.co can be reached and copy its cache, or use --responses"
     classifier = Classifier(load_file(download(CLASSIFIER, way_out)), device)
@@ -115,4 +141,4 @@ def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, 
             scores = {"classifier_rank": int((chances > own).sum()) + 1, "classifier_probability": float(own)}
             found.append(row | scores | {"classifier": CLASSIFIER, "recorded_at": datetime.now(UTC)})
             on_progress(first + len(found), len(rows))
-        logs.append(target.store, CLASSIFIED, found)
+        files.append(target.store, CLASSIFIED, found)

@@ -1,5 +1,7 @@
 """Which rows a pick takes, and which groups it leaves short."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from factory.errors import BadInput, unknown
@@ -22,7 +24,7 @@ class Rule:
 
 def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], list[Row]]:
     """The picked rows; and the groups with fewer than asked for, each with the number `picked`."""
-    columns = [row["column_name"] for row in database.rows("DESCRIBE stimuli")]
+    columns = database.columns("FROM stimuli")
     for name in (*rule.per, *filter(None, [rule.balance])):
         if name not in columns:
             raise BadInput(unknown("column", name, columns))
@@ -53,7 +55,7 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
         )
     short = _short_groups(database, rule, where, columns, has_study)
     if rule.balance:
-        _balance(database, rule.balance)
+        _balance(database, rule.balance, _wanted((rule.balance,), where, columns, has_study))
     rows = database.rows("""
         SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
                  REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
@@ -61,35 +63,55 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
     return rows, short
 
 
+def counts_of(rows: Sequence[Row], column: str | None) -> dict[object, int]:
+    return dict(sorted(Counter(row[column] for row in rows).items())) if column else {}
+
+
+def _wanted(names: Sequence[str], where: str, columns: list[str], has_study: bool) -> str:
+    """SQL for the values that these columns take, apart from those that `where` rejects whatever the rest may be."""
+    rows = "stimuli"
+    if has_study and all(name in _DESCRIPTIVE or name.startswith("label_") for name in names):
+        # Also those of which nothing has been made yet.
+        has_labels = any(name.startswith("label_") for name in columns)
+        labels = "LEFT JOIN label_columns USING (source, source_sha256)" * has_labels
+        rows = f"study_sources {labels} CROSS JOIN study_variants"
+    groups = f"SELECT DISTINCT {', '.join(map(identifier, names))} FROM {rows}"
+    return f"FROM ((FROM stimuli LIMIT 0) UNION ALL BY NAME ({groups})) stimuli WHERE {where} IS NOT false"
+
+
 def _short_groups(database: Database, rule: Rule, where: str, columns: list[str], has_study: bool) -> list[Row]:
     """With its scores unknown, a group that `where` still rejects was left out on purpose, and is not short."""
     shared = [name for name in columns if name in (*_DESCRIPTIVE, *rule.per) or name.startswith("label_")]
-    groups = f"SELECT DISTINCT {', '.join(map(identifier, shared))} FROM stimuli"
-    if has_study and set(rule.per) <= set(_DESCRIPTIVE):  # those of which nothing has been made yet, too
-        labels = "LEFT JOIN label_columns USING (source, source_sha256)" if len(shared) > len(_DESCRIPTIVE) else ""
-        groups = f"SELECT {', '.join(map(identifier, shared))} FROM study_sources {labels} CROSS JOIN study_variants"
     per = ", ".join(map(identifier, rule.per))
     with users_sql(database, "--where"):
         return database.rows(f"""
             SELECT {per}, sum(n)::INTEGER AS picked FROM (
-                SELECT DISTINCT {per}, 0 AS n FROM ((FROM stimuli LIMIT 0) UNION ALL BY NAME ({groups})) stimuli
-                WHERE {where} IS NOT false
+                SELECT DISTINCT {per}, 0 AS n {_wanted(shared, where, columns, has_study)}
             UNION ALL SELECT {per}, 1 FROM picked)
             GROUP BY ALL HAVING sum(n) < {rule.best or 1} ORDER BY ALL""")
 
 
-def _balance(database: Database, label: str) -> None:
+def _balance(database: Database, label: str, wanted: str) -> None:
     """Within each variant. Every group's best stays before any group's second best."""
     column = identifier(label)
     if unlabelled := database.value(f"SELECT min(source) FROM picked WHERE {column} IS NULL"):
         raise BadInput(f'{unlabelled} has no {label}; label it, or add --where "{label} IS NOT NULL"')
     within = "NULL" if label in ("variant", "model") else "variant"
-    database.execute(f"""
-        CREATE TABLE counts AS SELECT part, value, count(id) AS n
-        FROM (SELECT DISTINCT {within} AS part FROM picked) CROSS JOIN (SELECT DISTINCT {column} AS value FROM picked)
-        LEFT JOIN picked ON {within} IS NOT DISTINCT FROM part AND {column} = value GROUP BY ALL""")
-    for row in database.rows("FROM counts WHERE n = 0 ORDER BY ALL LIMIT 1"):
-        raise BadInput(f"{row['part']} has no stimulus left with {label} = {row['value']!r}, so it cannot be balanced")
+    values = f"SELECT {column} AS value FROM picked UNION SELECT {column} {wanted} AND {column} IS NOT NULL"
+    with users_sql(database, "--where"):
+        if database.value(f"SELECT count(*) FROM ({values})") < 2:  # to leave one value is never to balance
+            values = f"SELECT DISTINCT {column} AS value FROM stimuli WHERE {column} IS NOT NULL"
+        database.execute(f"""
+            CREATE TABLE counts AS SELECT part, value, count(id) AS n
+            FROM (SELECT DISTINCT {within} AS part FROM picked) CROSS JOIN ({values})
+            LEFT JOIN picked ON {within} IS NOT DISTINCT FROM part AND {column} = value GROUP BY ALL""")
+    for part in database.rows("""SELECT part, list((value, n) ORDER BY value)[:40] AS counts FROM counts
+                                 GROUP BY part HAVING min(n) = 0 OR count(*) = 1 ORDER BY part LIMIT 1"""):
+        counts = ", ".join(f"{value!r}: {count:,}" for value, count in part["counts"])
+        raise BadInput(
+            f"{label} cannot be balanced, as {part['part'] or 'the pick'} is left with {counts}; it takes stimuli of "
+            f"every value, and two values at least. Loosen --where, or have it leave a value out by name."
+        )
     database.execute(f"""
         CREATE OR REPLACE TABLE picked AS SELECT id FROM picked
         JOIN (SELECT part, min(n) AS n FROM counts GROUP BY ALL) ON {within} IS NOT DISTINCT FROM part

@@ -2,20 +2,21 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
 from factory.errors import BadInput, Damaged
+from factory.inputs import revisions
 from factory.inputs.manifest import resolve
-from factory.inputs.study import Study, load_study, within_study
-from factory.store import catalog
+from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
+from factory.store import marker, originals, tables
 from factory.store.base import Result, Store, is_s3, open_store
-from factory.store.database import Database
-from factory.store.schema import CATALOG, original_key
+from factory.store.database import Database, literal
+from factory.store.schema import CATALOG, SPARE
 
 Location = str | os.PathLike[str]
 
@@ -25,35 +26,34 @@ class Target:
     store: Store
     study: Study | None
 
-    def read(self, work: Callable[[Database], Result]) -> Result:
+    def read(self, work: Callable[[Database], Result], checked: bool = False, hidden: Collection[str] = ()) -> Result:
         """Calls `work` with the tables `stimuli` and `failures`. They hold every committed row, published or not."""
 
         def with_tables(database: Database) -> Result:
-            catalog.load_failures(database)
+            tables.load_failures(database)
             if self.study:
-                self.study.define(database)
+                revisions.as_stored(database, self.study)
                 database.execute(f"""
                     CREATE VIEW current AS {within_study("made")};
                     CREATE VIEW failures AS {within_study("unmade", "m.* REPLACE (v.variant AS variant)")};
-                    CREATE VIEW current_labels AS SELECT source, source_sha256, coalesce(s.labels, l.labels) AS labels
-                    FROM study_sources s LEFT JOIN labels_log l USING (source, source_sha256)""")
-                catalog.define_stimuli(database, "current", "current_labels", "study_variants")
+                    CREATE VIEW current_labels AS {STUDY_LABELS}""")
+                tables.define_stimuli(database, "current", "current_labels", "study_variants")
             else:
                 database.execute("CREATE VIEW failures AS FROM unmade")
-                catalog.define_stimuli(database)
+                tables.define_stimuli(database)
             return work(database)
 
-        return catalog.read(self.store, with_tables)
+        return tables.read(self.store, with_tables, checked, hidden)
 
     def png(self, key: str, sha256: str | None = None) -> bytes:
         """A stimulus with that hash, or else an original, whose name is its hash."""
-        try:
-            data = self.store.get(key)
-        except FileNotFoundError:
-            raise Damaged(key, "missing") from None
-        if not (hashlib.sha256(data).hexdigest() == sha256 if sha256 else original_key(data) == key):
-            raise Damaged(key, "damaged")
-        return data
+        if sha256:
+            with suppress(FileNotFoundError):
+                if hashlib.sha256(data := self.store.get(key)).hexdigest() == sha256:
+                    return data
+        elif copy := originals.whole_copy(self.store, key) or originals.whole_copy(self.store, SPARE + key):
+            return copy
+        raise Damaged(key, "damaged" if self.store.exists(key) else "missing")
 
 
 def open_target(target: Location) -> Target:
@@ -64,7 +64,7 @@ def open_target(target: Location) -> Target:
         study = load_study(Path(text), to_run=False)
         return Target(study.store, study)
     store = open_store(resolve(text, Path()))
-    if not catalog.is_output(store):
+    if not marker.is_output(store):
         raise BadInput(f"{text} is neither a manifest nor an output that `factory run` has written to")
     return Target(store, None)
 
@@ -84,8 +84,8 @@ def refuse_mixed_versions(database: Database, rows: str, way_out: str) -> None:
     problems = []
     for name, version, what in (
         ("source", "source_sha256", "the picture"),
+        ("model", "revision", "the model"),
         ("variant", "weights_sha256", "the weights"),
-        ("variant", "revision", "the model"),
         ("variant", "params", "the setting"),
     ):
         mixed = f"SELECT {name}, list(DISTINCT {version}) FROM {rows} GROUP BY ALL HAVING count(DISTINCT {version}) > 1"
@@ -94,5 +94,12 @@ def refuse_mixed_versions(database: Database, rows: str, way_out: str) -> None:
                 f"{name} {value!r} spans {len(versions)} versions of {what}; give the manifest as the target, "
                 f"or {way_out} \"{version} = '{min(versions)}'\""
             )
-    if problems:
-        raise BadInput(*problems)
+        if problems:  # the later kinds would mostly repeat it
+            raise BadInput(*problems)
+
+
+def shown_variant(database: Database) -> str:
+    """SQL for a variant's name, with its revision wherever an output holds two of its model."""
+    mixed = "SELECT list(model) FROM (SELECT model FROM stimuli GROUP BY ALL HAVING min(revision) < max(revision))"
+    models = ", ".join(map(literal, database.value(mixed) or ()))
+    return f"if(model IN ({models}), variant || ' (revision ' || revision || ')', variant)" if models else "variant"

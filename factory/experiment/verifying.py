@@ -1,19 +1,18 @@
-"""Checks every row against its image, retracts the damaged ones, and removes images that no row names."""
+"""Checks every part of an output, rebuilds what the rest allows, and removes images that no record names."""
 
-from contextlib import nullcontext
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
 from typing import NamedTuple
 
 from factory.errors import Damaged
+from factory.experiment import restoring
+from factory.experiment.pruning import find_orphans, remove_orphans
 from factory.experiment.target import Location, Target, open_target
-from factory.store import catalog, logs
-from factory.store.activity import STALE_SECONDS, Notice
-from factory.store.base import Store, in_threads
+from factory.store import catalog, files, inspection, marker, originals, tables
+from factory.store.base import in_threads
 from factory.store.database import Database, Row
-from factory.store.local import PARTIAL
-from factory.store.schema import RETRACTIONS, is_image_key
+from factory.store.schema import JOURNAL, RETRACTIONS
 
 
 class _Stored(NamedTuple):
@@ -21,79 +20,104 @@ class _Stored(NamedTuple):
     generation: int
     image: str
     image_sha256: str
-    original: str
 
 
 @dataclass
 class Verification:
-    checked: int
-    damaged: list[Row] = field(default_factory=list)  # id, generation, image_sha256 and reason
+    checked: int = 0
+    damaged: list[Row] = field(default_factory=list)  # stimuli: id, generation, image_sha256 and reason
+    faults: list[str] = field(default_factory=list)  # of the records and the originals
+    unmended: list[str] = field(default_factory=list)  # those faults that are still there
+    remarks: list[str] = field(default_factory=list)
     orphans: int = 0
     repaired: bool = False
     pruned: int = 0
     not_pruned_because: str | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Now, after any repair."""
+        return not (self.damaged or self.unmended)
+
 
 def verify(target: Location, repair: bool = False, prune: bool = False) -> Verification:
-    """`repair` takes damaged stimuli out of the catalog, so that the next run makes them again."""
+    """`repair` rebuilds records and originals, and takes damaged stimuli out, so that the next run makes them again."""
     opened = open_target(target)
-    rows = opened.read(
-        lambda database: database.execute(f"SELECT {', '.join(_Stored._fields)} FROM stimuli").fetchall()
-    )
-    result = Verification(len(rows), _damaged(opened, rows))
-    if repair and catalog.is_output(opened.store):
-        logs.append(opened.store, RETRACTIONS, [row | {"recorded_at": datetime.now(UTC)} for row in result.damaged])
+    if not marker.is_output(opened.store):
+        return Verification(remarks=["nothing has been run into this output, or all its records are gone"])
+    records = inspection.inspect(opened.store)
+    result = Verification(faults=records.faults, remarks=records.remarks, repaired=repair)
+    if repair:
+        inspection.repair(opened.store, records)
+    else:
+        result.unmended += records.faults
+    hidden = () if repair else records.damaged
+    _check_retracted(opened, result, hidden)
+    _check_stimuli(opened, result, hidden)
+    if repair:
+        files.append(opened.store, RETRACTIONS, [row | {"recorded_at": datetime.now(UTC)} for row in result.damaged])
         catalog.publish(opened.store)
-        result.repaired = True
-    with Notice(opened.store, "prune") if prune else nullcontext() as notice:
-        if notice and notice.others("run"):
-            notice, result.not_pruned_because = None, (
-                f"a run is writing to this output, or was killed less than {STALE_SECONDS // 60} minutes ago"
-            )  # fmt: skip
-        orphans = _orphans(opened.store)
-        result.orphans = len(orphans)
-        if notice:
-            result.pruned = sum(1 for _ in in_threads(opened.store.delete, orphans))
-            _remove_unfinished_writes(opened.store, opened.store.entry(notice.key).modified)
+    if prune and records.touches_rows:
+        result.not_pruned_because = "the journal has lost rows, so an image that none names may be all that is left"
+    elif prune and records.faults and not repair:
+        result.not_pruned_because = "the records are not whole; add --repair"
+    elif prune:
+        result.pruned, result.not_pruned_because = remove_orphans(opened.store)
+    result.orphans = result.pruned or len(find_orphans(opened.store, hidden))
     return result
 
 
-def _damaged(target: Target, rows: list[tuple[object, ...]]) -> list[Row]:
-    def fault(key: str, sha256: str | None = None) -> str | None:
-        try:
-            target.png(key, sha256)
-        except Damaged as error:
-            return f"{error.key} is {error.state}"
-        return None
-
-    fault_of_original = cache(fault)
-
-    def check(row: _Stored) -> Row | None:
-        reason = fault(row.image, row.image_sha256) or fault_of_original(row.original)
-        return (
-            {"id": row.id, "generation": row.generation, "image_sha256": row.image_sha256, "reason": reason}
-            if reason
-            else None
-        )
-
-    return list(filter(None, in_threads(check, map(_Stored._make, rows))))
+def _damage(target: Target, row: _Stored) -> Row | None:
+    try:
+        target.png(row.image, row.image_sha256)
+    except Damaged as error:
+        reason = f"{error.key} is {error.state}"
+        return {"id": row.id, "generation": row.generation, "image_sha256": row.image_sha256, "reason": reason}
+    return None
 
 
-def _orphans(store: Store) -> list[str]:
-    """Always of the whole output. The images are listed first, so one that is committed meanwhile is no orphan."""
-    stored = [
-        entry.key for folder in ("images", "originals") for entry in store.entries(folder) if is_image_key(entry.key)
-    ]
+def _check_stimuli(target: Target, result: Verification, hidden: Collection[str]) -> None:
+    def named(database: Database) -> tuple[list[_Stored], list[str]]:
+        rows = database.execute(f"SELECT {', '.join(_Stored._fields)} FROM stimuli").fetchall()
+        return list(map(_Stored._make, rows)), database.value("SELECT list(DISTINCT original) FROM stimuli") or []
 
-    def unnamed(database: Database) -> list[str]:
-        database.create("stored", {"key": "VARCHAR"}, ({"key": key} for key in stored))
-        named = "SELECT image FROM made UNION ALL SELECT DISTINCT original FROM made"
-        return [row["key"] for row in database.rows(f"FROM stored EXCEPT ({named})")]
+    def broken_copies(original: str) -> list[str]:
+        copies = originals.copies(original) if has_spares else [original]
+        return [key for key in copies if originals.whole_copy(target.store, key) is None]
 
-    return catalog.read(store, unnamed)
+    (rows, used), has_spares = target.read(named, hidden=hidden), marker.stored_format(target.store) != 1
+    result.checked, result.damaged = len(rows), list(filter(None, in_threads(lambda row: _damage(target, row), rows)))
+    faults = {
+        original: [f"{key} is {'damaged' if target.store.exists(key) else 'missing'}" for key in broken]
+        for original, broken in zip(used, in_threads(broken_copies, used), strict=True)
+        if broken
+    }
+    result.faults += [fault for some in faults.values() for fault in some]
+    if result.repaired and faults:
+        result.unmended += restoring.restore_originals(target, list(faults))
+    else:
+        result.unmended += [fault for some in faults.values() for fault in some]
 
 
-def _remove_unfinished_writes(store: Store, now: float) -> None:
-    for entry in list(store.entries(PARTIAL)):
-        if now - entry.modified > STALE_SECONDS:
-            store.delete(entry.key)
+def _check_retracted(target: Target, result: Verification, hidden: Collection[str]) -> None:
+    """An image may be whole again, as after a copy that was completed later. Its row then comes back."""
+    gone = "FROM journal_log SEMI JOIN retractions_log USING (id) ANTI JOIN made USING (id)"
+    query = f"SELECT {', '.join(_Stored._fields)} {gone}"
+    rows = list(map(_Stored._make, tables.read(target.store, lambda d: d.execute(query).fetchall(), hidden=hidden)))
+    damage = in_threads(lambda row: _damage(target, row), rows)
+    whole = [{"id": row.id} for row, damaged in zip(rows, damage, strict=True) if not damaged]
+    if len(rows) > len(whole):
+        result.remarks.append(f"{len(rows) - len(whole):,} stimuli were taken out earlier, for a run to make again")
+    if not whole:
+        return
+
+    def bring_back(database: Database) -> None:
+        database.create("whole", {"id": "VARCHAR"}, whole)
+        again = f"SELECT * REPLACE (generation + 1 AS generation) {gone} SEMI JOIN whole USING (id)"
+        files.add_segment(target.store, JOURNAL, database.export(again))
+
+    result.faults.append(f"{len(whole):,} stimuli are out of the catalog, though their images are whole")
+    if result.repaired:
+        tables.read(target.store, bring_back, checked=True)
+    else:
+        result.unmended.append(result.faults[-1])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from factory.errors import BadInput
+from factory.inputs import profiles
 from factory.synthesis.parameters import Size
 
 MAX_PIXELS = 160_000_000
@@ -21,8 +22,13 @@ Samples = NDArray[np.uint16]
 _LUMINANCE = (0.2125, 0.7154, 0.0721)  # as in skimage.color.rgb2gray, which would need a float64 copy of each channel
 _FORMATS = "PNG, JPEG, TIFF, GIF, WebP, BMP or PGM"
 _RASTER_LOADERS = ("png", "jpeg", "uhdr", "tiff", "gif", "webp", "heif")
-
-pyvips.cache_set_max(0)  # it would keep every file's bytes alive
+_NEVER_READ = {  # by how the file starts
+    rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)": "a HEIC photograph",
+    rb"....ftypcrx |II\*\0.{4}CR|FUJIFILMCCD|IIRO|IIU\0": "a camera's raw file",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL picture",
+    rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51": "a JPEG 2000 picture",
+}
+_DIM = 2**14  # what 14 bits hold
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,20 @@ class Picture:
     alpha: Samples | None
 
     @classmethod
-    def from_array(cls, array: ArrayLike) -> "Picture":
-        """From (height, width) or (height, width, 1 to 4) samples: bool, uint8, uint16, or floats in 0..1."""
-        samples = np.atleast_3d(_as_16_bits(np.asarray(array)))
+    def from_array(cls, array: ArrayLike, white: float | None = None, profile: bytes | None = None) -> "Picture":
+        """From (height, width) or (height, width, 1 to 4) samples: bool, uint8, uint16, or floats in 0..1.
+
+        `white` is for samples of over 8 bits that have another range, and `profile` for colors that are not sRGB.
+        """
+        samples = np.atleast_3d(np.asarray(array))
         if np.ndim(array) not in (2, 3) or not 1 <= samples.shape[2] <= 4 or not samples.size:
             raise BadInput(f"has shape {np.shape(array)}; expected height x width, with up to four channels last")
         color, alpha = (samples, None) if samples.shape[2] % 2 else (samples[..., :-1], samples[..., -1])
+        color = _with_white(color, white)
+        if profile and color.shape[2] == 3:
+            color = profiles.to_srgb(color, profile)
         if alpha is not None:
+            alpha = _with_white(alpha, white) if white and 1 < alpha.max() <= white else _as_16_bits(alpha)
             color, alpha = color * (alpha > 0)[..., None], None if alpha.min() == WHITE else alpha
         if color.shape[2] == 3 and (color[..., 0] == color[..., 1]).all() and (color[..., 0] == color[..., 2]).all():
             color = color[..., :1]
@@ -70,17 +83,35 @@ class Picture:
         return np.add(0.5, (self.luminance() - 0.5) * as_floats(self.alpha), dtype=np.float32)
 
 
+def _with_white(array: NDArray[Any], white: float | None) -> Samples:
+    """Cameras write 10 to 14 bits into 16-bit files, and such a picture would pass for a nearly black one."""
+    if array.itemsize == 1 or array.dtype.kind not in "uif":
+        return _as_16_bits(array)
+    darkest, lightest = array.min(), array.max()
+    if white is None or (array.dtype.kind == "f" and lightest < 1 + 1e-4):
+        if array.dtype.kind == "u" and array.itemsize == 2 and darkest < lightest < _DIM:
+            bits = max(8, (int(lightest).bit_length() + 1) // 2 * 2)
+            raise BadInput(
+                f"has 16 bits but no value above {lightest}, as from a {bits}-bit camera, so its white is unknown; "
+                f"set white: {2**bits - 1} under `defaults`, or white: {WHITE} if it really is that dark"
+            )
+        return _as_16_bits(array)
+    if not 0 <= darkest <= lightest <= white:
+        raise BadInput(f"has values from {darkest:g} to {lightest:g}, beyond 0 to white: {white:g}; raise `white`")
+    return array if white == WHITE and array.dtype == np.uint16 else quantize(array / white)
+
+
 def _as_16_bits(array: NDArray[Any]) -> Samples:
     if array.dtype.kind == "f":
         if array.size and not (array.min() > -1e-4 and array.max() < 1 + 1e-4):
             raise BadInput(
                 f"has floating-point values from {array.min():g} to {array.max():g}, so its white is unknown; "
-                "scale them to 0..1, or save it with 8 or 16 bits"
+                "scale them to 0..1, or set `white`"
             )
         return quantize(array)
     if array.dtype.kind == "b" or (array.dtype.kind == "u" and array.itemsize <= 2):
         return array.astype(np.uint16) * np.uint16(WHITE if array.dtype.kind == "b" else 257 ** (2 - array.itemsize))
-    raise BadInput(f"has {array.dtype} samples, so its white is unknown; use 8 or 16 bits unsigned, or floats in 0..1")
+    raise BadInput(f"has {array.dtype} samples, so its white is unknown; use 8 or 16 bits unsigned, or set `white`")
 
 
 def as_floats(samples: Samples) -> NDArray[np.float32]:
@@ -91,17 +122,21 @@ def quantize(image: NDArray[Any]) -> Samples:
     return np.rint(image.astype(np.float64).clip(0, 1) * WHITE).astype(np.uint16)
 
 
-def decode(data: bytes) -> Picture:
-    """Goes by content, not by name. No gamma or color profile is applied."""
+def decode(data: bytes, white: float | None = None) -> Picture:
+    """Goes by content, not by name. An RGB picture's own color profile is applied, and no other gamma."""
     if not data:
         raise BadInput("the file is empty; copy it again")
     try:
-        return Picture.from_array(_with_pillow(data) if re.match(rb"BM|P[1-6]\s", data) else _with_vips(data))
+        samples, profile = _with_pillow(data) if re.match(rb"BM|P[1-6]\s", data) else _with_vips(data)
+        return Picture.from_array(samples, white, profile)
     except BadInput:
         raise
     except Image.DecompressionBombError:
         raise BadInput(f"is over the limit of {MAX_PIXELS // 10**6} megapixels; reduce it first") from None
     except (pyvips.Error, OSError, ValueError, SyntaxError) as error:
+        for start, kind in _NEVER_READ.items():
+            if re.match(start, data, re.DOTALL):
+                raise BadInput(f"is {kind}, which cannot be read; export it as JPEG, PNG or TIFF") from None
         if "known format" in str(error):
             raise BadInput(f"is not an image that can be read; save it as {_FORMATS}") from None
         cause = str(error).strip().splitlines()[-1].strip()
@@ -113,28 +148,50 @@ def _check_pixels(height: int, width: int) -> None:
         raise BadInput(f"is {height}x{width}, over the limit of {MAX_PIXELS // 10**6} megapixels; reduce it first")
 
 
-def _with_vips(data: bytes) -> NDArray[Any]:
+def _with_vips(data: bytes) -> tuple[NDArray[Any], bytes | None]:
+    """The samples, and their color profile."""
     image = pyvips.Image.new_from_buffer(data, "", fail_on="error")  # "truncated" lets half a TIFF through
-    loader = image.get("vips-loader")
+    loader, pages = image.get("vips-loader"), image.get_n_pages()
     if not loader.startswith(_RASTER_LOADERS):
         raise BadInput(f"is not a picture made of pixels; save it as {_FORMATS}")
-    _check_pixels(image.height, image.width)
-    animation = re.search(rb"acTL(....)", data.partition(b"IDAT")[0], re.DOTALL) if "png" in loader else None
-    if (pages := int.from_bytes(animation[1]) if animation else image.get_n_pages()) > 1:
-        raise BadInput(f"has {pages} {'pages' if 'tiff' in loader else 'frames'}; save the one you mean by itself")
-    image = image.autorot()
-    if image.interpretation in ("cmyk", "lab", "labs", "labq"):
-        image = image.colourspace("srgb")
-    return image.numpy().reshape(image.height, image.width, image.bands)
+    if "tiff" in loader:
+        full = _full_pages(data)
+        if (pages := len(full)) == 1 and full[0]:
+            image.invalidate()
+            image = pyvips.Image.new_from_buffer(data, "", fail_on="error", page=full[0])
+    elif "png" in loader and (animation := re.search(rb"acTL(....)", data.partition(b"IDAT")[0], re.DOTALL)):
+        pages = int.from_bytes(animation[1])
+    try:
+        _check_pixels(image.height, image.width)
+        if pages > 1:
+            raise BadInput(f"has {pages} {'pages' if 'tiff' in loader else 'frames'}; save the one you mean by itself")
+        upright = image.autorot()
+        profile = image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None
+        if image.interpretation in ("cmyk", "lab", "labs", "labq"):
+            upright, profile = upright.colourspace("srgb"), None
+        return upright.numpy().reshape(upright.height, upright.width, upright.bands), profile
+    finally:
+        image.invalidate()  # or libvips's cache would keep the file's bytes alive
 
 
-def _with_pillow(data: bytes) -> NDArray[Any]:
+def _full_pages(data: bytes) -> list[int]:
+    """Scanners and microscopes add thumbnails and coarser copies, and mark them as reduced."""
+    from tifffile import TiffFile
+
+    with TiffFile(io.BytesIO(data)) as file:
+        full = [index for index, page in enumerate(file.pages) if not page.aspage().is_reduced]
+    if not full:
+        raise BadInput("holds only a preview that can be read, as a camera's raw file does; export it as PNG or TIFF")
+    return full
+
+
+def _with_pillow(data: bytes) -> tuple[NDArray[Any], None]:
     """PGM and BMP, which the libvips wheel lacks."""
     with Image.open(io.BytesIO(data)) as image:
         _check_pixels(image.height, image.width)
         if image.mode == "I":  # deep PGM, already stretched to 16 bits
-            return np.asarray(image).astype(np.uint16)
-        return np.asarray(image.convert("RGBA"))
+            return np.asarray(image).astype(np.uint16), None
+        return np.asarray(image.convert("RGBA")), None
 
 
 def encode_png(samples: Samples, bits: int = 16) -> bytes:
@@ -148,4 +205,4 @@ def encode_png(samples: Samples, bits: int = 16) -> bytes:
 
 def decode_png(data: bytes) -> Samples:
     """A gray image that `encode_png` wrote."""
-    return decode(data).color[..., 0]
+    return decode(data, WHITE).color[..., 0]

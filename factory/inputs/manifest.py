@@ -12,13 +12,15 @@ from typing import NamedTuple
 from factory.errors import BadInput, Problems, unknown
 from factory.inputs import yaml_tree
 from factory.inputs.yaml_tree import Tree
+from factory.machine import IS_WINDOWS
 from factory.store.base import is_s3
 from factory.synthesis.declarations import MODELS, declaration
-from factory.synthesis.parameters import Setting, parameter, read_integer, read_value
+from factory.synthesis.parameters import Setting, Size, parameter, read_integer, read_value
 
 MAX_SEEDS = 1_000_000
 MAX_SEED = 2**53  # what JSON, R and spreadsheets hold exactly
 MAX_VARIANTS = 10_000
+TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 _KEYS = ("output", "images", "models", "seeds", "defaults", "resources")
 
 
@@ -38,6 +40,7 @@ class Entry(NamedTuple):
     setting: Setting
     name: str | None
     swept: tuple[str, ...]  # the parameters that tell the variants of one name apart
+    given: frozenset[str] = frozenset()  # the rest are defaults, which may have been others in an earlier release
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Manifest:
     entries: list[Entry]
     seeds: Sequence[int]
     resources: Resources
+    hints: list[str]  # on what is valid, but may not be meant
+
+
+def is_picture_name(name: str) -> bool:
+    """Pictures that cannot be read count too, so that they are refused by name instead of quietly left out."""
+    return bool(re.search(r"(?i)\.(png|jpe?g|jpe|jfif|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|jxl)$", name))
 
 
 def resolve(location: str, folder: Path) -> str:
@@ -56,7 +65,7 @@ def resolve(location: str, folder: Path) -> str:
         return "s3://" + location[5:].rstrip("/")
     if re.match(r"\w{2,}:/", location):
         raise BadInput(f"{location!r} is neither a local path nor s3://bucket/prefix")
-    if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]", location):
+    if not IS_WINDOWS and re.match(r"[A-Za-z]:[\\/]", location):
         raise BadInput(f"{location!r} is on a Windows drive; write the path relative to the manifest")
     return os.path.normpath(folder.absolute() / os.path.expanduser(location.replace("\\", "/")))  # noqa: PTH111
 
@@ -66,10 +75,15 @@ def read_manifest(path: Path, problems: Problems, output: str | None = None) -> 
     found = Problems()
     try:
         with path.open("rb") as file:
-            tree = yaml_tree.parse(file.read(yaml_tree.MAX_BYTES + 1), found)
+            data = file.read(yaml_tree.MAX_BYTES + 1)
+        if is_picture_name(path.name) or path.name.lower().endswith(TABLE_ENDINGS):
+            raise BadInput("is not a manifest; name it under `images` in one, such as `factory init` writes")
+        tree = yaml_tree.parse(data, found)
         if not isinstance(tree, dict) or not tree:
-            raise BadInput("should have the keys output, images and models; `factory init` writes an example")
+            raise BadInput("is not a manifest, which has the keys output, images and models; `factory init` writes one")
     except OSError as error:
+        if path.is_dir():
+            raise BadInput(f"{path}: is a folder, not a manifest; `factory init` writes one") from None
         raise BadInput(f"{path}: {error.strerror}; `factory init` writes a manifest to start from") from None
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
@@ -90,7 +104,19 @@ def read_manifest(path: Path, problems: Problems, output: str | None = None) -> 
     entries = _entries(tree, found)
     with problems.collect(str(path)):
         found.raise_any()
-    return Manifest(folder, location, images, entries, seeds, resources)
+    return Manifest(folder, location, images, entries, seeds, resources, _hints(entries))
+
+
+def _hints(entries: Sequence[Entry]) -> list[str]:
+    sizes: dict[str, dict[Size, None]] = {}
+    for entry in entries:
+        if "size" in entry.swept and entry.setting.size:
+            sizes.setdefault(entry.name or entry.setting.model, {})[entry.setting.size] = None
+    pairs = ([size.height for size in some if size.height == size.width] for some in sizes.values() if len(some) == 2)
+    return [
+        f"size: [{a}, {b}] is a sweep of two square sizes; for one of {a} by {b} px, write size: {a}x{b}"
+        for a, b in dict.fromkeys(tuple(pair) for pair in pairs if len(pair) == 2)
+    ]
 
 
 def _text(tree: Tree) -> str:
@@ -178,4 +204,4 @@ def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems
         swept = ("model",) * (len(models) > 1) + tuple(key for key, values in sweeps.items() if len(values) > 1)
         for values in itertools.product(*sweeps.values()):
             with problems.collect(f"models, entry {number}"):
-                yield Entry(model.read(dict(zip(sweeps, values, strict=True))), name, swept)
+                yield Entry(model.read(dict(zip(sweeps, values, strict=True))), name, swept, frozenset(sweeps))

@@ -6,22 +6,21 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from factory.errors import BadInput, Problems
-from factory.inputs.manifest import Manifest, resolve
+from factory.inputs.manifest import TABLE_ENDINGS, Manifest, is_picture_name, resolve
 from factory.inputs.samples import sample_path
-from factory.inputs.text import MAX_TABLE_BYTES, TableRow, read_table
+from factory.inputs.tables import MAX_TABLE_BYTES, TableRow, read_table
 from factory.store.base import Entry, Store, in_threads, is_s3, open_store
 from factory.store.schema import MARKER, is_image_key
 
 MAX_SOURCES = 1_000_000
 MAX_FILE_BYTES = 2**30
-# Pictures that cannot be read are listed too, so that they are refused by name instead of quietly left out.
-_PICTURE = re.compile(r"\.(png|jpe?g|jpe|jfif|tiff?|gif|webp|bmp|p[bgpn]m|avif|hei[cf]|jp2|jxl)$", re.IGNORECASE)
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+_TABLES = (*TABLE_ENDINGS, ".txt")
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class SourceFile:
     name: str
     store: Store
     entry: Entry
-    labels: dict[str, str] | None = field(default=None)  # None where no table lists it
+    labels: dict[str, str] | None = field(default=None)  # None where no table lists it; empty for an empty cell
 
     def read(self) -> bytes:
         if self.entry.size > MAX_FILE_BYTES:
@@ -54,21 +53,21 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 class _Scanner:
-    def __init__(self, manifest: Manifest, problems: Problems) -> None:
-        self.folder, self.problems = manifest.folder, problems
-        self.output = manifest.output.replace(os.sep, "/")
+    def __init__(self, folder: Path, output: str, problems: Problems) -> None:
+        self.folder, self.output, self.problems = folder, output.replace(os.sep, "/"), problems
         self._store, self._listed = cache(open_store), cache(self._names_in)
 
-    def files(self, written: str) -> Iterator[SourceFile]:
+    def named_file(self, written: str) -> SourceFile | None:
         if written.lower().startswith("sample:"):
             name = written[7:].strip().lower()
-            yield replace(self._file(str(sample_path(name)), True), name=f"sample:{name}")
-            return
+            return replace(self._file(str(sample_path(name)), False), name=f"sample:{name}")
         location = self._as_on_disk(resolve(written, self.folder))
-        if self._is_file(location):
-            yield from (
-                self._table(location, written) if location.lower().endswith(_TABLES) else [self._one(location, written)]
-            )
+        return self._one(location, written) if self._is_file(location) else None
+
+    def files(self, written: str) -> Iterator[SourceFile]:
+        file, location = self.named_file(written), self._as_on_disk(resolve(written, self.folder))
+        if file:
+            yield from self._table(location, written) if location.lower().endswith(_TABLES) else [file]
             return
         found = [self._named(*pair, _is_relative(written)) for pair in self._scan(location, written)]
         if not found:
@@ -107,7 +106,8 @@ class _Scanner:
     def _named(self, store: Store, entry: Entry, relative: bool) -> SourceFile:
         name = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
         if relative and not is_s3(name):
-            name = os.path.relpath(name, self.folder).replace(os.sep, "/")
+            with suppress(ValueError):  # on Windows, no relative path leads to another drive
+                name = os.path.relpath(name, self.folder).replace(os.sep, "/")
         if re.search(r"[\ud800-\udfff]", name):
             raise BadInput(f"the file name {name!a} is not UTF-8; rename the file")
         return SourceFile(_nfc(name), store, entry)
@@ -132,7 +132,7 @@ class _Scanner:
         for entry in entries:
             below = entry.key[len(base) :].strip("/").split("/")
             clutter = any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in below)
-            wanted = _PICTURE.search(entry.key) and _matches(below, pattern)
+            wanted = is_picture_name(entry.key) and _matches(below, pattern)
             if wanted and not clutter and not entry.key.startswith(inside) and not self._is_result(store, entry):
                 yield store, entry
 
@@ -150,7 +150,7 @@ class _Scanner:
 
         def find(row: TableRow) -> SourceFile | None:
             with self.problems.collect(f"{written}, line {row.line}"):
-                labels = {name: value for name, value in row.cells.items() if name != "path" and value}
+                labels = {name: value for name, value in row.cells.items() if name != "path"}
                 return replace(self._listed_file(row.cells["path"], location, written), labels=labels)
             return None
 
@@ -180,9 +180,17 @@ def _is_relative(written: str) -> bool:
     return not (is_s3(written) or written.startswith("~") or Path(written.replace("\\", "/")).is_absolute())
 
 
+def read_file(written: str, folder: Path) -> bytes:
+    """One picture, named as in a manifest that lies in `folder`."""
+    file = _Scanner(folder, "", Problems()).named_file(written)
+    if file is None:
+        raise BadInput(f"there is no file {written!r}")
+    return file.read()
+
+
 def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
     """Each file once, in the manifest's order."""
-    scanner = _Scanner(manifest, problems)
+    scanner = _Scanner(manifest.folder, manifest.output, problems)
     found: dict[str, SourceFile] = {}
     for written in manifest.images:
         with problems.collect(f"images: {written}"):
@@ -193,8 +201,9 @@ def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
                         f"images: two files are both named {file.name!r}, in different Unicode forms; rename one"
                     )
                 if file.labels is not None and known is not file:
-                    labels = (known.labels or {}) | file.labels
-                    if labels != file.labels | (known.labels or {}):
+                    first, second = ({k: v for k, v in (one.labels or {}).items() if v} for one in (known, file))
+                    labels = (known.labels or {}) | file.labels | first
+                    if first | second != second | first:
                         problems.add(f"images: {file.name} is listed twice, with different labels; keep one row")
                     found[file.name] = replace(known, labels=labels)
                 if len(found) > MAX_SOURCES:

@@ -1,19 +1,21 @@
 """A manifest with everything identified: the sources × variants × seeds that it asks of an output."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from factory.errors import BadInput, Problems
+from factory.errors import BadInput, Damaged, Problems
 from factory.inputs.manifest import Manifest, read_manifest
 from factory.inputs.scan import find_sources
-from factory.inputs.sources import Source, inspect
+from factory.inputs.sources import OnCheck, Source, inspect
 from factory.inputs.variants import Variant, identify_all
-from factory.store import catalog
+from factory.store import logs, marker, tables
 from factory.store.base import Store, open_store
 from factory.store.database import Database
-from factory.store.schema import INPUTS, LABELS, RECIPE, SOURCE
+from factory.store.schema import INPUTS, RECIPE, SOURCE
 from factory.synthesis.parameters import Size
 
 MAX_STIMULI = 10_000_000
@@ -41,21 +43,23 @@ class Study:
     def define(self, database: Database) -> None:
         """Defines the tables `study_sources`, `study_variants` and `study_seeds`."""
         sources = (
-            {"source_index": index, **source.identity, "labels": labels_json(source)}
+            {"source_index": index, **source.identity, **_label_patch(source)}
             for index, source in enumerate(self.sources)
         )
-        database.create(
-            "study_sources", {"source_index": "INTEGER", **SOURCE, "labels": LABELS.columns["labels"]}, sources
-        )
-        variants = (
-            {"variant_index": index, "variant": one.name, **one.recipe} for index, one in enumerate(self.variants)
-        )
-        database.create("study_variants", {"variant_index": "INTEGER", "variant": "VARCHAR", **RECIPE}, variants)
+        columns = {"source_index": "INTEGER", **SOURCE, "headings": "VARCHAR", "labels": "VARCHAR"}
+        database.create("study_sources", columns, sources)
+        self.define_variants(database)
         seeds = self.manifest.seeds
         if isinstance(seeds, range):
             database.execute(f"CREATE TABLE study_seeds AS SELECT range AS seed FROM range({len(seeds)})")
         else:
             database.create("study_seeds", {"seed": "BIGINT"}, ({"seed": seed} for seed in seeds))
+
+    def define_variants(self, database: Database) -> None:
+        variants = (
+            {"variant_index": index, "variant": one.name, **one.recipe} for index, one in enumerate(self.variants)
+        )
+        database.create("study_variants", {"variant_index": "INTEGER", "variant": "VARCHAR", **RECIPE}, variants)
 
 
 def within_study(view: str, columns: str = "m.*") -> str:
@@ -64,12 +68,39 @@ def within_study(view: str, columns: str = "m.*") -> str:
                JOIN study_variants v ON {SAME_RECIPE} SEMI JOIN study_seeds USING (seed)"""
 
 
-def labels_json(source: Source) -> str | None:
-    labels = source.file.labels
-    return None if labels is None else json.dumps(labels, sort_keys=True, ensure_ascii=False)
+# SQL for each source's labels as they are stored, and as they will be once the study's tables are laid over them.
+STUDY_LABELS = """SELECT source, source_sha256, headings, s.labels AS patch, edit, coalesce(l.labels, '{}') AS stored,
+                         json_merge_patch(stored, coalesce(patch, '{}'))::VARCHAR AS labels
+                  FROM study_sources s LEFT JOIN labels l USING (source, source_sha256)"""
 
 
-def load_study(path: Path, output: str | None = None, to_run: bool = True) -> Study:
+def _label_patch(source: Source) -> dict[str, str]:
+    """An empty cell takes its label away. A label for which the table has no column is left alone."""
+    if not (labels := source.file.labels):
+        return {}
+    patch = {name: labels[name] or None for name in sorted(labels)}
+    return {"headings": " ".join(patch), "labels": json.dumps(patch, ensure_ascii=False)}
+
+
+def _hub_hashes(store: Store) -> dict[str, str]:
+    """By network, as the rows have them."""
+
+    def hashes(database: Database) -> dict[str, str]:
+        tables.load_failures(database)
+        recipes = " UNION ".join(f"SELECT DISTINCT params, weights_sha256 FROM {view}" for view in ("made", "unmade"))
+        found = database.execute(f"""
+            SELECT params ->> 'network', min(split_part(weights_sha256, '+', 1)) FROM ({recipes})
+            WHERE weights_sha256 IS NOT NULL AND (params ->> 'weights') IS NULL GROUP BY ALL""")
+        return dict(found.fetchall())
+
+    with suppress(Damaged):  # whoever reads the rows next reports it, or repairs it
+        return tables.read(store, hashes)
+    return {}
+
+
+def load_study(
+    path: Path, output: str | None = None, to_run: bool = True, on_check: OnCheck = lambda done, total: None
+) -> Study:
     """Reports all problems together. Unless it is `to_run`, no picture is decoded and nothing downloaded."""
     problems = Problems()
     manifest = read_manifest(path, problems, output)
@@ -78,22 +109,31 @@ def load_study(path: Path, output: str | None = None, to_run: bool = True) -> St
         problems.add(f"{path}: asks for {total:,} stimuli, over the limit of {MAX_STIMULI:,}; split the manifest")
         problems.raise_any()
 
-    store, records = None, []
+    store, records, is_output = None, [], False
     with problems.collect("output"):
         store = open_store(manifest.output) if manifest.output else None
-        if store and catalog.is_output(store):
-            records = catalog.rows_of(store, INPUTS)
+        if store and (is_output := marker.is_output(store)):
+            records = logs.rows_of(store, INPUTS)
     hub = {record["name"]: record["sha256"] for record in records if record["stamp"] == "hub"}
+    in_rows = cache(lambda: _hub_hashes(store) if store and is_output else {})
     unrecorded = "" if to_run else "unused"  # the output holds nothing from a network that it has no record of
-    variants = identify_all(manifest.entries, manifest.folder, problems, lambda network: hub.get(network, unrecorded))
+    variants = identify_all(
+        manifest.entries,
+        manifest.folder,
+        problems,
+        lambda network: hub.get(network) or in_rows().get(network, unrecorded),
+    )
 
     settings = [entry.setting for entry in manifest.entries] if to_run else []
-    sources = inspect(files, records, {setting.preparation() for setting in settings}, problems)
+    sources = inspect(path, files, records, settings, problems, on_check)
     for setting in {(type(one), one.size_rule()): one for one in settings if one.size is None}.values():
         for source in sources:
             with problems.collect(f"{source.file.name}, with prepare: none"):
-                assert source.size
-                setting.check_size(source.size)
+                if source.size:
+                    setting.check_size(source.size)
+    if problems.found or not is_output:
+        for source in sources:
+            problems.add(*source.problems)
     problems.raise_any()
     if store is None:
         raise BadInput(f"{path}: output is missing")

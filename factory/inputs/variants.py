@@ -18,19 +18,43 @@ from factory.synthesis.settings.texforms import NeuroFovea
 
 @dataclass(frozen=True)
 class Variant:
-    name: str
-    setting: Setting  # with each file named by its hash, so that no path enters an id
+    entry: Entry  # its setting has each file named by its hash, so that no path enters an id
     files: NetworkFiles | None
+    revision: int
+    weights_sha256: str | None
+
+    @property
+    def setting(self) -> Setting:
+        return self.entry.setting
+
+    @property
+    def is_outdated(self) -> bool:
+        """Its stimuli can be shown, but no more can be made."""
+        return self.revision < self.setting.revision
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
         """The catalog's columns that define it."""
         return {
             "model": self.setting.model,
-            "revision": self.setting.revision,
+            "revision": self.revision,
             "params": json.dumps(self.setting.values(), sort_keys=True),
-            "weights_sha256": self.files.identity if self.files else None,
+            "weights_sha256": self.weights_sha256,
         }
+
+    @cached_property
+    def name(self) -> str:
+        """The model and whatever is not its default; or the given name and whatever is swept."""
+        entry, defaults = self.entry, self.setting.defaults(self.revision)
+        shown = entry.swept if entry.name else [key for key in defaults if getattr(entry.setting, key) != defaults[key]]
+        parts = (f"{key}={_short(getattr(entry.setting, key))}" for key in sorted(shown))
+        return "_".join([entry.name or self.setting.model, *parts])
+
+    def at_revision(self, revision: int, weights_sha256: str | None = None) -> "Variant":
+        """What the same lines of a manifest meant in an earlier release."""
+        now, then = self.setting.defaults(), self.setting.defaults(revision)
+        changed = {key: value for key, value in then.items() if value != now[key] and key not in self.entry.given}
+        return Variant(self.entry._replace(setting=replace(self.setting, **changed)), None, revision, weights_sha256)
 
 
 def identify(entry: Entry, folder: Path, hub_sha256: Callable[[str], str] = lambda network: "") -> Variant:
@@ -44,18 +68,11 @@ def identify(entry: Entry, folder: Path, hub_sha256: Callable[[str], str] = lamb
         found = {"weights": files.encoder, "decoder": files.decoder}
         hashes: dict[str, Any] = {key: f"sha256:{file.sha256}" for key, file in found.items() if file and key in given}
         setting = replace(setting, **hashes)
-    return Variant(_name(setting, entry), setting, files)
-
-
-def _name(setting: Setting, entry: Entry) -> str:
-    """The model and whatever is not its default; or the given name and whatever is swept."""
-    values, defaults = {"model": setting.model} | setting.values(), type(setting)().values()
-    shown = entry.swept if entry.name else [key for key in defaults if values.get(key) != defaults[key]]
-    return "_".join([entry.name or setting.model, *(f"{key}={_short(values[key])}" for key in sorted(shown))])
+    return Variant(entry._replace(setting=setting), files, setting.revision, files.identity if files else None)
 
 
 def _short(value: object) -> str:
-    text = "keep" if value is None else str(value)
+    text = "keep" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     if text.startswith("sha256:"):
         return text[7:15]
     height, _, width = text.partition("x")

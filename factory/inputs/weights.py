@@ -1,13 +1,14 @@
 """Finds pretrained weights, names them by content, and keeps them converted, so that later runs need no network."""
 
 import hashlib
-import os
 import pickle
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from factory.cache import cached, can_write, preferred_folder, writable_folder
 from factory.errors import BadInput
+from factory.machine import IS_WINDOWS
 from factory.store.local import stamp, write_atomically
 from factory.synthesis.parameters import Preparation, Size
 
@@ -35,12 +36,8 @@ class NetworkFiles(NamedTuple):
         return "+".join(file.sha256 for file in (self.encoder, self.decoder) if file)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("FACTORY_CACHE") or Path.home() / ".cache" / "stimulus-factory")
-
-
 def _hub_record(network: str) -> Path:
-    return cache_folder() / f"{network}.sha256"
+    return cached(f"{network}.sha256")
 
 
 def _known_hub_sha256(network: str) -> str | None:
@@ -63,22 +60,25 @@ def locate(network: str, weights: Path | None, decoder: Path | None = None, hub_
 def _sha256(path: Path) -> str:
     """Remembered until the file changes, as hashing a network takes a second."""
     try:
-        record = cache_folder() / "hashes" / hashlib.sha256(f"{path.resolve()} {stamp(path)}".encode()).hexdigest()
-        if not record.exists():
-            with path.open("rb") as file:
-                write_atomically(record, hashlib.file_digest(file, "sha256").hexdigest().encode())
-        return record.read_text()
+        record = cached("hashes/" + hashlib.sha256(f"{path.resolve()} {stamp(path)}".encode()).hexdigest())
+        if record.exists() and not IS_WINDOWS:  # there, a stamp can outlast an edit
+            return record.read_text()
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        write_atomically(record, sha256.encode())
+        return sha256
     except OSError as error:
         raise BadInput(f"{error.filename}: {error.strerror}") from None
 
 
 def download(repository: str, way_out: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     try:
-        cached = try_to_load_from_cache(repository, "model.safetensors")
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors"))
+        if isinstance(known := try_to_load_from_cache(repository, "model.safetensors"), str):
+            return Path(known)
+        folder = None if can_write(Path(constants.HF_HUB_CACHE)) else writable_folder() / "hub"
+        return Path(hf_hub_download(repository, "model.safetensors", cache_dir=folder))
     except Exception as error:  # the hub's client raises many unrelated kinds
         raise BadInput(f"cannot download {repository} ({type(error).__name__}); {way_out}") from None
 
@@ -87,7 +87,7 @@ def _download_network(network: str) -> Path:
     other = "vgg16" if network == "vgg19" else "vgg19"
     return download(
         f"timm/{network}.tv_in1k",
-        f"run `factory plan` where huggingface.co can be reached and copy {cache_folder()} here, "
+        f"run `factory plan` where huggingface.co can be reached and copy {preferred_folder()} here, "
         f"or set `weights` to a local file, or set network: {other}",
     )
 
@@ -95,7 +95,7 @@ def _download_network(network: str) -> Path:
 def converted_file(files: NetworkFiles) -> Path:
     """The checked, calibrated layers that the models use, as safetensors."""
     name = hashlib.sha256(files.identity.encode()).hexdigest()[:32]
-    path = cache_folder() / f"{files.network}-{_CONVERSION}-{name}.safetensors"
+    path = cached(f"{files.network}-{_CONVERSION}-{name}.safetensors")
     if not path.exists():
         write_atomically(path, _convert(files))
     return path

@@ -15,6 +15,7 @@ from factory.store.base import Store
 _RENEW_SECONDS = 10
 SILENT_SECONDS = 60  # after which `status` takes a run for dead
 STALE_SECONDS = 900  # after which none of its workers can still be writing
+_PROGRESS = {"host", "to_make", "made", "failed", "workers", "per_minute", "seconds_left"}
 
 
 class Notice:
@@ -44,24 +45,25 @@ class Notice:
         with suppress(OSError, BadInput):
             self.store.delete(self.key)
 
-    def others(self, kind: str) -> int:
-        """How many fresh notices of a kind there are, by the store's clock. Stale ones are removed.
+    def others(self, kind: str) -> dict[str, float]:
+        """The keys of the fresh notices of a kind, with their ages by the store's clock. Stale ones are removed.
 
         Each side posts its own notice before it looks for the other's, so both cannot miss.
         """
-        now, fresh = self.store.entry(self.key).modified, 0
+        now, fresh = self.store.entry(self.key).modified, {}
         for entry in list(self.store.entries("active")):
             if now - entry.modified > STALE_SECONDS:
                 self.store.delete(entry.key)
-            else:
-                fresh += entry.key.startswith(f"active/{kind}-") and entry.key != self.key
+            elif entry.key.startswith(f"active/{kind}-") and entry.key != self.key:
+                fresh[entry.key] = max(0, now - entry.modified)
         return fresh
 
 
 def running(store: Store) -> list[dict[str, Any]]:
+    """A notice that cannot be read is passed over. If its run is alive, it is written again in a moment."""
     found = []
     for entry in store.entries("active"):
         if entry.key.startswith("active/run-") and time.time() - entry.modified < SILENT_SECONDS:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, ValueError):
                 found.append(json.loads(store.get(entry.key)))
-    return found
+    return [notice for notice in found if isinstance(notice, dict) and notice.keys() >= _PROGRESS]

@@ -10,13 +10,14 @@ from typing import NamedTuple, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 THREADS = 8
+_CHUNK = 16 * 2**20
 
 
 class Entry(NamedTuple):
     key: str
     size: int
     modified: float  # by the store's clock
-    stamp: str  # changes whenever the content does
+    stamp: str  # changes when the file is written
 
 
 class Store(ABC):
@@ -24,6 +25,7 @@ class Store(ABC):
 
     location: str
     patience: float = 0  # seconds for which an outage is waited out
+    stamps_show_edits = True  # even where a copying tool has kept the size and the modification time
 
     @abstractmethod
     def get(self, key: str) -> bytes: ...
@@ -54,6 +56,16 @@ class Store(ABC):
         except FileNotFoundError:
             return False
         return True
+
+    def download(self, entry: Entry, path: Path) -> None:
+        def chunk(start: int) -> bytes:
+            return self.get_range(entry.key, start, min(entry.size, start + _CHUNK))
+
+        with path.open("wb") as file:
+            if entry.size <= _CHUNK:
+                file.write(self.get(entry.key))
+            else:
+                file.writelines(map(chunk, range(0, entry.size, _CHUNK)))
 
 
 def is_s3(location: str) -> bool:

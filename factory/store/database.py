@@ -1,16 +1,18 @@
 """An in-memory DuckDB that reads a store's Parquet files and never uses the network itself."""
 
+import errno
 import json
+import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
 from factory.machine import allotted_cores
-from factory.store.base import Entry, Store, in_threads
+from factory.store.base import Entry, Store
 
 if TYPE_CHECKING:
     from factory.store.ranged import RangedFiles
@@ -28,8 +30,10 @@ def identifier(name: str) -> str:
 
 
 class Database:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    """With `checked`, even large files are fetched whole and held to their checksums. `hidden` files are left out."""
+
+    def __init__(self, store: Store, checked: bool = False, hidden: Collection[str] = ()) -> None:
+        self.store, self.checked, self.hidden = store, checked, hidden
         self._scratch = tempfile.TemporaryDirectory(prefix="factory-")
         self._ranged: RangedFiles | None = None
         self.connection = duckdb.connect(
@@ -58,8 +62,10 @@ class Database:
     def execute(self, sql: str) -> duckdb.DuckDBPyConnection:
         try:
             return self.connection.execute(sql)
-        except duckdb.Error:
+        except duckdb.Error as error:
             self.raise_store_error()
+            if isinstance(error, duckdb.IOException) and "No space left" in str(error):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._scratch.name) from None
             raise
 
     def raise_store_error(self) -> None:
@@ -72,6 +78,12 @@ class Database:
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
+    def columns(self, query: str) -> list[str]:
+        return [row["column_name"] for row in self.rows(f"DESCRIBE {query}")]
+
+    def has_rows(self, query: str) -> bool:
+        return self.value(f"SELECT EXISTS ({query})")
+
     def value(self, sql: str) -> Any:
         return self.execute(sql).fetchall()[0][0]
 
@@ -83,18 +95,34 @@ class Database:
         reader = f"read_json({literal(path)}, format = 'newline_delimited', columns = {{{types}}})"
         self.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {reader}")
 
-    def paths(self, entries: Sequence[Entry]) -> list[str]:
-        """Where DuckDB can read these files."""
-        if self._ranged is None and any(entry.size > SMALL for entry in entries):
+    def fetch(self, entry: Entry) -> Path:
+        """A scratch copy."""
+        path = self.scratch_file(".parquet")
+        self.store.download(entry, path)
+        return path
+
+    def in_ranges(self, entry: Entry) -> str:
+        """A path at which DuckDB reads only as much of the file as a query needs."""
+        if self._ranged is None:
             from factory.store.ranged import RangedFiles
 
             self._ranged = RangedFiles(self.store)
             self.connection.register_filesystem(self._ranged)
-        return list(in_threads(self._path, entries))
+        return self._ranged.add(entry)
 
-    def _path(self, entry: Entry) -> str:
-        if self._ranged and entry.size > SMALL:
-            return self._ranged.add(entry)
+    def can_read(self, path: object) -> bool:
+        """Whether every value of a Parquet file can be decoded."""
+        try:
+            self.value(f"SELECT max(hash(*COLUMNS(*))) FROM read_parquet({literal(path)})")
+        except (duckdb.Error, UnicodeDecodeError):  # an error that quotes the damaged bytes is itself no text
+            return False
+        return True
+
+    def export(self, query: str, metadata: Mapping[str, object] | None = None) -> Path:
+        """The query's rows as a scratch Parquet file."""
         path = self.scratch_file(".parquet")
-        path.write_bytes(self.store.get(entry.key))
-        return str(path)
+        pairs = ", ".join(f"{literal(name)}: {literal(value)}" for name, value in (metadata or {}).items())
+        options = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE 65536"
+        options += f", KV_METADATA {{{pairs}}}" if pairs else ""
+        self.execute(f"SET preserve_insertion_order = false; COPY ({query}) TO {literal(path)} ({options})")
+        return path

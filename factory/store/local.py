@@ -3,16 +3,19 @@
 import errno
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from factory.errors import BadInput, StoreUnavailable
-from factory.store.base import Entry, Store
+from factory.errors import BadInput, FileLocked, StoreUnavailable
+from factory.machine import IS_WINDOWS
+from factory.store.base import Entry, Result, Store
 
 PARTIAL = ".partial"  # the folder of writes under way
+_LOCK_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1, 1, 2)
 
 
 def stamp(path: Path) -> str:
@@ -22,6 +25,19 @@ def stamp(path: Path) -> str:
 def _entry(key: str, status: os.stat_result) -> Entry:
     # Copying tools preserve the modification time, but cannot preserve the change time.
     return Entry(key, status.st_size, status.st_mtime, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def once_unlocked(action: Callable[[], Result]) -> Result:
+    """Windows refuses to replace or delete a file that any program has open, if only a virus scanner for a moment."""
+    for pause in _LOCK_PAUSES:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    try:
+        return action()
+    except PermissionError as error:
+        name = error.filename2 or error.filename
+        raise FileLocked(f"{name} is open in another program, or is read-only; close it") from None
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -37,25 +53,30 @@ def _replace(path: Path, scratch: Path, write: Callable[[BinaryIO], object]) -> 
             write(file)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    if os.name == "posix":  # after a power cut, a row must not be there without its image
+        once_unlocked(lambda: partial.replace(path))
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+    # After a power cut, a row must not be there without its image. Windows and some shares cannot sync a folder.
+    with suppress(OSError):
         folder = os.open(path.parent, os.O_RDONLY)
-        with suppress(OSError):  # some network file systems cannot sync a folder
+        try:
             os.fsync(folder)
-        os.close(folder)
+        finally:
+            os.close(folder)
 
 
 class LocalStore(Store):
     def __init__(self, root: Path) -> None:
         self.root, self.location = root, str(root)
+        self.stamps_show_edits = not IS_WINDOWS  # there, `st_ctime` is when the file was created
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
+        except (FileNotFoundError, FileLocked):
             raise
         except OSError as error:
             if error.errno == errno.ESTALE:  # how NFS says that another machine deleted the file
@@ -64,12 +85,17 @@ class LocalStore(Store):
                 raise BadInput(f"{error.filename}: {error.strerror}; check the path and its permissions") from None
             raise StoreUnavailable(f"{self.location}: {error.strerror}") from error
 
+    def _open(self, key: str) -> BinaryIO:
+        """Windows also refuses to open a file while it is being replaced or deleted."""
+        path = self.root / key
+        return once_unlocked(lambda: path.open("rb")) if IS_WINDOWS else path.open("rb")
+
     def get(self, key: str) -> bytes:
-        with self._errors():
-            return (self.root / key).read_bytes()
+        with self._errors(), self._open(key) as file:
+            return file.read()
 
     def get_range(self, key: str, start: int, stop: int) -> bytes:
-        with self._errors(), (self.root / key).open("rb") as file:
+        with self._errors(), self._open(key) as file:
             file.seek(start)
             return file.read(stop - start)
 
@@ -101,4 +127,4 @@ class LocalStore(Store):
 
     def delete(self, key: str) -> None:
         with self._errors():
-            (self.root / key).unlink(missing_ok=True)
+            once_unlocked(lambda: (self.root / key).unlink(missing_ok=True))

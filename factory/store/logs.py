@@ -1,129 +1,158 @@
-"""Appending to, reading and merging the logs of `schema`. Any number of writers may do so at once."""
+"""Reading and merging the logs of `schema`. Any number of writers may do so at once."""
 
 import random
 import time
-import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 
-from factory.errors import BadInput, StoreUnavailable
+from factory.errors import Damaged, FileLocked, StoreUnavailable
+from factory.store import files
 from factory.store.base import Entry, Result, Store, in_threads
-from factory.store.database import SMALL, Database, identifier, literal
-from factory.store.schema import Log
+from factory.store.database import SMALL, Database, Row, identifier, literal
+from factory.store.schema import INPUTS, JOURNAL, SPARE, Log
 
 _ATTEMPTS = 30
 
 
-def append(store: Store, log: Log, rows: Sequence[Mapping[str, object]]) -> None:
-    """The rows are committed, all or none, when this returns."""
-    if not rows:
-        return
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    types = {
-        "VARCHAR": pa.string(),
-        "INTEGER": pa.int32(),
-        "BIGINT": pa.int64(),
-        "DOUBLE": pa.float64(),
-        "BOOLEAN": pa.bool_(),
-        "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
-        "FLOAT[]": pa.list_(pa.float32()),
-        "INTEGER[]": pa.list_(pa.int32()),
-    }
-    table = pa.table({name: pa.array([row[name] for row in rows], types[kind]) for name, kind in log.columns.items()})
-    sink = pa.BufferOutputStream()
-    parquet.write_table(table, sink, store_schema=False, write_statistics=False)
-    store.put(f"{log.folder}/part-{uuid.uuid4().hex}.parquet", sink.getvalue().to_pybytes())
+class Replaced(Exception):
+    """A file was rewritten while it was being read."""
 
 
-def files(store: Store, folder: str) -> list[Entry]:
-    """A listing is no snapshot: it can miss both a merge's inputs and its result. The next then shows that result."""
-
-    def listing() -> dict[str, Entry]:
-        named = ((entry.key.rpartition("/")[2], entry) for entry in store.entries(folder))
-        return {e.key: e for name, e in named if name.startswith(("part-", "seg-")) and name.endswith(".parquet")}
-
-    latest = listing()
-    while True:
-        earlier, latest = latest, listing()
-        if earlier.keys() <= latest.keys() and not any("/seg-" in key for key in latest.keys() - earlier.keys()):
-            return sorted(latest.values())
-
-
-def reading(store: Store, work: Callable[[Database], Result]) -> Result:
-    """Calls `work` again, with a new database, if a merge elsewhere takes a file from under it."""
+def reading(
+    store: Store, work: Callable[[Database], Result], checked: bool = False, hidden: Collection[str] = ()
+) -> Result:
+    """Calls `work` again, with a new database, if a merge or a publication elsewhere takes a file from under it."""
     for attempt in range(_ATTEMPTS):
         try:
-            with Database(store) as database:
+            with Database(store, checked, hidden) as database:
                 return work(database)
-        except FileNotFoundError as error:
-            if not any(kind in str(error) for kind in ("part-", "seg-")):
+        except (FileNotFoundError, Replaced) as error:
+            if isinstance(error, FileNotFoundError) and not any(kind in str(error) for kind in ("part-", "seg-")):
                 raise
             time.sleep(random.uniform(0, 0.02 * attempt))
     raise StoreUnavailable(f"{store.location} keeps changing while it is read; try again")
 
 
-def define(database: Database, view: str, log: Log, entries: Sequence[Entry]) -> None:
-    """A view of the winning rows. Only the keys are read now."""
-    columns = ", ".join(map(identifier, log.columns))
-    paths = database.paths(entries)
+def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[Entry]:
+    """One entry for each file of these folders: its own, or else its spare's."""
+    spares = [SPARE + folder for folder in folders if folder not in (JOURNAL.folder, INPUTS.folder)]
+    found = in_threads(lambda folder: files.listed(store, folder), [*spares, *folders])
+    by_key = {files.own_key(entry): entry for some in found for entry in some if entry.key not in hidden}
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def of_log(log: Log, entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in entries if files.own_key(entry).startswith(f"{log.folder}/")]
+
+
+def load(database: Database, log: Log) -> None:
+    """Defines `log.view`."""
+    define(database, log, listing(database.store, [log.folder], database.hidden))
+
+
+def rows_of(store: Store, log: Log) -> list[Row]:
+    def rows(database: Database) -> list[Row]:
+        load(database, log)
+        return database.rows(f"FROM {log.view}")
+
+    return reading(store, rows)
+
+
+def define(database: Database, log: Log, entries: Sequence[Entry]) -> None:
+    """Defines `log.view`, with the winning rows, and the same with `_all`. Of large files only the keys are read."""
+    paths = _paths(database, log, entries)
     try:
-        _define_union(database, view, log, dict(zip(paths, entries, strict=True)))
-        repeated = f"SELECT {log.key} FROM {view}_all GROUP BY ALL HAVING count(*) > 1"
-        unique = not entries or (len(entries) == 1 and "/seg-" in entries[0].key)
-        if unique or not database.value(f"SELECT count(*) FROM ({repeated})"):
-            database.execute(f"CREATE VIEW {view} AS SELECT {columns} FROM {view}_all")
-            return
-    except (duckdb.InvalidInputException, duckdb.IOException) as error:
-        damaged = [entry.key for path, entry in zip(paths, entries, strict=True) if path in str(error)] or [log.folder]
-        raise BadInput(
-            f"{database.store.location}/{damaged[0]} is damaged; restore it, or delete it to lose the rows that it held"
-        ) from None
+        _define_union(database, log, paths)
+        unique = not paths or (len(paths) == 1 and files.is_segment(next(iter(paths.values())).key))
+        _define_winners(database, log, unique)
+    except (duckdb.Error, UnicodeDecodeError):
+        for path, entry in paths.items():
+            if not database.can_read(path):
+                raise Damaged(entry.key) from None
+        raise
+
+
+def add_rows(database: Database, log: Log, query: str) -> None:
+    """To the view alone, and only rows that win."""
     database.execute(f"""
-        CREATE TABLE {view}_losers AS SELECT place FROM {view}_all SEMI JOIN ({repeated}) USING ({log.key})
-        QUALIFY row_number() OVER (PARTITION BY {log.key} ORDER BY {log.winner}, place) > 1;
-        CREATE VIEW {view} AS SELECT {columns} FROM {view}_all ANTI JOIN {view}_losers USING (place)""")
+        ALTER VIEW {log.view} RENAME TO {log.view}_stored;
+        CREATE VIEW {log.view} AS FROM {log.view}_stored ANTI JOIN ({query}) USING ({log.key})
+        UNION ALL BY NAME {query}""")
 
 
-def _define_union(database: Database, view: str, log: Log, entries: Mapping[str, Entry]) -> None:
+def _paths(database: Database, log: Log, entries: Sequence[Entry]) -> dict[str, Entry]:
+    """Where DuckDB can read each file."""
+
+    def checked(entry: Entry) -> Path | None:
+        path = database.fetch(entry)
+        if files.fits_checksum(entry.key, path):
+            return path
+        if log.has_spare and database.store.exists(SPARE + entry.key):
+            return checked(database.store.entry(SPARE + entry.key))
+        if log is INPUTS:
+            return None
+        raise Damaged(files.own_key(entry))
+
+    whole = [entry for entry in entries if database.checked or log is not JOURNAL or entry.size <= SMALL]
+    fetched = {str(path): entry for path, entry in zip(in_threads(checked, whole), whole, strict=True) if path}
+    if log is INPUTS:  # what it held is learned again
+        return {path: e for path, e in fetched.items() if files.checksum_of(e.key) or database.can_read(path)}
+    return fetched | {database.in_ranges(entry): entry for entry in set(entries) - set(whole)}
+
+
+def _define_union(database: Database, log: Log, paths: Mapping[str, Entry]) -> None:
     """Every row, each with a unique `place`."""
-    typed = ", ".join(f"{identifier(name)} {kind}" for name, kind in log.columns.items())
-    database.execute(f"CREATE TABLE {view}_small ({typed})")
-    if small := [literal(path) for path, entry in entries.items() if entry.size <= SMALL]:
-        database.execute(f"INSERT INTO {view}_small BY NAME FROM read_parquet([{', '.join(small)}])")
-    large = [path for path, entry in entries.items() if entry.size > SMALL]
-    parts = [f"SELECT *, rowid AS place FROM {view}_small"] + [
+    rows = "SELECT " + ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in log.columns.items())
+    rows += " WHERE false"
+    if small := [literal(path) for path, entry in paths.items() if entry.size <= SMALL]:
+        rows += f" UNION ALL BY NAME FROM read_parquet([{', '.join(small)}], union_by_name = true)"
+    database.execute(f"CREATE TABLE {log.view}_small AS {rows}")
+    large = [path for path, entry in paths.items() if entry.size > SMALL]
+    parts = [f"SELECT *, rowid AS place FROM {log.view}_small"] + [
         f"SELECT *, file_row_number + {number << 40} AS place FROM read_parquet({literal(path)})"
         for number, path in enumerate(large, 1)
     ]
-    database.execute(f"CREATE VIEW {view}_all AS {' UNION ALL BY NAME '.join(parts)}")
+    filled = ", ".join(f"coalesce({name}, {value}) AS {name}" for name, value in log.in_format_1.items())
+    database.execute(f"""CREATE VIEW {log.view}_all AS SELECT * {f"REPLACE ({filled})" * bool(filled)}
+                         FROM ({" UNION ALL BY NAME ".join(parts)})""")
 
 
-def export(database: Database, query: str, metadata: Mapping[str, object] | None = None) -> Path:
-    """The query's rows as a scratch Parquet file."""
-    path = database.scratch_file(".parquet")
-    pairs = ", ".join(f"{literal(name)}: {literal(value)}" for name, value in (metadata or {}).items())
-    options = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE 65536" + (
-        f", KV_METADATA {{{pairs}}}" if pairs else ""
-    )
-    database.execute(f"SET preserve_insertion_order = false; COPY ({query}) TO {literal(path)} ({options})")
-    return path
+def _define_winners(database: Database, log: Log, unique: bool) -> None:
+    view, winners = log.view, f"{log.view}_all"
+    repeated = f"SELECT {log.key} FROM {view}_all GROUP BY ALL HAVING count(*) > 1"
+    # The notes of format 1 had wider keys, so their segments may repeat ours.
+    if not (unique and log is JOURNAL) and database.has_rows(repeated):
+        database.execute(f"""
+            CREATE TABLE {view}_losers AS SELECT place FROM {view}_all SEMI JOIN ({repeated}) USING ({log.key})
+            QUALIFY row_number() OVER (PARTITION BY {log.key} ORDER BY {log.winner}, place) > 1""")
+        winners += f" ANTI JOIN {view}_losers USING (place)"
+    database.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE (place) FROM {winners}")
 
 
 def merge(store: Store, log: Log) -> None:
-    """Replaces the smaller files with one. A large file waits until the rest rival it, so rows are rarely rewritten."""
+    """Replaces the smaller files with one. A large file waits until the rest rival it, so rows are rarely rewritten.
+
+    A file of format 1 does not wait, and so gets a checksum and a spare.
+    """
 
     def once(database: Database) -> None:
-        by_size, count, total = sorted(files(store, log.folder), key=lambda entry: entry.size), 0, 0
+        by_size, count, total = sorted(listing(store, [log.folder]), key=lambda entry: entry.size), 0, 0
         for index, entry in enumerate(by_size):
-            count = index + 1 if entry.size <= max(SMALL, 2 * total) else count
+            if entry.size <= max(SMALL, 2 * total) or not files.checksum_of(entry.key):
+                count = index + 1
             total += entry.size
-        if count > 1:
-            define(database, "merged", log, by_size[:count])
-            store.put_file(f"{log.folder}/seg-{uuid.uuid4().hex}.parquet", export(database, "FROM merged"))
-            list(in_threads(store.delete, [entry.key for entry in by_size[:count]]))
+        if count > 1 or (count and not files.checksum_of(by_size[0].key)):
+            define(database, log, by_size[:count])
+            files.add_segment(store, log, database.export(f"FROM {log.view}"))
+            list(in_threads(delete, by_size[:count]))
 
-    reading(store, once)
+    def delete(entry: Entry) -> None:
+        with suppress(FileLocked):  # it only repeats rows, and the next merge takes it
+            if log.has_spare:
+                store.delete(SPARE + files.own_key(entry))
+            store.delete(files.own_key(entry))
+
+    reading(store, once, checked=True)

@@ -3,8 +3,10 @@
 import base64
 import hashlib
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,21 @@ from factory.store.base import Entry, Result, Store, in_threads
 _PART = 32 * 2**20
 _CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _OUTAGES = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
-_PASSING = ("RequestTimeout", "BadDigest", "IncompleteBody")
+_PASSING = ("RequestTimeout", "BadDigest", "IncompleteBody", "OperationAborted", "ConditionalRequestConflict")
+_DENIED = ("AccessDenied", "403", "Forbidden")  # the answer to a HEAD request has no body, and so only a number
+_PERMISSIONS = "an output needs s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject"
+_FIRST_LOOKUP, _SECOND_LOOKUP = 1, 5  # seconds for the machine's role to answer
 
 
-def _client() -> Any:
+class _Denied(BadInput):
+    """The keys are known, but lack a permission."""
+
+
+def _client(lookup_seconds: int) -> tuple[Any, bool]:
+    """And whether it signs its requests. Without credentials it does not, which is how a public bucket is read."""
     session = botocore.session.get_session()
+    timeout = max(lookup_seconds, session.get_config_variable("metadata_service_timeout"))
+    session.set_config_variable("metadata_service_timeout", timeout)
     config = Config(
         request_checksum_calculation="when_required",  # some stores reject the newer headers; Content-MD5 is sent
         response_checksum_validation="when_required",
@@ -33,11 +45,15 @@ def _client() -> Any:
         max_pool_connections=32,
     )
     # An anonymous client learns the endpoint without looking for credentials.
-    anonymous = session.create_client("s3", config=Config(signature_version=botocore.UNSIGNED))
-    if ".amazonaws.com" not in anonymous.meta.endpoint_url:
-        config = config.merge(Config(s3={"addressing_style": "path"}))
-        session.get_component("credential_provider").remove("iam-role")  # it would ask the cloud's metadata address
-    return boto3.Session(botocore_session=session).client("s3", config=config)
+    unsigned = Config(signature_version=botocore.UNSIGNED)
+    if ".amazonaws.com" not in session.create_client("s3", config=unsigned).meta.endpoint_url:
+        if "addressing_style" not in (session.get_config_variable("s3") or {}):
+            config = config.merge(Config(s3={"addressing_style": "path"}))
+        if not session.get_config_variable("ec2_metadata_service_endpoint"):
+            session.get_component("credential_provider").remove("iam-role")  # it would ask the cloud's metadata address
+    signs = session.get_credentials() is not None
+    client = boto3.Session(botocore_session=session).client("s3", config=config if signs else config.merge(unsigned))
+    return client, signs
 
 
 def _checksum(data: bytes) -> str:
@@ -49,8 +65,9 @@ class S3Store(Store):
         self.location = location.rstrip("/")
         self.bucket, _, prefix = self.location[5:].partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
+        self._looked_again, self._looking = False, threading.Lock()
         try:
-            self._s3 = _client()
+            self._s3, self._signs = _client(_FIRST_LOOKUP)
         except (exceptions.BotoCoreError, ValueError) as error:
             cause = "AWS_ENDPOINT_URL is not a URL" if isinstance(error, ValueError) else error
             raise BadInput(f"{self.location}: the AWS settings are wrong: {cause}") from None
@@ -61,16 +78,19 @@ class S3Store(Store):
     def _call(self, key: str, request: Callable[[], Result]) -> Result:
         started, pause = time.monotonic(), 0.5
         while True:
+            signed = self._signs
             try:
                 return request()
             except _OUTAGES as error:
                 cause = type(error).__name__  # its text would show the endpoint
+            except (exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError):
+                cause = "its credentials could not be renewed"
             except exceptions.ClientError as error:
-                cause, status = (
-                    error.response["Error"].get("Code", ""),
-                    error.response["ResponseMetadata"]["HTTPStatusCode"],
-                )
-                self._raise_if_final(key, cause, status)
+                cause = error.response["Error"].get("Code", "")
+                status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                if status in (401, 403) and not signed and self._find_credentials():
+                    continue
+                self._raise_if_final(key, cause, status, error.operation_name)
             except exceptions.ParamValidationError:
                 raise BadInput(
                     f"{self.location}: {self.bucket!r} is no bucket name; write s3://bucket/prefix"
@@ -86,24 +106,58 @@ class S3Store(Store):
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 4)
 
-    def _raise_if_final(self, key: str, code: str, status: int) -> None:
+    def _find_credentials(self) -> bool:
+        """A busy machine's role can be slow to answer, so it is asked once more, with more patience."""
+        with self._looking:
+            if not self._looked_again:
+                self._looked_again = True
+                self._s3, self._signs = _client(_SECOND_LOOKUP)
+        return self._signs
+
+    def _raise_if_final(self, key: str, code: str, status: int, operation: str) -> None:
+        where = self.location
         if code == "NoSuchBucket":
-            raise BadInput(
-                f"{self.location}: there is no bucket {self.bucket!r}; create it, or correct the name"
-            ) from None
+            raise BadInput(f"{where}: there is no bucket {self.bucket!r}; create it, or correct the name") from None
         if status == 404:
-            raise FileNotFoundError(f"{self.location}/{key}") from None
+            raise FileNotFoundError(f"{where}/{key}") from None
         if status == 507 or "Quota" in code:
-            raise StoreUnavailable(f"{self.location} is full ({code})") from None
-        if status < 500 and status not in (408, 429) and code not in _PASSING:
-            raise BadInput(f"{self.location}: the store refused the request ({code}); {_CREDENTIALS}") from None
+            raise StoreUnavailable(f"{where} is full ({code})") from None
+        if status >= 500 or status in (408, 429) or code in _PASSING:
+            return
+        if code == "RequestTimeTooSkewed":
+            raise BadInput(f"{where}: this machine's clock is too far from the store's ({code}); set it") from None
+        if status in (401, 403) and not self._signs:
+            raise _Denied(
+                f"{where}: no usable credentials, and the bucket does not allow {operation} without; {_CREDENTIALS}"
+            ) from None
+        if code in _DENIED:
+            raise _Denied(f"{where}: the store denies {operation} to these credentials; {_PERMISSIONS}") from None
+        raise BadInput(f"{where}: the store refused the request ({code}); {_CREDENTIALS}") from None
+
+    def _read(self, key: str, request: Callable[[], Result]) -> Result:
+        """Amazon hides a missing key behind 403 unless the whole bucket may be listed. A narrow listing tells."""
+        try:
+            return self._call(key, request)
+        except _Denied:
+            name = self._prefix + key
+            page = self._call(key, lambda: self._s3.list_objects_v2(Bucket=self.bucket, Prefix=name, MaxKeys=1))
+            if name not in [item["Key"] for item in page.get("Contents", ())]:
+                raise FileNotFoundError(f"{self.location}/{key}") from None
+            raise
 
     def get(self, key: str) -> bytes:
-        return self._call(key, lambda: self._s3.get_object(**self._at(key))["Body"].read())
+        return self._read(key, lambda: self._s3.get_object(**self._at(key))["Body"].read())
 
     def get_range(self, key: str, start: int, stop: int) -> bytes:
-        span = f"bytes={start}-{stop - 1}"
-        return self._call(key, lambda: self._s3.get_object(**self._at(key), Range=span)["Body"].read())
+        def request() -> bytes:
+            try:
+                return self._s3.get_object(**self._at(key), Range=f"bytes={start}-{stop - 1}")["Body"].read()
+            except exceptions.ClientError as error:
+                if error.response["Error"].get("Code") != "InvalidRange":
+                    raise
+                return b""  # past the end, as of a catalog that a shorter one has replaced
+
+        return self._read(key, request)
 
     def put(self, key: str, data: bytes) -> None:
         self._call(key, lambda: self._s3.put_object(**self._at(key), Body=data, ContentMD5=_checksum(data)))
@@ -147,10 +201,11 @@ class S3Store(Store):
             request["ContinuationToken"] = page["NextContinuationToken"]
 
     def entry(self, key: str) -> Entry:
-        head = self._call(key, lambda: self._s3.head_object(**self._at(key)))
+        head = self._read(key, lambda: self._s3.head_object(**self._at(key)))
         return Entry(
             key, head["ContentLength"], head["LastModified"].timestamp(), f"{head['ContentLength']} {head['ETag']}"
         )
 
     def delete(self, key: str) -> None:
-        self._call(key, lambda: self._s3.delete_object(**self._at(key)))
+        with suppress(FileNotFoundError):  # Google's store answers 404, where Amazon's says nothing
+            self._call(key, lambda: self._s3.delete_object(**self._at(key)))

@@ -1,23 +1,33 @@
-"""Format 1 of an output: its logs and their columns.
+"""The format of an output: its logs and their columns.
 
 A log is a folder of Parquet files that never change. Its content is their union, in which one row wins for each key.
+A column that a file lacks is null, and one that this release does not know is kept.
 """
 
 import hashlib
 import json
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "stimulus-factory.json"  # in every folder that the factory writes, so that scans leave it out
 CATALOG = "catalog.parquet"
+SPARE = "spare/"  # second copies of what nothing else could rebuild, each under its own key
+DAMAGED = "damaged/"  # where a repair keeps the files that it replaces
 
 
-class Log(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Log:
     folder: str
     columns: dict[str, str]  # name: DuckDB type
     key: str
     winner: str  # an ordering that puts the winning row first
+    has_spare: bool = True
+    in_format_1: dict[str, str] = field(default_factory=dict)  # SQL for the key columns that it lacks
+
+    @property
+    def view(self) -> str:
+        return self.folder.rpartition("/")[2] + "_log"
 
 
 def _typed(kind: str, names: str) -> dict[str, str]:
@@ -28,7 +38,7 @@ def _typed(kind: str, names: str) -> dict[str, str]:
 SOURCE = _typed("VARCHAR", "source source_sha256")
 RECIPE = {"model": "VARCHAR", "revision": "INTEGER", "params": "VARCHAR", "weights_sha256": "VARCHAR"}
 _IDENTITY = {"id": "VARCHAR", **SOURCE, "variant": "VARCHAR", "seed": "BIGINT", **RECIPE}
-_IMAGE = {"id": "VARCHAR", "generation": "INTEGER", "image_sha256": "VARCHAR"}
+_IMAGE = _typed("VARCHAR", "id image_sha256")
 _RECORDED = {"recorded_at": "TIMESTAMPTZ"}
 
 JOURNAL = Log(
@@ -50,6 +60,7 @@ JOURNAL = Log(
     },
     "id",
     "generation DESC, finished_at, image_sha256",
+    has_spare=False,  # the catalog is its second copy
 )
 FAILURES = Log(
     "failures",
@@ -57,33 +68,50 @@ FAILURES = Log(
     "id",
     "failed_at DESC",
 )
-# An edit counts up from the one it replaces, as clocks cannot be trusted.
-LABELS = Log("notes/labels", {**SOURCE, "labels": "VARCHAR", "edit": "INTEGER"}, ", ".join(SOURCE), "edit DESC, labels")
+# An edit counts up from the one it replaces, as clocks cannot be trusted. Each set of `headings` has a row of its own,
+# so that two tables never displace each other. `labels` is a JSON merge patch: a null takes a label away.
+LABELS = Log(
+    "notes/labels",
+    SOURCE | _typed("VARCHAR", "headings labels") | {"edit": "INTEGER"},
+    "source, source_sha256, headings",
+    "edit DESC, labels",
+    in_format_1={"headings": "''"},
+)
 VARIANTS = Log(
     "notes/variants",
-    _typed("VARCHAR", "model params variant") | {"edit": "INTEGER"},
-    "model, params",
+    _typed("VARCHAR", "model params variant") | _typed("INTEGER", "revision edit"),
+    "model, revision, params",
     "edit DESC, variant",
+    in_format_1={"revision": "1"},
 )
-RETRACTIONS = Log("notes/retractions", {**_IMAGE, "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC")
-CLASSIFIED = Log(
-    "notes/classified",
-    {**_IMAGE, "classifier": "VARCHAR", "classifier_rank": "INTEGER", "classifier_probability": "DOUBLE", **_RECORDED},
-    ", ".join(_IMAGE),
-    "recorded_at DESC",
+RETRACTIONS = Log(
+    "notes/retractions", {**_IMAGE, "generation": "INTEGER", "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC"
 )
+# These two follow an image's bytes, however often it is made again.
+SCREEN_SCORES = {"classifier": "VARCHAR", "classifier_rank": "INTEGER", "classifier_probability": "DOUBLE"}
+CLASSIFIED = Log("notes/classified", _IMAGE | SCREEN_SCORES | _RECORDED, "id, image_sha256", "recorded_at DESC")
 RESPONSES = Log(
     "notes/responses",
-    {**_IMAGE, "response": "VARCHAR", "recognized": "BOOLEAN", **_RECORDED},
-    ", ".join([*_IMAGE, "response"]),
+    {
+        **_IMAGE,
+        "response": "VARCHAR",
+        "recognized": "BOOLEAN",
+        # What tells a second session from a copy of the first. The texts are hashes.
+        **_typed("VARCHAR", "sitting file session date"),
+        **_typed("INTEGER", "line trial"),
+        "timing": "DOUBLE",
+        **_RECORDED,
+    },
+    "id, image_sha256, response",
     "recorded_at DESC",
 )
-# What was learned of each input file, so that resuming reads none again. Deleting it loses only time.
+# What was learned of each input file, so that resuming reads none again. Losing it costs only time.
 INPUTS = Log(
     "inputs",
     _typed("VARCHAR", "name stamp sha256") | _typed("INTEGER", "height width") | {"checks": "VARCHAR"},
     "name, stamp",
     "length(checks) DESC",
+    has_spare=False,
 )
 NOTES = LABELS, VARIANTS, RETRACTIONS, CLASSIFIED, RESPONSES
 LOGS = JOURNAL, FAILURES, INPUTS, *NOTES
@@ -99,10 +127,13 @@ def image_key(stimulus: str, image_sha256: str) -> str:
     return f"images/{stimulus[:2]}/{stimulus}-{image_sha256[:12]}.png"
 
 
+IMAGE_KEY_SQL = "'images/' || id[:2] || '/' || id || '-' || image_sha256[:12] || '.png'"
+
+
 def original_key(png: bytes) -> str:
     return f"originals/{hashlib.sha256(png).hexdigest()[:32]}.png"
 
 
 def is_image_key(key: str) -> bool:
     """Whether the factory would have written it. Users' own files may lie in the same folders."""
-    return bool(re.fullmatch(r"(images/\w\w/[0-9a-f]{32}-[0-9a-f]{12}|originals/[0-9a-f]{32})\.png", key))
+    return bool(re.fullmatch(r"(images/\w\w/[0-9a-f]{32}-[0-9a-f]{12}|(spare/)?originals/[0-9a-f]{32})\.png", key))

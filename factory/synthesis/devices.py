@@ -1,6 +1,5 @@
-"""Sets a process up for synthesis, and describes its device."""
+"""Chooses a device, and describes it."""
 
-import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,17 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from factory.errors import BadInput, unknown
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-
-
-def keep_freed_memory() -> None:
-    """By default glibc returns large blocks to the system, and every evaluation then pays to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_ARENA_MAX, 1)  # or each thread would keep a heap of its own
+from factory.machine import keep_freed_memory as keep_freed_memory
 
 
 @contextmanager
@@ -39,11 +28,19 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def describe(device: torch.device) -> dict[str, str]:
-    """The catalog's `device` and `precision`."""
+def try_out(device: torch.device) -> None:
+    """A GPU can be listed and still fail at its first operation."""
+    try:
+        torch.ones(2, 2, device=device).square().sum().item()
+    except RuntimeError as error:
+        raise BadInput(f"its {device.type} device fails at once ({str(error).strip().splitlines()[0]})") from None
+
+
+def describe(device: torch.device, has_convolutions: bool) -> dict[str, str]:
+    """The catalog's `device` and `precision`. PyTorch has one TF32 switch for convolutions, and one for products."""
     if device.type == "cuda":
-        precision = "tf32" if torch.backends.cudnn.allow_tf32 else "float32"
-        return {"device": torch.cuda.get_device_name(device), "precision": precision}
+        is_tf32 = torch.backends.cuda.matmul.allow_tf32 or (has_convolutions and torch.backends.cudnn.allow_tf32)
+        return {"device": torch.cuda.get_device_name(device), "precision": "tf32" if is_tf32 else "float32"}
     kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {"device": f"cpu ({kind}, threads: {torch.get_num_threads()})", "precision": "float32"}
 

@@ -37,6 +37,13 @@ def read_number(text: str) -> float:
         raise BadInput(f"{text!r} is not a number") from None
 
 
+def read_boolean(text: str) -> bool:
+    words = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+    if text.lower() not in words:
+        raise BadInput(f"{text!r} is neither true nor false")
+    return words[text.lower()]
+
+
 def read_level(text: str) -> float | None:
     return None if text.lower() in ("keep", "none", "null") else read_number(text)
 
@@ -58,7 +65,7 @@ def parameter(
     formerly: Any = MISSING,
 ) -> Any:
     """Declare a parameter. One added after a release names, as `formerly`, the value that gives the old behavior."""
-    read = read or {int: read_integer, float: read_number, Size: read_size}.get(type(default), str)
+    read = read or {bool: read_boolean, int: read_integer, float: read_number, Size: read_size}.get(type(default), str)
     about = {"meaning": meaning, "read": read, "choices": choices, "between": between, "formerly": formerly}
     return field(default=default, metadata=about)
 
@@ -96,6 +103,14 @@ class Preparation(NamedTuple):
     eccentricity: float | None = None  # of a pair of objects beside a fixation cross, as a share of the width
 
 
+class Change(NamedTuple):
+    """What a revision of a model does differently from the one before."""
+
+    revision: int
+    what: str
+    defaults_before: Mapping[str, object] = {}  # by which a manifest of that time is still understood
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setting:
     """A model with a value for each of its parameters."""
@@ -103,7 +118,8 @@ class Setting:
     model: ClassVar[str]
     summary: ClassVar[str]
     implementation: ClassVar[str]  # "module:Class" under `models/`, imported only where images are made
-    revision: ClassVar[int] = 1
+    revision: ClassVar[int] = 2
+    changes: ClassVar[tuple[Change, ...]] = (Change(2, "an RGB picture's own color profile is applied"),)
     papers: ClassVar[tuple[str, ...]]
     departures: ClassVar[tuple[str, ...]]
 
@@ -111,6 +127,13 @@ class Setting:
     prepare: str = parameter("texture", "How the source is prepared", choices=("texture", "object", "none"))
     match: str = parameter(
         "histogram", "What is matched to the original at the end", choices=("histogram", "contrast", "none")
+    )
+    white: float | None = parameter(
+        None,
+        "The value of white in files of over 8 bits, such as 4095 for a 12-bit camera",
+        read=read_number,
+        between=(1, 2**32),
+        formerly=None,
     )
 
     @classmethod
@@ -147,6 +170,15 @@ class Setting:
             for name, value, declared in pairs
             if value != declared.metadata["formerly"]
         }
+
+    @classmethod
+    def defaults(cls, revision: int | None = None) -> dict[str, Any]:
+        """As they are, or as they were at an earlier revision."""
+        found = {name: declared.default for name, declared in cls.parameters().items()}
+        for change in sorted(cls.changes, key=lambda change: -change.revision):
+            if revision and change.revision > revision:
+                found |= change.defaults_before
+        return found
 
     def size_rule(self) -> tuple[int, int]:
         """The shortest side, and the number that sides must be a multiple of."""

@@ -135,7 +135,7 @@ def _buffers(table: Any, channels: int, reach: int) -> tuple[int, Floats, Floats
     """The stride of the deviations, room for them (filled up with zeros to four maps), and room for one surround."""
     stride = _round_up(((table[:, 2] + 2 * reach) * (table[:, 3] + 2 * reach)).max() + 2 * reach + _SLACK, LANES)
     deviations, around = aligned(_round_up(channels, 4) * stride), aligned(stride)
-    deviations[channels * stride :] = around[:] = 0
+    deviations[channels * stride :] = 0
     return stride, deviations, around
 
 
@@ -148,6 +148,7 @@ def _forward(
     stride, e, around = _buffers(table, channels, reach)
     cov_sums, lag_sums = np.empty((lead, _round_up(channels, 4))), np.empty((reach + 1, _round_up(2 * reach + 1, 4)))
     for b in range(batch):
+        around[:] = 0  # what lies past a window is multiplied by zero, which would keep another member's NaN
         for w in range(len(table)):
             top, left, height, width, period_y, period_x, first = table[w]
             shape, roots, step = (height, width, columns), all_roots[first:], width + 2 * reach
@@ -227,6 +228,7 @@ def _backward(
     pull = aligned(stride)
     mixing, taps = np.zeros(_round_up(channels, 4), np.float32), np.zeros((side, _round_up(side, 4)), np.float32)
     for b in range(batch):
+        around[:] = 0
         for w in range(len(table)):
             top, left, height, width, period_y, period_x, first = table[w]
             shape, roots, step = (height, width, columns), all_roots[first:], width + 2 * reach

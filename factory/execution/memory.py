@@ -1,0 +1,35 @@
+"""How much memory a worker needs, and whether this machine has it."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from factory.errors import BadInput
+from factory.inputs.manifest import Resources
+from factory.inputs.study import Study
+from factory.machine import allotted_memory, gigabytes
+
+_IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
+
+
+def has_gpu_driver() -> bool:
+    return bool(shutil.which("nvidia-smi")) or Path("/dev/nvidiactl").exists()
+
+
+def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int | None) -> tuple[int, str]:
+    """The bytes of a CPU worker for the largest of these pairs of variant and source, and which that is."""
+    frames = {(variant, study.frame(variant, source)) for variant, source in groups}
+    each, variant, frame = max((study.variants[index].setting.memory(size), index, size) for index, size in frames)
+    return _IDLE_WORKER_BYTES + each * (batch_size or 1), f"{study.variants[variant].name} at {frame} px"
+
+
+def check(study: Study, groups: Iterable[tuple[int, int]], resources: Resources) -> None:
+    """The system would kill the process without a word. A GPU that runs out says so, and is left to do that."""
+    if resources.device == "cuda" or (resources.device == "auto" and has_gpu_driver()):
+        return
+    needed, what = most_needed(study, groups, resources.batch_size)
+    if needed > (allotted := allotted_memory()):
+        raise BadInput(
+            f"{what} needs about {gigabytes(needed)} of memory, and this machine allows {gigabytes(allotted)}; use a "
+            f"smaller size{' or batch_size' * bool(resources.batch_size)}, or a cluster (plan --cluster, run --address)"
+        )

@@ -1,0 +1,70 @@
+"""Finds the rows that the logs have lost and the catalog still holds."""
+
+import duckdb
+
+from factory.store import logs, published
+from factory.store.database import Database, identifier, literal
+from factory.store.published import Published
+from factory.store.schema import (
+    CLASSIFIED,
+    IMAGE_KEY_SQL,
+    JOURNAL,
+    LABELS,
+    RESPONSES,
+    SCREEN_SCORES,
+    VARIANTS,
+    Log,
+)
+
+RECOVERED = "recovered"  # begins the `response` of an answer of which only the score is known
+
+
+def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[Log]:
+    """Adds those rows to the logs' views, keeps them in tables `<view>_lost`, and returns the logs that had any.
+
+    `catalog` was found before the logs were listed, so it cannot be the newer. A note is recovered only if it is
+    `empty`, as its spare is the better copy.
+    """
+    try:
+        suspected = any(map(database.has_rows, _queries(database, database.in_ranges(catalog.entry), empty).values()))
+    except (duckdb.Error, UnicodeDecodeError, FileNotFoundError):
+        suspected = True
+    # A flipped bit would look like a lost row, so nothing is taken from a catalog that is not whole.
+    path = published.fetch_if_whole(database, catalog) if suspected else None
+    if not published.is_unchanged(database.store, catalog):
+        raise logs.Replaced
+    lost = []
+    for log, query in _queries(database, str(path), empty).items() if path else ():
+        database.execute(f"CREATE TABLE {log.view}_lost AS {query}")
+        if database.has_rows(f"FROM {log.view}_lost"):
+            logs.add_rows(database, log, f"FROM {log.view}_lost")
+            lost.append(log)
+    return lost
+
+
+def _queries(database: Database, path: str, empty: list[Log]) -> dict[Log, str]:
+    catalog = f"read_parquet({literal(path)})"
+    columns = database.columns(f"FROM {catalog}")
+    labels = [name for name in columns if name.startswith("label_")]
+    joined = {*labels, *SCREEN_SCORES, "recognized_fraction", "n_responses"}
+    own = ", ".join(identifier(name) for name in columns if name not in joined)
+    pairs = ", ".join(f"{literal(name.removeprefix('label_'))}, {identifier(name)}" for name in labels)
+    scores = ", ".join(name for name in SCREEN_SCORES if name in columns)
+    outranked = "j.generation > c.generation OR (j.generation = c.generation AND j.finished_at <= c.finished_at)"
+    notes = {
+        LABELS: f"""SELECT DISTINCT source, source_sha256, '' AS headings, 0 AS edit,
+                    json_merge_patch('{{}}', json_object({pairs}))::VARCHAR AS labels
+                    FROM {catalog} WHERE labels != '{{}}'""",
+        VARIANTS: f"""SELECT model, revision, params, min(variant) AS variant, 0 AS edit
+                      FROM {catalog} GROUP BY model, revision, params""",
+        CLASSIFIED: f"""SELECT id, image_sha256, {scores}, finished_at AS recorded_at
+                        FROM {catalog} WHERE classifier IS NOT NULL""",
+        RESPONSES: f"""SELECT id, image_sha256, '{RECOVERED} ' || n AS response, finished_at AS recorded_at,
+                       n < round(recognized_fraction * n_responses) AS recognized
+                       FROM (SELECT *, unnest(range(n_responses)) AS n FROM {catalog} WHERE n_responses > 0)""",
+    }
+    # The last condition stands in for the checksum that format 1 lacks.
+    rows = f"""SELECT {own} FROM {catalog} SEMI JOIN (
+                   SELECT id FROM {catalog} c ANTI JOIN {JOURNAL.view} j ON j.id = c.id AND ({outranked})
+               ) USING (id) WHERE image = {IMAGE_KEY_SQL}"""
+    return {JOURNAL: rows} | {log: query for log, query in notes.items() if log in empty}
