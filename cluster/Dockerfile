@@ -2,8 +2,9 @@
 # PyTorch's wheels bring their own CUDA libraries, so the host needs only the NVIDIA driver.
 FROM python:3.11-slim
 
-# KubeRay's probes use wget, and `ray up` copies files with rsync.
-RUN apt-get update && apt-get install -y --no-install-recommends procps rsync wget && rm -rf /var/lib/apt/lists/*
+# KubeRay's probes use wget, and the head of `ray up` sets its workers up with ssh and rsync.
+RUN apt-get update && apt-get install -y --no-install-recommends openssh-client procps rsync wget \
+    && rm -rf /var/lib/apt/lists/*
 RUN pip install --no-cache-dir uv
 
 WORKDIR /src
@@ -13,8 +14,10 @@ COPY factory factory
 RUN uv export --locked --no-dev --no-emit-project --no-hashes --output-file versions.txt \
     && uv pip install --system --no-cache --constraints versions.txt . "ray[default]"
 
+# `ray up` starts containers with NVIDIA's runtime, which shows no GPU unless the image asks for them.
 ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
+    NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 WORKDIR /work
 CMD ["factory", "--help"]

@@ -1,4 +1,4 @@
-# Spot GPUs on AWS. Set the image, the region, the machine image and the instance profile, then:
+# Spot GPUs on AWS. Set the image, the region, the machine image and the two instance profiles, then:
 #   ray up cluster/ray-up.yaml
 #   ray rsync-up cluster/ray-up.yaml manifest.yaml /work/manifest.yaml
 #   ray exec cluster/ray-up.yaml 'factory run /work/manifest.yaml --address auto'
@@ -25,6 +25,9 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       ImageId: ami-00000000 # one with Docker and the NVIDIA driver, such as a Deep Learning Base AMI
+      # Ray's default role lacks iam:PassRole, without which the head cannot start a worker that has a role. This one
+      # needs AmazonEC2FullAccess, the bucket, and iam:PassRole on the role (not the profile) of `stimuli-s3`.
+      IamInstanceProfile: {Name: stimuli-head}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150}}
   gpu:

@@ -1,4 +1,4 @@
-# A KubeRay job with GPU workers that come and go. Set the image, then:
+# A job for KubeRay 1.5.1 or later, with GPU workers that come and go. Set the image, then:
 #   kubectl create configmap stimulus-manifest --from-file=manifest.yaml
 #   kubectl create secret generic stimulus-s3 --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 #   kubectl apply -f cluster/rayjob.yaml
@@ -24,6 +24,8 @@ spec:
           containers:
             - name: head
               image: stimulus-factory:latest
+              env:
+                - {name: NVIDIA_VISIBLE_DEVICES, value: void} # or it would see GPUs that it was not given
               envFrom:
                 - secretRef: {name: stimulus-s3}
               resources:

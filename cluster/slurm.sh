@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A Ray cluster inside one Slurm job, which requeues itself until the manifest is done:
 #   sbatch cluster/slurm.sh manifest.yaml
-# Submit it with the environment that holds `factory` and `ray` active, after `factory plan manifest.yaml`.
+# Submit it with the environment that holds `factory` and `ray` active, after `factory plan manifest.yaml --cluster`.
 #SBATCH --job-name=stimuli
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -24,15 +24,22 @@ port=$((20000 + SLURM_JOB_ID % 10000))
 head=$(hostname)
 address="$head:$port"
 
-# Ray would count the whole node, so each node is told its own allotment.
+# Ray would count the whole node, so each node is told its own allotment. With --mem=0 that is the whole node.
 # shellcheck disable=SC2016  # these are expanded on the node
-node='exec ray start --block --num-cpus="$SLURM_CPUS_ON_NODE" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
-  --memory="$((SLURM_MEM_PER_NODE * 1024 * 1024))" --object-store-memory=1000000000 \
-  --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 "$@"'
+node='cpus=$SLURM_CPUS_ON_NODE gpus=${SLURM_GPUS_ON_NODE:-0}
+  megabytes=$((${SLURM_MEM_PER_NODE:-0} + ${SLURM_MEM_PER_CPU:-0} * cpus + ${SLURM_MEM_PER_GPU:-0} * gpus))
+  ((megabytes == 0)) || set -- "$@" --memory=$((megabytes * 1024 * 1024))
+  exec ray start --block --num-cpus="$cpus" --num-gpus="$gpus" --object-store-memory=1000000000 \
+    --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 "$@"'
 each=(--overlap --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
 
-srun "${each[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" bash -c "$node" ray \
-  --head --port="$port" --include-dashboard=false --temp-dir="/tmp/ray-$SLURM_JOB_ID" &
+# Where Ray's client is installed, the head serves it on port 10001. Elsewhere it refuses the option.
+as_head=(--head --port="$port" --include-dashboard=false --temp-dir="/tmp/ray-$SLURM_JOB_ID")
+if python -c 'import sys, ray._private.utils as ray; sys.exit(bool(ray.get_ray_client_dependency_error()))'; then
+  as_head+=(--ray-client-server-port=$((port - 10000)))
+fi
+
+srun "${each[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" bash -c "$node" ray "${as_head[@]}" &
 steps=($!)
 trap 'kill "${steps[@]}" 2>/dev/null || true' EXIT
 until (: <>"/dev/tcp/$head/$port") 2>/dev/null; do

@@ -3,8 +3,11 @@
 import os
 import socket
 import sys
+import time
 from pathlib import Path
+from unittest.mock import patch
 
+import pytest
 import ray
 
 import factory
@@ -19,11 +22,50 @@ class PretendGpu(ray_pool.Actor):
         assert setup.device == "cuda"
         place = f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}"
         socket.gethostname = lambda: place
-        super().start(setup._replace(device="cpu"))
+        if "broken" in ray.get_runtime_context().get_node_labels():
+            socket.gethostname = lambda: "gpu-7"
+            return super().start(setup)  # there is no CUDA here
+        return super().start(setup._replace(device="cpu"))
 
 
 class Enough(Exception):
     pass
+
+
+def check_the_wait_for_memory(folder, cluster):
+    """As a submitted job, which is given no address."""
+
+    def listen(progress):
+        if progress.waiting_for:
+            raise Enough(progress.waiting_for)
+
+    node = cluster.add_node(num_cpus=1, memory=2**31)
+    huge = {"model": "conv5", "network": "vgg16", "size": 4096}
+    manifest = write_manifest(folder / "huge", 1, models=[huge], resources={"device": "cpu"})
+    with patch.dict(os.environ, RAY_ADDRESS=cluster.address, RAY_JOB_CONFIG_JSON_ENV_VAR="{}"):  # noqa: SIM117
+        with pytest.raises(Enough, match=r"a node with 5\d\.\d GB of memory \(the largest has 2.0 GB\)"):
+            factory.run(manifest, on_progress=listen)
+    cluster.remove_node(node)
+
+
+def check_a_broken_node(folder, cluster):
+    """It is named and left out, and the others do the work."""
+    node, left_out = cluster.add_node(num_cpus=0, num_gpus=1, labels={"broken": "yes"}), []
+    leave_out, make = ray_pool.RayPool.leave_out, ray_pool._ActorSlot.make
+
+    def slowly(slot, batch, supplies):
+        time.sleep(0 if left_out else 0.5)  # so that the run lasts until the broken node has answered
+        return make(slot, batch, supplies)
+
+    with (
+        patch.object(ray_pool.RayPool, "leave_out", lambda *given: left_out.append(leave_out(*given))),
+        patch.object(ray_pool._ActorSlot, "make", slowly),
+        patch("factory.execution.scheduler.LARGEST_BATCH", 1),
+    ):
+        summary = factory.run(write_manifest(folder / "broken", 2, seeds=20), address=cluster.address)
+    assert summary.complete and len(summary.remarks) == 1
+    assert summary.remarks[0].startswith("left out node gpu-7: device is cuda, but PyTorch sees no GPU")
+    cluster.remove_node(node)
 
 
 def main(folder):
@@ -44,6 +86,8 @@ def main(folder):
         assert not rows(manifest)
 
         ray_pool.RayPool.actor, added = PretendGpu, []
+        check_the_wait_for_memory(folder, cluster)
+        check_a_broken_node(folder, cluster)
 
         def grow(progress):
             if progress.made and not added:

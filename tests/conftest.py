@@ -57,12 +57,20 @@ def bucket(request, monkeypatch):
 
 
 @pytest.fixture
+def any_bucket(request, monkeypatch):
+    """For long tests: on MinIO, or else on moto."""
+    server = request.getfixturevalue("minio" if shutil.which("minio") else "moto")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    return server.new_bucket(uuid.uuid4().hex)
+
+
+@pytest.fixture
 def cli(tmp_path):
     from tests.support import COMMAND
 
     def call(*arguments, status=0):
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)], capture_output=True, text=True, cwd=tmp_path, timeout=300
+            [*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", cwd=tmp_path, timeout=300
         )
         assert "Traceback" not in done.stderr
         assert done.returncode == status, done.stdout + done.stderr

@@ -4,6 +4,7 @@ import atexit
 import hashlib
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -22,6 +23,8 @@ from factory.store.base import open_store
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, str(ROOT / "cli.py")]
 TINY = {"model": "ps", "name": "tiny", "size": 32, "scales": 2, "neighborhood": 3, "iterations": 4}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, links or limits")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 def texture(seed, shape=(48, 64)):
@@ -54,6 +57,11 @@ def problems(call, *arguments, **options):
     return str(caught.value)
 
 
+def contents(location):
+    store = open_store(str(location))
+    return {entry.key: store.get(entry.key) for entry in store.entries("")}
+
+
 def assert_sound(output, count):
     """As an outside reader sees it: one row and one matching image for each stimulus."""
     store = open_store(str(output))
@@ -65,13 +73,19 @@ def assert_sound(output, count):
     return catalog
 
 
+def _default_signals():
+    """A shell's background jobs ignore the one, and `nohup` the other."""
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def start_run(manifest, *options):
     process = subprocess.Popen(
         [*COMMAND, "run", str(manifest), *options],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
+        preexec_fn=_default_signals if os.name == "posix" else None,
     )
     atexit.register(process.kill)
     return process

@@ -13,8 +13,10 @@ from PIL import Image
 import factory
 from factory.errors import Damaged
 from factory.experiment.oddity import spaced
+from factory.experiment.writing import for_experiments, unguarded
 from factory.store.activity import Notice
 from factory.store.local import LocalStore
+from factory.synthesis import engine
 from tests.support import TINY, assert_sound, problems, rows, save, texture, write_manifest
 
 pytestmark = pytest.mark.xdist_group("experiment")
@@ -57,7 +59,7 @@ def test_pick_keeps_the_best_of_each_group_and_treats_originals_alike(study):
                 pixels(study / "set" / row[name]) == np.rint(pixels(study / "out" / row[f"{name}_master"]) / 257)
             ).all()
     assert set(table["label_kind"]) == {"animal", "'" + NASTY} and "'-it's.png" in set(table["source"])
-    methods = (study / "set/methods.md").read_text()
+    methods = (study / "set/methods.md").read_text("utf-8")
     assert all(
         part in methods
         for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "scales = 2", "No dither", "8-bit")
@@ -80,6 +82,33 @@ def test_pick_balances_a_label_over_as_many_sources_as_it_can(study):
     picked = factory.pick(study / "out", study / "set", best=3, balance="label_kind").rows
     assert set(Counter((row["variant"], row["label_kind"]) for row in picked).values()) == {3}
     assert len({row["source"] for row in picked}) == 4
+
+
+def test_a_balance_that_lacks_a_value_is_refused_with_the_counts(study, cli):
+    for where in "source LIKE '%cat%'", "label_kind = 'animal'", "source LIKE '%cat%' OR seed > 9":
+        text = problems(factory.pick, study / "out", study / "set", where, balance="label_kind")
+        assert f"{NASTY!r}: 0, 'animal': " in text
+    assert "2 animal" in cli("pick", study / "out", "--to", "set", "--best", 1, "--balance", "label_kind")
+    assert "2 `animal`" in (study.parent / "set/methods.md").read_text("utf-8")
+    two_of_four = factory.pick(study / "out", study / "cats", "source LIKE '%cat%'", balance="source")
+    assert two_of_four.balanced == {"a/cat.png": 6, "b/cat.png": 6}
+
+
+LABELS = ["[unknown]", "[1, 2]", "None", "NA", "007", "1,000", "1e5", "inf", "=1+1", "-x", "≥5 cm", "'90s", 'a"b, c']
+
+
+def test_labels_stay_text_for_psychopy_and_spreadsheets(study):
+    cells = {"path": list(SOURCES)} | {f"k{index}": label for index, label in enumerate(LABELS)} | {"n": "-1.50"}
+    pd.DataFrame(cells).to_csv(study / "t.csv", index=False)
+    factory.pick(study / "manifest.yaml", study / "set", best=1)
+    factory.naming_trials(study / "set", study / "naming")
+    factory.oddity_trials(study / "set", study / "oddity", repeats=1)
+    for table in "set/stimuli.csv", "naming/trials.csv", "oddity/trials.csv":
+        row = pd.read_csv(study / table).iloc[0]  # as PsychoPy does, before it runs what stands in brackets
+        found = [row[f"label_k{index}"] for index in range(len(LABELS))]
+        assert list(map(unguarded, found)) == LABELS and not any(text[0] in "[=-" for text in found)
+        assert row["label_n"] == -1.5
+    assert [for_experiments(text) for text in ("cat", "", "12", "0.5", "1e-05")] == ["cat", "", "12", "0.5", "1e-05"]
 
 
 def test_pick_refuses_with_a_cause_and_leaves_nothing_behind(study):
@@ -126,16 +155,17 @@ def test_verify_repair_and_prune(study):
     orphan = save(out / f"images/00/{'0' * 32}-{'0' * 12}.png", texture(0))
     own = save(out / "images/mine.png", texture(0))
     found = factory.verify(out)
-    assert (found.checked, len(found.damaged), found.orphans, len(rows(out))) == (24, 8, 1, 24)
+    assert (found.checked, len(found.damaged), found.orphans, len(rows(out))) == (24, 2, 1, 24)
+    assert found.faults == [f"{last['original']} is damaged"]
 
     factory.verify(out, repair=True)
-    assert_sound(out, 16)
-    assert factory.run(manifest, workers=1).made == 8
+    assert_sound(out, 22)
+    assert factory.run(manifest, workers=1).made == 2
     with Notice(LocalStore(out), "run"):
         assert factory.verify(out, prune=True).not_pruned_because and orphan.exists()
     found = factory.verify(manifest, prune=True)
     assert (found.damaged, found.pruned, orphan.exists(), own.exists()) == ([], 1, False, True)
-    assert assert_sound(out, 24)["generation"].sum() == 8
+    assert assert_sound(out, 24)["generation"].sum() == 2
 
 
 def test_oddity_trials(study):
@@ -190,6 +220,8 @@ def test_naming_lists_show_each_object_once_and_give_nothing_away(study):
     ).all()
     shown = " ".join([*trials["image"], *(path.read_text() for path in (study / "naming/lists").iterdir())])
     assert not [word for word in ("cat", "Dog", "tiny", "animal") if word in shown]
+    for table in study / "naming/trials.csv", study / "naming/lists/list001.csv":
+        assert all((table.parent / image).is_file() for image in pd.read_csv(table)["image"])
 
 
 def answers(study, text, encoding="utf-8", **options):
@@ -226,12 +258,20 @@ def test_bad_responses_name_their_line_and_add_nothing(study):
     assert answers(study, "id,recognized\n{0},1", participant="7") == (1, 0)
 
 
-def test_screening_survives_runs_and_a_remade_image_inherits_nothing(study):
-    out = study / "out"
+def test_screening_survives_runs_and_follows_an_images_bytes(study, monkeypatch):
+    out, make = study / "out", engine.make
     answers(study, CLEAN)
     assert factory.screen(out, where="source LIKE '-%' AND seed < 2") == (4, 0)
-    (out / rows(out)[0]["image"]).unlink()
+    for row in rows(out)[:2]:
+        (out / row["image"]).unlink()
     factory.verify(out, repair=True)
+
+    def otherwise_for_seed_0(model, members, *rest):
+        (made,) = make(model, members, *rest)
+        made.pixels = made.pixels if members[0][1] else made.pixels.T.copy()
+        return [made]
+
+    monkeypatch.setattr(engine, "make", otherwise_for_seed_0)
     factory.run(study / "manifest.yaml", workers=1)
     assert [(row["n_responses"], row["classifier"] is not None) for row in rows(out)[:2]] == [(0, False), (1, True)]
     assert factory.screen(out, where="source LIKE '-%' AND seed < 2") == (1, 3)

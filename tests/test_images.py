@@ -6,11 +6,15 @@ import zlib
 import numpy as np
 import png
 import pytest
-from PIL import Image
+import pyvips
+import tifffile
+from PIL import Image, ImageCms
+from skimage import data as samples
 
+import factory
 from factory.inputs.images import Picture, decode, decode_png, encode_png
 from tests.reference import DATA
-from tests.support import problems, texture
+from tests.support import TINY, problems, rows, texture, write_manifest
 
 CASES = list(csv.DictReader((DATA / "inputs/cases.csv").read_text("utf-8").splitlines()))
 CAUSES = {
@@ -94,3 +98,66 @@ def test_an_animated_png_is_refused():
     file = io.BytesIO()
     Image.fromarray(texture(0)).save(file, "PNG", save_all=True, append_images=[Image.fromarray(texture(1))])
     assert "2 frames" in problems(decode, file.getvalue())
+
+
+def tiff(*pages):
+    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
+        for pixels, is_reduced in pages:
+            writer.write(pixels, subfiletype=int(is_reduced))
+    return file.getvalue()
+
+
+def test_a_tiffs_thumbnails_are_passed_over():
+    full, small = (texture(0), False), (texture(0)[::4, ::4], True)
+    for pages in (full, small), (small, full), (full, small, small):
+        assert decode(tiff(*pages)).digest() == Picture.from_array(texture(0)).digest()
+    assert "2 pages" in problems(decode, tiff(full, small, full))
+    assert "only a preview" in problems(decode, tiff(small))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_a_cameras_bits_in_a_16_bit_file_need_their_white(bits):
+    white = 2**bits - 1
+    data = tiff((np.rint(texture(0) / 255 * white).astype(np.uint16), False))
+    assert f"white: {white}" in problems(decode, data)
+    assert np.abs(decode(data, white).gray() - texture(0) / 255).max() < 0.51 / white
+    assert decode(data, 65535).gray().max() < 0.25
+    assert "raise `white`" in problems(decode, data, white / 4)
+
+
+def test_white_in_a_manifest_leaves_8_bit_files_alone(tmp_path):
+    write_manifest(tmp_path, 1)
+    (tmp_path / "photos/deep.tif").write_bytes(tiff((texture(0).astype(np.uint16) * 16, False)))
+    assert "deep.tif: has 16 bits but no value above" in problems(factory.run, tmp_path / "manifest.yaml")
+    factory.run(write_manifest(tmp_path, 1, defaults={"white": 255 * 16}, models=[TINY], seeds=1))
+    assert len({(row["original"], row["image_sha256"]) for row in rows(tmp_path / "out")}) == 1
+
+
+@pytest.mark.parametrize("ending", [".png", ".tif", ".webp[lossless]"])
+def test_an_rgb_pictures_own_profile_is_applied(ending):
+    photograph = pyvips.Image.new_from_array(samples.coffee(), interpretation="srgb")
+    as_p3 = photograph.icc_transform("p3", input_profile="srgb").write_to_buffer(ending)
+    plain, untagged = decode(photograph.write_to_buffer(ending)), np.asarray(Image.open(io.BytesIO(as_p3)))
+    assert 255 * np.abs(Picture.from_array(untagged).gray() - plain.gray()).max() > 5
+    assert 255 * np.abs(decode(as_p3).gray() - plain.gray()).max() < 2
+
+
+def test_a_jpegs_profile_is_applied_as_pillow_applies_it():
+    photograph = pyvips.Image.new_from_array(samples.coffee(), interpretation="srgb")
+    data = photograph.icc_transform("p3", input_profile="srgb").write_to_buffer(".jpg")
+    image = Image.open(io.BytesIO(data))
+    expected = ImageCms.profileToProfile(image, io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB"))
+    assert 255 * np.abs(decode(data).gray() - Picture.from_array(np.asarray(expected)).gray()).max() < 2
+
+
+def test_srgb_and_gray_pictures_keep_their_very_values():
+    p3 = pyvips.Image.black(1, 1, bands=3).icc_transform("p3", input_profile="srgb").get("icc-profile-data")
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    for pixels, profile in (samples.coffee(), srgb), (texture(0), p3):
+        Image.fromarray(pixels).save(file := io.BytesIO(), "TIFF", icc_profile=profile)
+        assert decode(file.getvalue()).digest() == Picture.from_array(pixels).digest()
+
+
+@pytest.mark.parametrize("start", [b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", b"\xff\x0a", b"\0\0\0\x18ftypcrx "])
+def test_a_format_that_cannot_be_read_is_named(start):
+    assert "export it as JPEG" in problems(decode, start + bytes(200))

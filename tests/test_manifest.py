@@ -1,13 +1,17 @@
 import json
 import random
 import unicodedata
+from contextlib import suppress
 
+import openpyxl
 import pytest
 
 import factory
 from factory.errors import Problems
 from factory.inputs.manifest import read_manifest
 from factory.inputs.study import load_study
+from factory.inputs.tables import read_table
+from factory.inputs.text import read_text
 from factory.inputs.variants import identify
 from factory.store.schema import stimulus_id
 from tests.reference import DATA
@@ -125,7 +129,8 @@ def test_a_sweep_is_the_product_of_its_lists_with_distinct_names_and_ids(tmp_pat
 )
 def test_ids_are_pinned_and_do_not_depend_on_spelling(tmp_path, entry):
     (one,) = read(tmp_path, f"{{output: o, images: i, models: [{entry}]}}").entries
-    row = {"source": "photos/é.png", "source_sha256": "0" * 64, "seed": 3} | identify(one, tmp_path).recipe
+    recipe = identify(one, tmp_path).at_revision(1).recipe
+    row = {"source": "photos/é.png", "source_sha256": "0" * 64, "seed": 3} | recipe
     assert stimulus_id(row) == "9b952adb8c1b0a5a870ea3b1722568e9"
 
 
@@ -152,11 +157,12 @@ def test_scans_find_pictures_and_skip_clutter_and_outputs(tmp_path):
         save(folder / name, texture(index))
     for name in "._baseline.jpg", ".DS_Store", "Thumbs.db":
         (folder / "a" / name).write_bytes((DATA / "inputs/images" / name).read_bytes())
-    (folder / "a/loop").symlink_to(folder / "a")
+    with suppress(OSError):  # Windows keeps links for administrators
+        (folder / "a/loop").symlink_to(folder / "a")
     assert names(folder, ".") == ["a/x.png", "b/IMG.JPG", "b/deep/y [1].png", "b/x.png"]
     assert names(folder, "*/x.png", "a\\x.png", "./a") == ["a/x.png", "b/x.png"]
     assert names(folder, "**/*.jpg", "b/deep/y [1].png") == ["b/IMG.JPG", "b/deep/y [1].png"]
-    assert names(folder, str(folder / "a")) == [str(folder / "a/x.png")]
+    assert names(folder, str(folder / "a")) == [(folder / "a/x.png").as_posix()]
 
 
 def test_an_output_in_the_scanned_folder_itself_is_not_taken_in(tmp_path):
@@ -189,7 +195,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     study = load_study(write_manifest(tmp_path, 0, images=["objects.csv"]))
     assert {source.file.name: source.file.labels for source in study.sources} == {
         "photos/é.png": {"category": "café", "real_size": "007"},
-        "photos/b.png": {"category": "tool"},
+        "photos/b.png": {"category": "tool", "real_size": ""},
     }
 
 
@@ -208,3 +214,43 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_an_ambiguous_table_names_the_cause(tmp_path, content, cause):
     (tmp_path / "objects.csv").write_text(content)
     assert cause in problems(factory.plan, write_manifest(tmp_path, images=["objects.csv"]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_valid_utf_8_is_always_utf_8(seed):
+    chance = random.Random(seed)
+    text = "path,size\na.png," + "".join(chance.choices("≥€µ°é×–½ßЖ猫 5cm", k=chance.randint(1, 4)))
+    assert read_text(text.encode()) == read_text(text.encode("utf-16")) == text
+    assert read_text("path,size\na.png,€5 ½".encode("cp1252")) == "path,size\na.png,€5 ½"
+
+
+def test_a_workbook_reads_like_its_csv(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on another sheet"])
+    sheet = book.create_sheet("objects")
+    for cells in (
+        ["My objects"],
+        [],
+        ["Path", "Size", "Code", "Alive"],
+        ["photos/p0.png", 3, "007", True],
+        ["photos/p1.png", 0.1 + 0.2],
+    ):
+        sheet.append(cells)
+    sheet.merge_cells("D4:D5")
+    book.save(tmp_path / "t.xlsx")
+    assert [source.file.labels for source in load_study(write_manifest(tmp_path, images=["t.xlsx"])).sources] == [
+        {"size": "3", "code": "007", "alive": "TRUE"},
+        {"size": "0.3", "code": "", "alive": "TRUE"},
+    ]
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "t.xlsx")
+    assert "each of the sheets" in problems(read_table, (tmp_path / "t.xlsx").read_bytes(), ["path"])
+
+
+def test_two_sizes_get_a_hint_and_other_files_are_not_manifests(tmp_path, cli):
+    manifest = write_manifest(tmp_path, models=[TINY | {"size": [32, 48]}], seeds=1)
+    assert "size: 32x48" in cli("plan", manifest) and "size: 32x48" in factory.run(manifest).remarks[0]
+    (tmp_path / "t.csv").write_text("path\nphotos/p0.png")
+    (tmp_path / "notes.txt").write_text("some words")
+    for name in "photos/p0.png", "photos", "t.csv", "notes.txt":
+        assert "not a manifest" in problems(factory.run, tmp_path / name)

@@ -96,6 +96,17 @@ def test_a_batch_gives_each_member_its_own_result_and_a_bad_one_fails_alone(vgg1
         assert np.abs(alone.pixels.astype(int) - together[member].pixels).mean() < 10
 
 
+@pytest.mark.parametrize("name", ["conv2", "powerspec", "ps", "fast-fs-texform", "fs-texform"])
+def test_a_nan_stays_with_its_member(vgg16, name):
+    model = engine.build_model(MODELS[name].read(small(name)), Size(64, 64), Context(CPU, vgg16))
+    images = torch.rand(3, 64, 64, generator=torch.Generator().manual_seed(0))
+    targets = model.analyze(images.flip(0))
+    images[0] = torch.nan
+    losses = model.loss(images.requires_grad_(), targets)
+    assert losses.isnan().tolist() == [True, False, False]
+    assert torch.autograd.grad(losses.sum(), images)[0][1:].isfinite().all()
+
+
 @pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])
 def test_a_step_mixes_no_devices_and_reads_nothing_back(vgg16, name):
     """The meta device has shapes but no values, so any read would raise."""

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 import factory
-from tests.support import ROOT, TINY, assert_sound, rows, start_run, wait_for_commit, write_manifest
+from tests.support import ROOT, TINY, assert_sound, linux_only, rows, start_run, wait_for_commit, write_manifest
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.xdist_group("ray"), linux_only]
 
 
 def busy_workers(parent):
@@ -21,7 +21,10 @@ def busy_workers(parent):
     ]
 
 
-def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_nothing(tmp_path):
+def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_nothing(tmp_path, monkeypatch):
+    for name in "factory", "torch":  # a user's own scripts, which the workers must not take for the packages
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.chdir(tmp_path)
     manifest = write_manifest(tmp_path, 2, models=[TINY | {"iterations": 200}], seeds=6)
     process = start_run(manifest, "--workers", "2")
     wait_for_commit(tmp_path / "out", process)
@@ -36,8 +39,7 @@ def test_a_private_ray_keeps_to_loopback_survives_a_killed_worker_and_leaves_not
 
     factory.run(write_manifest(tmp_path, models=[TINY | {"iterations": 200}], seeds=1, output="here"))
     same = "SELECT id, image_sha256 FROM stimuli WHERE seed = 0 ORDER BY id"
-    if "threads: 1" in rows(tmp_path / "out")[0]["device"]:
-        assert rows(tmp_path / "here", same) == rows(tmp_path / "out", same)
+    assert rows(tmp_path / "here", same) == rows(tmp_path / "out", same)
 
 
 def test_on_a_cluster(tmp_path):

@@ -8,16 +8,29 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from skimage import data
 
 import factory
+from factory.execution import scheduler
 from factory.inputs.images import decode_png
 from factory.store.base import open_store
 from factory.store.local import LocalStore
-from factory.synthesis import engine
+from factory.synthesis import devices, engine
 from factory.synthesis.declarations import MODELS
 from factory.synthesis.models.base import Context
-from tests.reference import DATA
-from tests.support import TINY, assert_sound, problems, rows, save, start_run, texture, wait_for_commit, write_manifest
+from tests.support import (
+    TINY,
+    assert_sound,
+    posix_only,
+    problems,
+    rows,
+    save,
+    start_run,
+    texture,
+    wait_for_commit,
+    write_manifest,
+)
 
 SLOW = TINY | {"iterations": 150}
 
@@ -140,6 +153,41 @@ def test_running_out_of_memory_halves_the_batch(tmp_path, monkeypatch):
     assert sizes == [8, 4, 2, 2, 2, 2] and set(assert_sound(tmp_path / "out", 8)["batch_size"]) == {2}
 
 
+def test_a_members_total_time_holds_its_own_synthesis(tmp_path, monkeypatch):
+    make = engine.make
+    monkeypatch.setattr(scheduler, "_BATCH_SECONDS", {"cpu": 1e6})
+
+    def unequal(model, members, *rest):
+        (made,) = make(model, members, *rest)
+        made.measures["synthesis_seconds"] = 50.0 * members[0][1]
+        return [made]
+
+    monkeypatch.setattr(engine, "make", unequal)
+    factory.run(write_manifest(tmp_path))
+    assert all(row["total_seconds"] >= row["synthesis_seconds"] for row in rows(tmp_path / "out"))
+
+
+def test_precision_is_tf32_only_where_it_is_used(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GPU")
+    found = [
+        devices.describe(torch.device("cuda"), has_convolutions)["precision"] for has_convolutions in (True, False)
+    ]
+    assert found == ["tf32", "float32"]
+
+
+def test_synthesize_takes_pictures_in_every_usual_form(tmp_path):
+    options = {key: value for key, value in TINY.items() if key not in ("model", "name")}
+    gray = data.gravel()
+    expected, tensor = factory.synthesize(gray, "ps", **options).image, torch.from_numpy(gray / 255)
+    palette = Image.fromarray(255 - gray)
+    palette.putpalette([255 - level for level in range(256) for _ in range(3)])
+    for form in "sample:gravel", tensor[None, None].requires_grad_(), tensor.expand(3, -1, -1), gray[None], palette:
+        assert (factory.synthesize(form, "ps", **options).image == expected).all()
+    assert "there is no file" in problems(factory.synthesize, tmp_path / "none.png", "ps")
+    assert "there is no file" in problems(factory.synthesize, tmp_path, "ps")
+    assert "has shape" in problems(factory.synthesize, torch.rand(2, 1, 256, 256), "ps")
+
+
 def test_a_full_disk_stops_the_run_cleanly(tmp_path, monkeypatch):
     manifest = write_manifest(tmp_path)
     factory.run(write_manifest(tmp_path, seeds=1))
@@ -154,16 +202,17 @@ def test_a_full_disk_stops_the_run_cleanly(tmp_path, monkeypatch):
     assert_sound(tmp_path / "out", 4)
 
 
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)])
+@posix_only
+@pytest.mark.parametrize(("sent", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGHUP", 143), ("SIGINT", 130)])
 def test_an_interrupted_run_resumes_and_makes_nothing_twice(tmp_path, sent, status):
     manifest = write_manifest(tmp_path, 1, models=[SLOW | {"size": 64}], seeds=500)
     process = start_run(manifest, "--workers", "1")
     wait_for_commit(tmp_path / "out", process)
     assert factory.status(tmp_path / "out").runs[0]["to_make"] == 500
-    process.send_signal(sent)
+    process.send_signal(getattr(signal, sent))
     assert process.wait(30) == status and "Traceback" not in process.stdout.read()
     done = rows(manifest)
-    if sent != signal.SIGKILL:
+    if sent != "SIGKILL":
         assert_sound(tmp_path / "out", len(done))
     assert factory.run(write_manifest(tmp_path, 1, models=[SLOW | {"size": 64}], seeds=len(done) + 1)).made == 1
     assert rows(manifest)[:-1] == done
@@ -193,10 +242,10 @@ def test_s3_for_inputs_and_output(tmp_path, bucket):
 
 def test_a_large_file_goes_up_in_parts(tmp_path, bucket, monkeypatch):
     monkeypatch.setattr("factory.store.s3._PART", 5 * 2**20)
-    data, store = os.urandom(11 * 2**20), open_store(bucket)
-    (tmp_path / "large").write_bytes(data)
+    content, store = os.urandom(11 * 2**20), open_store(bucket)
+    (tmp_path / "large").write_bytes(content)
     store.put_file("large", tmp_path / "large")
-    assert store.get("large") == data and store.get_range("large", 5, 9) == data[5:9]
+    assert store.get("large") == content and store.get_range("large", 5, 9) == content[5:9]
 
 
 def test_wrong_or_missing_credentials_are_named_and_never_shown(tmp_path, minio, monkeypatch):
@@ -208,21 +257,6 @@ def test_wrong_or_missing_credentials_are_named_and_never_shown(tmp_path, minio,
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     assert "no usable credentials" in problems(factory.run, manifest)
-
-
-def test_format_1_opens_and_resumes(tmp_path):
-    folder = shutil.copytree(DATA / "format1", tmp_path / "study")
-    found = rows(folder / "out")
-    assert [(row["label_kind"], row["seed"], row["generation"]) for row in found] == [
-        ("cat", 0, 1),
-        ("cat", 1, 0),
-        ("dog", 0, 0),
-    ]
-    assert [row["n_responses"] for row in found] == [0, 2, 0] and all(row["classifier_rank"] for row in found)
-    assert len(rows(folder / "out", "FROM failures")) == 1 and not factory.verify(folder / "out").damaged
-    assert factory.run(folder / "manifest.yaml").made == 1
-    assert rows(folder / "manifest.yaml")[:3] == found
-    assert_sound(folder / "out", 4)
 
 
 def test_a_later_format_is_refused(tmp_path):

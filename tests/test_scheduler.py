@@ -11,6 +11,7 @@ from factory.execution import scheduler
 from factory.execution.ledger import Ledger, Summary
 from factory.execution.messages import Outcome, Pulse
 from factory.execution.pool import Pool, Slot
+from factory.execution.running import publication_pause
 from tests.support import TINY, write_manifest
 
 
@@ -132,3 +133,10 @@ def test_a_variant_that_always_fails_is_given_up_and_the_rest_is_made(schedule):
 def test_workers_that_never_start_end_the_run(schedule):
     with pytest.raises(WorkerLost, match="no worker will start.*ImportError"):
         schedule(ScriptedPool(None, start=WorkerLost("ImportError")))
+
+
+def test_a_long_run_publishes_ever_less_often():
+    elapsed, count = 0, 0
+    while elapsed < 86400:
+        elapsed, count = elapsed + publication_pause(elapsed, 0.1), count + 1
+    assert count < 50 and publication_pause(10, 0.1) == 15 and publication_pause(10, 5) == 100

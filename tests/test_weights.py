@@ -1,5 +1,7 @@
 """The layouts of weights files, checked with generated ones."""
 
+import shutil
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -81,7 +83,7 @@ def test_the_published_pair_computes_what_its_modules_do(generated):
 
 def test_local_weights_are_known_by_content_not_by_path(generated, tmp_path):
     folder, _ = generated
-    (tmp_path / "moved.pth").symlink_to(folder / "normalised.pth")
+    shutil.copy(folder / "normalised.pth", tmp_path / "moved.pth")
     entry = {"model": "neurofovea-texform", "size": 64, "network": "vgg19", "decoder": str(folder / "decoder.pth")}
     assert (
         factory.run(write_manifest(tmp_path, 1, models=[entry | {"weights": str(folder / "normalised.pth")}])).made == 2

@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import count, takewhile
+from itertools import compress, count, takewhile
 from typing import Any, NamedTuple
 
 from factory.errors import BadInput
@@ -46,7 +46,7 @@ def place(answers: Sequence[Answer], file_name: str, stored: Mapping[str, Row], 
             for n, response in enumerate(takewhile(lambda place: place in stored or place in used, places)):
                 if response not in used:
                     earlier[stored[response]["sitting"] or n].append((row, stored[response]))
-        copied = [pairs for pairs in earlier.values() if _is_copy(pairs, repeat)]
+        copied = _copied(list(earlier.values()), repeat)
         later += bool(earlier and not copied)
         repeated: dict[str, Row] = {}
         for pairs in sorted(copied, key=lambda pairs: (_changed(pairs) / len(pairs), -len(pairs))):
@@ -83,8 +83,8 @@ def _agree(pairs: Sequence[Pair], column: str) -> bool | None:
     return 2 * sum(both) > len(both) if both else None
 
 
-def _is_copy(pairs: Sequence[Pair], repeat: str | None) -> bool:
-    """Scoring changes no session, date, trial number or response time, so any such difference means a new session."""
+def _is_copy(pairs: Sequence[Pair], repeat: str | None) -> bool | None:
+    """None where it cannot be told. Scoring changes no session, date, trial number or response time."""
     if repeat == "correction":
         return True
     marks = {column: _agree(pairs, column) for column in ("session", "date", "timing", "trial")}
@@ -99,10 +99,16 @@ def _is_copy(pairs: Sequence[Pair], repeat: str | None) -> bool:
     same_order, few_changed = lines == sorted(lines), changed <= max(1, len(pairs) / 4)
     if same_file + same_order + few_changed >= 2:
         return True
-    if 2 * changed >= len(pairs) or not (same_order or few_changed):
-        return False
-    raise BadInput(
-        f"line {pairs[0][0]['line']}: {pairs[0][0]['participant']} has answered {len(pairs):,} of these before, with "
-        f"{changed:,} other scores, and no session, date or response time tells whether this is another session or a "
-        "corrected copy; give --repeat session or --repeat correction"
-    )
+    return False if 2 * changed >= len(pairs) or not (same_order or few_changed) else None
+
+
+def _copied(earlier: list[list[Pair]], repeat: str | None) -> list[list[Pair]]:
+    verdicts = [_is_copy(pairs, repeat) for pairs in earlier]
+    if None in verdicts and not any(verdicts):
+        pairs = earlier[verdicts.index(None)]
+        raise BadInput(
+            f"line {pairs[0][0]['line']}: {pairs[0][0]['participant']} has answered {len(pairs):,} of these before, "
+            f"with {_changed(pairs):,} other scores, and no session, date or response time tells whether this is "
+            "another session or a corrected copy; give --repeat session or --repeat correction"
+        )
+    return list(compress(earlier, verdicts))

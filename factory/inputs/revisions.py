@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from factory.errors import BadInput
 from factory.inputs.study import Study
-from factory.inputs.variants import Variant
+from factory.inputs.variants import Variant, repeats
 from factory.store.database import Database, Row
 from factory.store.schema import RECIPE
 
@@ -14,8 +15,15 @@ def as_stored(database: Database, study: Study, remake: bool = False) -> Study:
     A variant takes the newest revision at which all its stimuli were made or failed, or else the newest with any.
     """
     study.define(database)
-    if remake:
-        return study
+    if not remake and (variants := _stored_variants(database, study)) != study.variants:
+        study = replace(study, variants=variants)
+        study.define_variants(database)
+    if problems := repeats(study.variants):
+        raise BadInput(*problems)
+    return study
+
+
+def _stored_variants(database: Database, study: Study) -> list[Variant]:
     stored = database.execute("SELECT DISTINCT model, revision FROM made").fetchall()
     candidates = [
         (index, variant.at_revision(revision))
@@ -24,7 +32,7 @@ def as_stored(database: Database, study: Study, remake: bool = False) -> Study:
         if model == variant.setting.model and revision < variant.revision
     ]
     if not candidates:
-        return study
+        return study.variants
     variants, claimed, each = list(study.variants), set(), study.total // len(study.variants)
     found: dict[int, Row] = {}
     for row in _counts(database, [*enumerate(study.variants), *candidates], each):
@@ -35,9 +43,7 @@ def as_stored(database: Database, study: Study, remake: bool = False) -> Study:
         if earlier.is_outdated and (recipe := tuple(earlier.recipe.values())) not in claimed:
             variants[index] = earlier
             claimed.add(recipe)
-    study = replace(study, variants=variants)
-    study.define_variants(database)
-    return study
+    return variants
 
 
 def _counts(database: Database, candidates: list[tuple[int, Variant]], each: int) -> list[Row]:

@@ -53,7 +53,7 @@ def inspect(
     on_check: OnCheck,
 ) -> list[Source]:
     """`records` are what earlier runs learned. With no settings, nothing is decoded."""
-    needed = {f"{one.prepare} {one.size} white={one.white}": one for one in settings}
+    needed = {f"{one.prepare} {one.size} white={one.white} revision={one.revision}": one for one in settings}
     recall = _recaller(records)
     sources = {file.name: source for file in files if (source := recall(file)) and source.checks >= needed.keys()}
     if len(sources) == len(files):

@@ -10,10 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from factory.errors import BadInput, Problems
 from factory.inputs.text import WORKBOOK_SIGNS, read_text
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
@@ -97,6 +100,22 @@ def _as_text(value: object) -> str:
     return unicodedata.normalize("NFC", f"{value:.15g}" if isinstance(value, float) else str(value))
 
 
+def _cells(workbook: "CalamineWorkbook", name: str) -> list[list[Any]]:
+    """A label that is merged down over several rows belongs to each of them."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges or []
+    except MergedCellsNotSupported:
+        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
 def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> list[TableRow]:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -105,8 +124,7 @@ def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> list[Ta
             _check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         workbook, sheets = CalamineWorkbook.from_filelike(io.BytesIO(data)), {}
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            lines = enumerate((_trimmed(map(_as_text, row)) for row in rows), 1)
+            lines = enumerate((_trimmed(map(_as_text, row)) for row in _cells(workbook, name)), 1)
             sheets[name] = [(line, cells) for line, cells in lines if any(cells)]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise BadInput(f"is not a workbook that can be read ({error}); save it again, or as CSV UTF-8") from None

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from factory.errors import Problems
+from factory.errors import BadInput, Problems
 from factory.inputs import weights
 from factory.inputs.manifest import Entry, resolve
 from factory.inputs.weights import NetworkFiles
@@ -82,22 +82,30 @@ def _short(value: object) -> str:
 def identify_all(
     entries: Sequence[Entry], folder: Path, problems: Problems, hub_sha256: Callable[[str], str]
 ) -> list[Variant]:
-    by_name: dict[str, Variant] = {}
-    by_setting: dict[Setting, Variant] = {}
-    unavailable = set()
+    variants, unavailable = [], set()
     for entry in entries:
         needs = tuple(getattr(entry.setting, key, None) for key in ("network", "weights", "decoder"))
-        if needs in unavailable:
-            continue
-        unavailable.add(needs)
-        with problems.collect("weights"):
-            variant = identify(entry, folder, hub_sha256)
-            unavailable.remove(needs)
-            if twin := by_setting.get(variant.setting):
-                both = repr(twin.name) if twin.name == variant.name else f"{twin.name!r}, also as {variant.name!r},"
-                problems.add(f"models: the setting {both} is listed twice; keep one")
-            elif variant.name in by_name:
-                problems.add(f"models: the name {variant.name!r} is given to two settings; rename one")
-            else:
-                by_name[variant.name] = by_setting[variant.setting] = variant
-    return list(by_name.values())
+        if needs not in unavailable:  # one failed download is enough
+            try:
+                variants.append(identify(entry, folder, hub_sha256))
+            except BadInput as error:
+                unavailable.add(needs)
+                problems.add(*(f"weights: {problem}" for problem in error.problems))
+    # Two entries that a new default has made alike are still two for the stimuli of an earlier release.
+    if repeats([variant.at_revision(1) for variant in variants]):
+        problems.add(*repeats(variants))
+    return variants
+
+
+def repeats(variants: Sequence[Variant]) -> list[str]:
+    """A problem for each setting or name that is there twice."""
+    problems, names, by_setting = [], set(), dict[tuple[Setting, int], Variant]()
+    for variant in variants:
+        twin = by_setting.setdefault((variant.setting, variant.revision), variant)
+        if twin is not variant:
+            both = repr(twin.name) if twin.name == variant.name else f"{twin.name!r}, also as {variant.name!r},"
+            problems.append(f"models: the setting {both} is listed twice; keep one")
+        elif variant.name in names:
+            problems.append(f"models: the name {variant.name!r} is given to two settings; rename one")
+        names.add(variant.name)
+    return problems

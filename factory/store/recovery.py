@@ -1,5 +1,7 @@
 """Finds the rows that the logs have lost and the catalog still holds."""
 
+from functools import partial
+
 import duckdb
 
 from factory.store import logs, published
@@ -25,8 +27,9 @@ def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[
     `catalog` was found before the logs were listed, so it cannot be the newer. A note is recovered only if it is
     `empty`, as its spare is the better copy.
     """
+    queries = partial(_queries, database, empty=empty, has_checksum=catalog.format != 1)
     try:
-        suspected = any(map(database.has_rows, _queries(database, database.in_ranges(catalog.entry), empty).values()))
+        suspected = any(map(database.has_rows, queries(database.in_ranges(catalog.entry)).values()))
     except (duckdb.Error, UnicodeDecodeError, FileNotFoundError):
         suspected = True
     # A flipped bit would look like a lost row, so nothing is taken from a catalog that is not whole.
@@ -34,7 +37,7 @@ def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[
     if not published.is_unchanged(database.store, catalog):
         raise logs.Replaced
     lost = []
-    for log, query in _queries(database, str(path), empty).items() if path else ():
+    for log, query in queries(str(path)).items() if path else ():
         database.execute(f"CREATE TABLE {log.view}_lost AS {query}")
         if database.has_rows(f"FROM {log.view}_lost"):
             logs.add_rows(database, log, f"FROM {log.view}_lost")
@@ -42,7 +45,7 @@ def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[
     return lost
 
 
-def _queries(database: Database, path: str, empty: list[Log]) -> dict[Log, str]:
+def _queries(database: Database, path: str, empty: list[Log], has_checksum: bool) -> dict[Log, str]:
     catalog = f"read_parquet({literal(path)})"
     columns = database.columns(f"FROM {catalog}")
     labels = [name for name in columns if name.startswith("label_")]
@@ -63,8 +66,7 @@ def _queries(database: Database, path: str, empty: list[Log]) -> dict[Log, str]:
                        n < round(recognized_fraction * n_responses) AS recognized
                        FROM (SELECT *, unnest(range(n_responses)) AS n FROM {catalog} WHERE n_responses > 0)""",
     }
-    # The last condition stands in for the checksum that format 1 lacks.
     rows = f"""SELECT {own} FROM {catalog} SEMI JOIN (
                    SELECT id FROM {catalog} c ANTI JOIN {JOURNAL.view} j ON j.id = c.id AND ({outranked})
-               ) USING (id) WHERE image = {IMAGE_KEY_SQL}"""
+               ) USING (id) WHERE {has_checksum} OR image = {IMAGE_KEY_SQL}"""
     return {JOURNAL: rows} | {log: query for log, query in notes.items() if log in empty}

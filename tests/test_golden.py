@@ -1,0 +1,48 @@
+"""A change to what a model produces, or to a default, raises its revision."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from factory.execution.workshop import Workshop
+from factory.inputs.manifest import Entry
+from factory.inputs.variants import Variant
+from factory.synthesis import lbfgs
+from factory.synthesis.declarations import MODELS
+from factory.synthesis.models import portilla_simoncelli
+from tests import golden
+
+WAY_OUT = "if that is meant, raise the revision, say so in `changes`, and run `python -m tests.golden`"
+
+
+@pytest.mark.parametrize("case", golden.CASES)
+def test_it_is_made_as_it_was(case):
+    assert golden.difference(case, golden.CASES[case][1]()) is None, WAY_OUT
+
+
+@pytest.mark.parametrize("model", MODELS.values())
+def test_the_defaults_of_every_released_revision_are_still_known(model):
+    variant, released = Variant(Entry(model(), None, ()), None, model.revision, None), golden.released()[model.model]
+    assert {number: json.loads(variant.at_revision(int(number)).recipe["params"]) for number in released} == released
+    assert model.revision <= max(map(int, released)) + 1  # once between releases
+    assert {change.revision for change in model.changes} == set(range(2, model.revision + 1))
+
+
+def test_small_edits_are_noticed(monkeypatch):
+    weighting = portilla_simoncelli._WEIGHTING
+    monkeypatch.setattr(portilla_simoncelli, "_WEIGHTING", replace(weighting, parents=1.1 * weighting.parents))
+    monkeypatch.setattr(lbfgs.Lbfgs.__init__, "__defaults__", (*lbfgs.Lbfgs.__init__.__defaults__[:-1], 19))
+    monkeypatch.setattr("factory.execution.single._workshop", Workshop)
+    assert all(golden.difference(case, golden.CASES[case][1]()) for case in ("ps", "optimizer"))
+
+
+def test_a_released_revision_is_not_recorded_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(golden, "FOLDER", shutil.copytree(golden.FOLDER, tmp_path / "golden"))
+    _, make = golden.CASES["optimizer"]
+    monkeypatch.setattr(golden, "CASES", {"optimizer": (["ps"], lambda: make() | {"image": -make()["image"]})})
+    monkeypatch.setattr(golden, "released", lambda: {"ps": {str(MODELS["ps"].revision): {}}})
+    assert golden.record() == ["optimizer has changed; first raise the revision of ps"]
+    monkeypatch.setattr(golden, "released", dict)
+    assert golden.record() == [] and golden.difference("optimizer", make())
