@@ -68,14 +68,15 @@ def free_memory() -> int:
     return min(allotted_memory(), psutil.virtual_memory().available)
 
 
-def address_space_limit() -> int | None:
-    """What `ulimit -v` has set, in bytes."""
+def address_space_advice() -> str | None:
+    """Where `ulimit -v` is set. It is then the likely cause of any strange failure."""
     try:
         import resource
     except ImportError:
         return None
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return None if limit == resource.RLIM_INFINITY else limit
+    if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) == resource.RLIM_INFINITY:
+        return None
+    return f"`ulimit -v` allows {gigabytes(limit)}, and libraries reserve far more than they use; raise it"
 
 
 def ending_signals() -> list[signal.Signals]:

@@ -1,6 +1,8 @@
 """For `test_ray`, in a process of its own: pretend GPUs, and the checks that come before any work."""
 
 import os
+import re
+import signal
 import socket
 import sys
 import time
@@ -48,6 +50,17 @@ def check_the_wait_for_memory(folder, cluster):
     cluster.remove_node(node)
 
 
+class Killed(PretendGpu):
+    def make(self, batch, supplies):
+        os.kill(os.getpid(), signal.SIGKILL)  # as the system does when memory runs out
+
+
+def check_a_killed_worker(folder, cluster):
+    with patch.object(ray_pool.RayPool, "actor", Killed), patch("factory.execution.scheduler.ATTEMPTS", 1):
+        (reason,) = factory.run(write_manifest(folder / "killed", 1, seeds=1), address=cluster.address).reasons
+    assert re.fullmatch(r"its worker died \(killed on node .*, most likely for lack of memory; .*\)", reason), reason
+
+
 def check_a_broken_node(folder, cluster):
     """It is named and left out, and the others do the work."""
     node, left_out = cluster.add_node(num_cpus=0, num_gpus=1, labels={"broken": "yes"}), []
@@ -87,6 +100,7 @@ def main(folder):
 
         ray_pool.RayPool.actor, added = PretendGpu, []
         check_the_wait_for_memory(folder, cluster)
+        check_a_killed_worker(folder, cluster)
         check_a_broken_node(folder, cluster)
 
         def grow(progress):

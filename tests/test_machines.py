@@ -283,7 +283,7 @@ def test_on_windows_an_edit_that_keeps_size_and_time_is_noticed(tmp_path, monkey
 # Libraries are loaded first, as they pick their own ways by the real system.
 LIKE_WINDOWS = """
     import os, signal, sys, subprocess, multiprocessing, asyncio
-    import boto3, duckdb, numba, psutil, pyarrow.parquet, pytest, ray, scipy.ndimage, torch, torch._dynamo
+    import boto3, duckdb, numba, platformdirs, psutil, pyarrow.parquet, pytest, ray, scipy.ndimage, torch, torch._dynamo
     for name in "SIGHUP", "SIGKILL", "SIGUSR1", "SIGQUIT", "SIGSTOP":
         delattr(signal, name)
     for name in "sched_getaffinity", "getuid", "geteuid", "fork", "wait4", "killpg", "setsid":

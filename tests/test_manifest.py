@@ -183,6 +183,7 @@ TABLE = "path,Category,Real size\nphotos/é.png,café,007\nphotos/b.png,tool,\n"
         TABLE.replace(",", ";").replace("\n", "\r\n").encode("cp1252"),
         TABLE.replace(",", "\t").encode("utf-16"),
         TABLE.replace("\n", "\r").encode(),
+        TABLE.replace(" ", "\xa0").encode(),
         ("My objects, 2026\n\n" + TABLE.replace("path", " PATH ").replace("\nphotos/b", "\n,,\nphotos\\b")).encode(),
         ("sep=;\n" + TABLE.replace(",", " ; ").replace("\n", ";;\n")).encode(),
         b'"","path","Category","Real.size"\n"1","photos/e\xcc\x81.png","caf\xc3\xa9","007"\n"2","photos/b.png","tool",""',

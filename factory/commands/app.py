@@ -11,7 +11,7 @@ from factory import __version__
 from factory.commands import experimenting, making, reading
 from factory.commands.output import complain, say
 from factory.errors import BadInput, Damaged, StoreUnavailable
-from factory.machine import address_space_limit, ending_signals, gigabytes
+from factory.machine import address_space_advice, ending_signals
 
 _MOST_PROBLEMS = 100
 
@@ -73,6 +73,6 @@ def _shortage(error: Exception) -> str | None:
     what = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT) or "No usable temporary" in what:
         return f"the disk for temporary files or the cache is full; free it, or set TMPDIR or FACTORY_CACHE ({what})"
-    if limit := address_space_limit():
-        return f"`ulimit -v` allows {gigabytes(limit)}, and libraries reserve far more than they use; raise it ({what})"
+    if advice := address_space_advice():
+        return f"{advice} ({what})"
     return "out of memory; use a smaller size, or fewer workers" if isinstance(error, MemoryError) else None

@@ -9,7 +9,7 @@ import factory
 from factory.commands.output import complain, describe_progress, duration, say, table
 from factory.commands.progress import reporting_checks, showing_progress
 from factory.errors import BadInput, Terminated
-from factory.machine import keep_freed_memory
+from factory.machine import address_space_advice, keep_freed_memory
 
 if TYPE_CHECKING:
     from factory.execution.ledger import Progress
@@ -112,5 +112,7 @@ def run(
         say(f"Stopped with {summary.left:,} left: {summary.stopped}")
     say(f"Catalog: {summary.output}/catalog.parquet")
     if not summary.complete:
+        if advice := address_space_advice():
+            say(f"Note: {advice}")
         say("The same command tries the rest again.")
         raise typer.Exit(1)

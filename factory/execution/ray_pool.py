@@ -54,7 +54,7 @@ def explain_death(error: BaseException, host: str | None) -> str:
         r"(?i)node (has died|was terminated)", text
     ):
         return f"{node} is gone, or cannot be reached"
-    if isinstance(error, OutOfMemoryError) or "SIGKILL" in text or "low on memory" in text:
+    if isinstance(error, OutOfMemoryError) or "OOM killer" in text:
         return f"killed on {node}, most likely for lack of memory; use a smaller size, fewer workers or more memory"
     last = (text.splitlines() or [""])[-1].strip()[:300]
     return last if isinstance(error, RayError | WorkerLost) else f"{type(error).__name__}: {last}"

@@ -1,7 +1,9 @@
 """Reads people's scored answers from a naming task, as a spreadsheet, PsychoPy or jsPsych saves them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -12,11 +14,12 @@ from factory.inputs.tables import TableRow, column_name, read_table
 _STIMULUS = ("id", "image", "stimulus", "stimulus_id")
 _SCORE = ("recogni[sz]ed", "correct", r"(.*_)?corr")
 _PARTICIPANT = ("participant(_id)?", "prolific_pid", "observer(_id)?", "subject(_id)?", "worker_?id")
-_SESSION, _DATE = ("session(_?(id|number|nr|no))?",), ("expstart", "date")
+_SESSION, _DATE = ("session(_?(id|number|nr|no))?",), ("date", "exp_?start")
 _TRIAL, _TIMING = ("trial",), ("time_elapsed", r"(.*_)?rt", r".*_started")
 _YES = r"1([.,]0+)?(e\+00)?|true|yes|y"
 _NO = r"0([.,]0+)?(e\+00)?|false|no|n"
 _NOTHING = ("", "null", "none", "na", "nan")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 
 
@@ -39,7 +42,7 @@ class Answer(NamedTuple):
     session: str | None
     date: str | None
     trial: int | None
-    timing: float | None
+    timing: str | None
 
 
 def read_responses(path: Path, participant: str | None, named: Columns) -> list[Answer]:
@@ -51,7 +54,7 @@ def read_responses(path: Path, participant: str | None, named: Columns) -> list[
         raise BadInput(*(p + "; --id-column names another" * ("has no column" in p) for p in error.problems)) from None
     if not table:
         raise BadInput("has no rows below its header")
-    is_jspsych = "trial_type" in table[0].cells
+    is_jspsych = bool(table[0].cells.keys() & {"trial_type", "time_elapsed"})
     ids = _stimuli(table, named.id)
     if not (shown := [row for row in table if row.line in ids]):
         raise BadInput("has no rows with a stimulus's id; --id-column names the column that holds it, or its image")
@@ -80,7 +83,7 @@ def read_responses(path: Path, participant: str | None, named: Columns) -> list[
             problems.add(f"line {line}: names no participant")
         if _score(text) is None and not timed_out:
             problems.add(f"line {line}: {score} is {text!r}; score it as 1 or 0, or delete the row")
-        number = _number(cells.get(trial, ""))
+        number = _name(cells.get(trial, ""))
         answers.append(
             Answer(
                 line=line,
@@ -90,9 +93,9 @@ def read_responses(path: Path, participant: str | None, named: Columns) -> list[
                 recognized=bool(_score(text)),
                 timed_out=timed_out,
                 session=_name(cells.get(session, "")) or None,
-                date=_moment(cells.get(date, "")) or None,
-                trial=None if number is None or abs(number) >= 2**31 else int(number),
-                timing=_number(cells.get(timing, "")),
+                date=_moment(cells.get(date, "")),
+                trial=int(number) if re.fullmatch(r"\d{1,9}", number) else None,
+                timing=_digits(cells.get(timing, "")),
             )
         )
     problems.raise_any()
@@ -125,17 +128,22 @@ def _name(text: str) -> str:
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", text.strip().casefold())
 
 
-def _number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if re.fullmatch(r"-?\d+([.,]\d+)?", text) else None
+def _digits(text: str) -> str | None:
+    """A number's significant digits, which are all that survives every format of a spreadsheet."""
+    found = re.fullmatch(r"-?([\d.,' ]+)(e[+-]?\d+)?", unicodedata.normalize("NFKC", text), re.IGNORECASE)
+    return re.sub(r"\D", "", found[1]).lstrip("0") or None if found else None
 
 
-def _moment(text: str) -> str:
+def _moment(text: str) -> str | None:
     """A spreadsheet reorders a date and drops its seconds. It leaves PsychoPy's `2026-05-04_10h30.15.123` alone."""
     if re.search(r"\dh\d", text):
         return text
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):  # the days that a spreadsheet counts
+        text = str(datetime(1899, 12, 30) + timedelta(float(text.replace(",", ".")), 0.5))
+    text = re.sub(rf"({'|'.join(_MONTHS)})[a-z]*", lambda month: f" {_MONTHS.index(month[1]) + 1} ", text.lower())
     numbers = [int(part) % 2000 for part in re.findall(r"\d{1,9}", text)]  # 2026 may become 26
-    clock = [number % 12 if place == 0 else number for place, number in enumerate(numbers[3:5])]  # and 14:30, 2:30 PM
-    return " ".join(map(str, sorted(numbers[:3]) + clock * any(clock)))
+    clock = [number % 12 if place == 0 else number for place, number in enumerate(numbers[3:5])]  # 14:30, 2:30 PM
+    return " ".join(map(str, sorted(numbers[:3]) + clock * any(clock))) if len(numbers) >= 3 else None
 
 
 def _filled(rows: Sequence[TableRow], pattern: str) -> list[str]:

@@ -5,11 +5,11 @@ under a hash of those three things, and a corrected copy takes the places of the
 """
 
 import hashlib
-import math
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress, count, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from factory.errors import BadInput
 from factory.experiment.responses import Answer
@@ -73,12 +73,14 @@ def _changed(pairs: Sequence[Pair]) -> int:
     return sum(row["recognized"] != old["recognized"] for row, old in pairs)
 
 
+def _same_but_for_rounding(digits: str, others: str) -> bool:
+    return abs(float(f"0.{digits}") - float(f"0.{others}")) <= 0.51 * 10 ** -min(len(digits), len(others), 6)
+
+
 def _agree(pairs: Sequence[Pair], column: str) -> bool | None:
     """Whether most do. None if one side lacks the column."""
 
-    def same(a: Any, b: Any) -> bool:
-        return math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) if isinstance(a, float) else a == b  # after rounding
-
+    same = _same_but_for_rounding if column == "timing" else operator.eq
     both = [same(row[column], old[column]) for row, old in pairs if None not in (row[column], old[column])]
     return 2 * sum(both) > len(both) if both else None
 

@@ -20,7 +20,8 @@ def _converted(color: NDArray[np.uint16], profile: bytes) -> NDArray[np.uint16]:
     image = pyvips.Image.new_from_array(color, interpretation="rgb16").copy()
     image.set_type(pyvips.GValue.blob_type, "icc-profile-data", profile)
     try:
-        return image.icc_transform("srgb", embedded=True, intent="relative", depth=16).numpy()
+        # In one step, 16 bits would go through a coarse table that is off by up to 5 levels of 255.
+        return image.icc_import(embedded=True, intent="relative", pcs="xyz").colourspace("rgb16").numpy()
     finally:
         image.invalidate()
 

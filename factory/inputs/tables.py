@@ -78,7 +78,7 @@ def _long_cells() -> Iterator[None]:
 
 
 def _trimmed(cells: Iterable[str]) -> list[str]:
-    return [cell.strip().strip("\u200b\ufeff") for cell in cells]
+    return [cell.replace("\xa0", " ").strip().strip("\u200b\ufeff") for cell in cells]
 
 
 def _records(text: str, separator: str, whole: bool = False) -> Iterator[Record]:

@@ -1,16 +1,17 @@
 """An in-memory DuckDB that reads a store's Parquet files and never uses the network itself."""
 
-import errno
 import json
-import os
+import re
 import tempfile
 import uuid
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
 
+from factory.errors import StoreUnavailable
 from factory.machine import allotted_cores
 from factory.store.base import Entry, Store
 
@@ -59,13 +60,23 @@ class Database:
     def scratch_file(self, suffix: str) -> Path:
         return Path(self._scratch.name) / f"{uuid.uuid4().hex}{suffix}"
 
+    @contextmanager
+    def _needing_room(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, duckdb.IOException) as error:
+            if isinstance(error, StoreUnavailable) or not re.search("No space left|not enough space|quota", str(error)):
+                raise
+            raise StoreUnavailable(
+                f"the temporary folder {tempfile.gettempdir()} is full; free it, or set TMPDIR"
+            ) from None
+
     def execute(self, sql: str) -> duckdb.DuckDBPyConnection:
         try:
-            return self.connection.execute(sql)
-        except duckdb.Error as error:
+            with self._needing_room():
+                return self.connection.execute(sql)
+        except duckdb.Error:
             self.raise_store_error()
-            if isinstance(error, duckdb.IOException) and "No space left" in str(error):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._scratch.name) from None
             raise
 
     def raise_store_error(self) -> None:
@@ -90,7 +101,8 @@ class Database:
     def create(self, table: str, columns: Mapping[str, str], rows: Iterable[Mapping[str, object]]) -> None:
         """Users' text gets into SQL this way, as data."""
         path = self.scratch_file(".jsonl")
-        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        with self._needing_room():
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
         types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
         reader = f"read_json({literal(path)}, format = 'newline_delimited', columns = {{{types}}})"
         self.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {reader}")
@@ -98,7 +110,8 @@ class Database:
     def fetch(self, entry: Entry) -> Path:
         """A scratch copy."""
         path = self.scratch_file(".parquet")
-        self.store.download(entry, path)
+        with self._needing_room():
+            self.store.download(entry, path)
         return path
 
     def in_ranges(self, entry: Entry) -> str:

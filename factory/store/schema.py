@@ -96,10 +96,9 @@ RESPONSES = Log(
         **_IMAGE,
         "response": "VARCHAR",
         "recognized": "BOOLEAN",
-        # What tells a second session from a copy of the first. The texts are hashes.
-        **_typed("VARCHAR", "sitting file session date"),
+        # What tells a second session from a copy of the first. `timing` is digits; the other texts are hashes.
+        **_typed("VARCHAR", "sitting file session date timing"),
         **_typed("INTEGER", "line trial"),
-        "timing": "DOUBLE",
         **_RECORDED,
     },
     "id, image_sha256, response",
