@@ -103,6 +103,9 @@ def test_a_second_session_with_the_same_scores_counts_too(out, heading, first, s
 def test_answers_stored_by_format_1_count_once_too(out):
     (out.parent / "a.csv").write_text(f"participant,id,recognized\na,{OTHER_CAT},1\n")
     assert factory.screen(out, out.parent / "a.csv") == (0, 1)
+    for folder in "notes/responses", "spare":
+        shutil.rmtree(out / folder, ignore_errors=True)
+    assert "would count twice" in problems(factory.screen, out, out.parent / "a.csv")
 
 
 def sitting(scores, order=None, participant="a"):

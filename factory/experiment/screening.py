@@ -13,6 +13,7 @@ from factory.experiment.target import Location, Target, open_target, users_sql
 from factory.store import catalog, files
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
+from factory.store.recovery import RECOVERED
 from factory.store.schema import CLASSIFIED, RESPONSES
 
 CLASSIFIER = "timm/resnet50.a1_in1k"
@@ -77,6 +78,9 @@ def _import(
         elif answer.image_sha256 not in ("", images[answer.id]):
             problems.add(f"line {answer.line}: {answer.id} has been remade since it was shown; delete the row")
     problems.raise_any()
+    if repeat != "session" and any(row["response"].startswith(RECOVERED) for row in stored):
+        raise BadInput("these stimuli have answers that were recovered without their participants, so a copy would "
+                       "count twice; if this file was never imported, give --repeat session")  # fmt: skip
     placed = sittings.place(answers, file_name, {row["response"]: row for row in stored}, repeat)
     if rows := placed.new + placed.rescored:
         catalog.open_for_writing(target.store)

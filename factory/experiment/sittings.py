@@ -79,7 +79,6 @@ def _same_but_for_rounding(digits: str, others: str) -> bool:
 
 def _agree(pairs: Sequence[Pair], column: str) -> bool | None:
     """Whether most do. None if one side lacks the column."""
-
     same = _same_but_for_rounding if column == "timing" else operator.eq
     both = [same(row[column], old[column]) for row, old in pairs if None not in (row[column], old[column])]
     return 2 * sum(both) > len(both) if both else None
@@ -87,15 +86,13 @@ def _agree(pairs: Sequence[Pair], column: str) -> bool | None:
 
 def _is_copy(pairs: Sequence[Pair], repeat: str | None) -> bool | None:
     """None where it cannot be told. Scoring changes no session, date, trial number or response time."""
-    if repeat == "correction":
-        return True
     marks = {column: _agree(pairs, column) for column in ("session", "date", "timing", "trial")}
     same_file = bool(_agree(pairs, "file"))
     if False in marks.values():
         return False
     if repeat == "session":
         return same_file and not _changed(pairs)  # the same command once more
-    if marks["session"] or marks["date"] or marks["timing"] or not _changed(pairs):
+    if repeat or marks["session"] or marks["date"] or marks["timing"] or not _changed(pairs):
         return True
     lines, changed = [old["line"] or 0 for _, old in pairs], _changed(pairs)
     same_order, few_changed = lines == sorted(lines), changed <= max(1, len(pairs) / 4)
@@ -113,4 +110,4 @@ def _copied(earlier: list[list[Pair]], repeat: str | None) -> list[list[Pair]]:
             f"with {_changed(pairs):,} other scores, and no session, date or response time tells whether this is "
             "another session or a corrected copy; give --repeat session or --repeat correction"
         )
-    return list(compress(earlier, verdicts))
+    return list(compress(earlier, verdicts)) or (earlier if repeat == "correction" else [])

@@ -35,7 +35,7 @@ class Database:
 
     def __init__(self, store: Store, checked: bool = False, hidden: Collection[str] = ()) -> None:
         self.store, self.checked, self.hidden = store, checked, hidden
-        self._scratch = tempfile.TemporaryDirectory(prefix="factory-")
+        self._scratch = tempfile.TemporaryDirectory(prefix="factory-", ignore_cleanup_errors=True)
         self._ranged: RangedFiles | None = None
         self.connection = duckdb.connect(
             config={

@@ -24,7 +24,7 @@ class Inspection:
             *(f"{key} is missing" for key in self.missing),
             *(
                 f"{log.folder}/ has lost {count:,} rows that {CATALOG} still holds"
-                + " without their participants, so import none of those files again" * (log is RESPONSES)
+                + ", but without their participants" * (log is RESPONSES)
                 for log, count in self.lost.items()
             ),
         ]

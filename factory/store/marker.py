@@ -40,7 +40,10 @@ def stored_format(store: Store) -> int | None:
     if found is None and marker.get("kind", "output") != "output":
         raise BadInput(f"{store.location} holds a {marker['kind']}, not the output of a run; name another location")
     if found and found > FORMAT:
-        raise BadInput(f"{store.location} has format {found}, from a later release; upgrade stimulus-factory")
+        raise BadInput(
+            f"{store.location} has format {found}, from a later release; upgrade stimulus-factory. If none has written "
+            f"there, {MARKER} is damaged: delete it, and run `factory verify --repair`"
+        )
     return found
 
 
