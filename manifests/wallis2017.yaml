@@ -5,6 +5,6 @@ images:
   - sample:brick
   - sample:grass
   - sample:gravel
-defaults: {network: vgg19}
+defaults: {network: vgg19, recipe: paper}
 models: [conv1, conv2, conv3, conv4, conv5, powerspec, ps]
 seeds: 10

@@ -30,6 +30,7 @@ class Descent:
     evaluations: Tensor
     stalled: Tensor
     clipped: Tensor  # for each pixel, whether it is held at a bound
+    free: "Descent | None" = None  # the first part, if the rest was held to a histogram
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
@@ -86,7 +87,10 @@ class _History:
 
 
 class Lbfgs:
-    """Minimizes `loss` from `start`. Bounds are (batch,); `precondition` is symmetric, positive and linear."""
+    """Minimizes `loss` from `start`. Bounds are (batch,); `precondition` is symmetric, positive and linear.
+
+    `budgets` gives each member its own number of steps, from 1 to `iterations`.
+    """
 
     def __init__(
         self,
@@ -96,8 +100,10 @@ class Lbfgs:
         iterations: int,
         precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient,
         history: int = HISTORY,
+        budgets: Tensor | None = None,
     ) -> None:
-        self._loss, self._shape, self._budget = loss, start.shape, iterations
+        self._loss, self._shape = loss, start.shape
+        self._budget = iterations if budgets is None else budgets[:, None]
         self._precondition = lambda flat: precondition(flat.view(start.shape)).flatten(1)
         self._low, self._high = (bound[:, None] for bound in bounds)
         self._pixels = start.flatten(1).clamp(self._low, self._high)
@@ -159,12 +165,12 @@ class Lbfgs:
             for _ in range(1 if self._pixels.is_cpu else _STEPS_BETWEEN_READS):
                 self.step()
             progress(float(torch.where(self._active, self._iterations / self._budget, 1.0).mean()))
-        steps = torch.arange(self._budget + 1, device=self._value.device)
+        steps = torch.arange(self._losses.shape[1], device=self._value.device)
         return Descent(
             images=self._pixels.view(self._shape),
             losses=torch.where(steps > self._iterations, self._value, self._losses),
             iterations=self._iterations[:, 0],
             evaluations=self._evaluations[:, 0],
-            stalled=self._iterations[:, 0] < self._budget,
+            stalled=(self._iterations < self._budget)[:, 0],
             clipped=((self._pixels <= self._low) | (self._pixels >= self._high)).view(self._shape),
         )

@@ -9,7 +9,7 @@ LEVELS = 65535
 def match(method: str, images: Tensor, originals: Tensor, noise: Tensor) -> Tensor:
     """The result lies on the 16-bit levels that will be stored."""
     if method == "histogram":
-        images = _histogram(images.flatten(1), originals.flatten(1), noise.flatten(1)).view(images.shape)
+        images = with_levels(images, originals.flatten(1).sort(dim=1).values, noise)
     elif method == "contrast":
         sd, mean = torch.std_mean(images, (1, 2), keepdim=True)
         wanted_sd, wanted_mean = torch.std_mean(originals, (1, 2), keepdim=True)
@@ -17,8 +17,11 @@ def match(method: str, images: Tensor, originals: Tensor, noise: Tensor) -> Tens
     return (images.clamp(0, 1) * LEVELS).round() / LEVELS
 
 
-def _histogram(images: Tensor, originals: Tensor, noise: Tensor) -> Tensor:
-    """Ties, as among clipped pixels, are broken by the noise. Their order in the image would draw a gradient."""
-    shuffled = noise.argsort(dim=1, stable=True)
-    ranks = shuffled.gather(1, images.gather(1, shuffled).argsort(dim=1, stable=True))
-    return torch.empty_like(originals).scatter_(1, ranks, originals.sort(dim=1).values)
+def with_levels(images: Tensor, levels: Tensor, noise: Tensor) -> Tensor:
+    """Hands out the sorted (batch, pixels) `levels` in the order of the pixels' values.
+
+    Ties, as among clipped pixels, are broken by the noise. Their order in the image would draw a gradient.
+    """
+    shuffled = noise.flatten(1).argsort(dim=1, stable=True)
+    ranks = shuffled.gather(1, images.flatten(1).gather(1, shuffled).argsort(dim=1, stable=True))
+    return torch.empty_like(levels).scatter_(1, ranks, levels).view(images.shape)

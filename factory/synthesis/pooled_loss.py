@@ -47,7 +47,8 @@ class PooledLoss:
     def __init__(self, weighting: Weighting, areas: Tensor, orientations: int) -> None:
         self.weighting, self.areas, self.orientations = weighting, areas, orientations
 
-    def targets(self, statistics: Statistics) -> Targets:
+    def targets(self, statistics: Statistics, floors: dict[tuple[str, int], Tensor] | None = None) -> Targets:
+        """`floors` are added to the weighting's own."""
         weighting, targets = self.weighting, Targets()
         pixels = statistics["pixels", 0]
         spread = pixels.mean - self._averaged(pixels.mean)
@@ -55,6 +56,8 @@ class PooledLoss:
         for (kind, level), moments in statistics.items():
             variance = moments.variance[..., : self.orientations]
             floor = weighting.floor * self._averaged(variance.mean(2, keepdim=True)) + least
+            if floors and (kind, level) in floors:
+                floor = floor + floors[kind, level]
             found = moments._asdict() | {"variance": variance, "floor": floor, "scale": variance + floor}
             if moments.autocovariance.shape[-1] > 1:
                 found["lag_weights"] = weighting.lag_whitening.weights(moments.autocovariance, variance, floor)
@@ -72,6 +75,12 @@ class PooledLoss:
     def __call__(self, statistics: Statistics, targets: Targets) -> Tensor:
         terms = [term for key, moments in statistics.items() for term in self._terms(*key, moments, targets)]
         return (torch.stack(terms).sum(0) * self.areas).sum(1)
+
+    def lag_term(self, kind: str, level: int, moments: Moments, targets: Targets) -> Tensor:
+        """The weighted squared error of one autocorrelation, (batch, window)."""
+        weighting, error = self.weighting, moments.autocovariance - targets[f"{kind}{level}.autocovariance"]
+        whitened = weighting.lag_whitening.apply(targets[f"{kind}{level}.lag_weights"], error)
+        return (weighting.magnitude_lags if kind == "magnitudes" else weighting.lags) * _squares(whitened)
 
     def _terms(self, kind: str, level: int, moments: Moments, targets: Targets) -> list[Tensor]:
         """Weighted squared errors, each (batch, window)."""
@@ -91,10 +100,7 @@ class PooledLoss:
             usual = (target("shape")[:, :, 0, 1] / 3).clamp_min(1)  # heavy tails make both moments erratic
             terms.append(weighting.skew * skew**2 / usual + weighting.kurtosis * (kurtosis / usual) ** 2)
         if moments.autocovariance.shape[-1] > 1:
-            error = weighting.lag_whitening.apply(
-                target("lag_weights"), moments.autocovariance - target("autocovariance")
-            )
-            terms.append((weighting.magnitude_lags if kind == "magnitudes" else weighting.lags) * _squares(error))
+            terms.append(self.lag_term(kind, level, moments, targets))
         if kind in ("magnitudes", "phases"):
             error = moments.covariance - target("covariance")
             whitened = target("whitener") @ error[:, :, :own]

@@ -23,6 +23,10 @@ class PooledStatistics:
             for some, level in zip(windows, self.levels, strict=True)
         ]
 
+    def lowpass(self, level: int, spectrum: Tensor) -> Moments:
+        """Of the partial reconstruction, given the spectrum on that level's grid."""
+        return self.poolings[level].measure(self.levels[level].lowpass(spectrum)[:, None], lags=True, shape=True)
+
     def __call__(self, images: Tensor, highpass_lags: bool) -> Statistics:
         """Images on a coarser grid give the statistics of that level and the coarser ones."""
         first = [level.grid for level in self.levels].index(Size(*images.shape[1:]))
@@ -33,7 +37,7 @@ class PooledStatistics:
                 highpass = level.highpass(spectrum)
                 found["pixels", 0] = measure(images[:, None], shape=True)
                 found["highpass", 0] = measure(torch.stack([highpass, highpass.abs()], 1), lags=highpass_lags)
-            found["lowpass", index] = measure(level.lowpass(spectrum)[:, None], lags=True, shape=True)
+            found["lowpass", index] = self.lowpass(index, spectrum)
             if index < self.scales:
                 magnitudes, phases = level.maps(spectrum)
                 found["magnitudes", index] = measure(magnitudes, self.orientations, lags=True)

@@ -5,8 +5,9 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
-from factory.synthesis.models.base import Model, Targets, bounds, pixel_range
+from factory.synthesis import recipes
+from factory.synthesis.lbfgs import Descent, Progress
+from factory.synthesis.models.base import Model, Targets, bounds
 from factory.synthesis.settings.textures import Gram, Powerspec
 
 GramT = TypeVar("GramT", bound=Gram)
@@ -50,7 +51,8 @@ class GramModel(Model[GramT], Generic[GramT]):
         return dict(zip(layers, self.context.network.features(images, layers, self.setting.pooling), strict=True))
 
     def analyze(self, sources: Tensor) -> Targets:
-        return pixel_range(sources) | {layer: _gram(output) for layer, output in self._features(sources).items()}
+        grams = {layer: _gram(output) for layer, output in self._features(sources).items()}
+        return grams | recipes.gray_levels(self.setting, sources)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         terms = [_GramDistance.apply(output, targets[layer]) for layer, output in self._features(images).items()]
@@ -58,8 +60,9 @@ class GramModel(Model[GramT], Generic[GramT]):
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
         start = starting_images(noise, *bounds(targets))
-        optimizer = Lbfgs(lambda images: self.loss(images, targets), start, bounds(targets), self.setting.iterations)
-        return optimizer.run(progress)
+        return recipes.descend(
+            lambda images: self.loss(images, targets), start, noise, targets, self.setting.iterations, progress
+        )
 
 
 class SpectrumModel(GramModel[Powerspec]):

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis import pyramid
+from factory.synthesis import pyramid, recipes
+from factory.synthesis.floors import periodic_floors
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
-from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
+from factory.synthesis.models.base import Context, Model, Targets, bounds
 from factory.synthesis.parameters import Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
@@ -15,7 +16,7 @@ from factory.synthesis.whitening import SamplingWhitening
 from factory.synthesis.windows import Window
 
 _WEIGHTING = Weighting(
-    floor=1e-3,
+    floor=0.1,
     lag_whitening=SamplingWhitening(ridge=0.1),
     band_ridge=0.1,
     mean=0.05,  # one coefficient carries the mean, so more weight would make it the stiffest direction
@@ -30,6 +31,7 @@ _WEIGHTING = Weighting(
 )
 _RANGE_WEIGHT = 0.02
 _HISTORY = 30
+_SHAPING_STEPS = 100
 
 
 class TextureModel(Model[PortillaSimoncelli]):
@@ -41,19 +43,21 @@ class TextureModel(Model[PortillaSimoncelli]):
         self._distance = PooledLoss(_WEIGHTING, whole, setting.orientations)
 
     def analyze(self, sources: Tensor) -> Targets:
-        targets = self._distance.targets(self.statistics(sources, highpass_lags=False))
+        statistics = self.statistics(sources, highpass_lags=False)
+        targets = self._distance.targets(statistics, periodic_floors(statistics))
+        targets["preconditioner"] = self._by_band(targets, "scale", 1)
         # A band has a quarter of the coefficients of the next finer one, and so four times the power in each.
-        filters = {"preconditioner": self._band_variances(targets, 1), "power": self._band_variances(targets, 4)}
-        return targets | pixel_range(sources) | filters
+        targets["power"] = self._by_band(targets, "variance", 4)
+        return targets | recipes.gray_levels(self.setting, sources)
 
-    def _band_variances(self, targets: Targets, growth: float) -> Tensor:
-        """A filter that weights each band by the variance that the statistics ask of it, times `growth` per level."""
+    def _by_band(self, targets: Targets, measure: str, growth: float) -> Tensor:
+        """A filter that weights each band by that `measure` of its target, times `growth` per level."""
         levels = self.statistics.levels
-        gain = targets[f"lowpass{len(levels) - 1}.scale"] * levels[-1].low ** 2
+        gain = targets[f"lowpass{len(levels) - 1}.{measure}"] * levels[-1].low ** 2
         for index in reversed(range(len(levels) - 1)):
-            power = (targets[f"phases{index}.scale"][:, 0, :, None, None] * levels[index].band_power).sum(1)
+            power = (targets[f"phases{index}.{measure}"][:, 0, :, None, None] * levels[index].band_power).sum(1)
             gain = growth * pyramid.double(gain) + power + power.flip(1, 2).roll((1, 1), (1, 2))
-        gain = gain + targets["highpass0.scale"] * levels[0].high ** 2
+        gain = gain + targets[f"highpass0.{measure}"] * levels[0].high ** 2
         return gain[..., : self.frame.width // 2 + 1]
 
     def _filtered(self, images: Tensor, gain: Tensor) -> Tensor:
@@ -65,14 +69,35 @@ class TextureModel(Model[PortillaSimoncelli]):
         distance = self._distance(self.statistics(images, highpass_lags=False), targets)
         return distance + _RANGE_WEIGHT * ends / targets["pixels0.scale"].flatten()
 
-    def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
+    def _lag_loss(self, images: Tensor, targets: Targets) -> Tensor:
+        terms = [
+            self._distance.lag_term("lowpass", level, self.statistics.lowpass(level, spectrum), targets)
+            for level, spectrum in enumerate(pyramid.spectra(images, len(self.statistics.levels)))
+        ]
+        return torch.cat(terms, 1).sum(1)
+
+    def _start(self, noise: Tensor, targets: Targets) -> Tensor:
+        """Noise with the targets' autocorrelations. Edges that form before their period is set lock faults in."""
         shaped = self._filtered(noise, targets["power"].sqrt())
         sd, mean = torch.std_mean(shaped, (1, 2), keepdim=True)
-        return Lbfgs(
-            lambda images: self.loss(images, targets),
+        low, high = bounds(targets)
+        shaping = Lbfgs(
+            lambda images: self._lag_loss(images, targets),
             targets["pixels0.mean"] + targets["pixels0.variance"].sqrt() * (shaped - mean) / sd,
-            bounds(targets),
+            (low - 5 * (high - low), high + 5 * (high - low)),  # out of reach
+            min(_SHAPING_STEPS, self.setting.iterations),
+            lambda gradient: self._filtered(gradient, targets["preconditioner"]),
+        )
+        return shaping.run(lambda share: None).images
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
+        return recipes.descend(
+            lambda images: self.loss(images, targets),
+            self._start(noise, targets),
+            noise,
+            targets,
             self.setting.iterations,
+            progress,
             lambda gradient: self._filtered(gradient, targets["preconditioner"]),
             _HISTORY,
-        ).run(progress)
+        )

@@ -1,4 +1,4 @@
-"""What several models have in common: an optimizer, a network or a pyramid."""
+"""What several models have in common: an optimizer, a recipe, a network or a pyramid."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,16 @@ class Optimized(Setting):
 
     def seconds(self, frame: Size) -> float:
         return super().seconds(frame) + 0.01 * self.iterations  # what a step costs however small the image
+
+
+@dataclass(frozen=True, kw_only=True)
+class Texture(Optimized):
+    recipe: str = parameter(
+        "refined",
+        "With match: histogram, whether the descent keeps the histogram, or it is matched once at the end",
+        choices=("refined", "paper"),
+        formerly="paper",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

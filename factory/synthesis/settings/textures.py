@@ -5,11 +5,17 @@ from typing import ClassVar
 
 from factory.synthesis.papers import GATYS, LIU, PORTILLA, WALLIS
 from factory.synthesis.parameters import MIN_SIDE, parameter, redefault
-from factory.synthesis.settings.families import Optimized, Pyramidal, WithNetwork
+from factory.synthesis.settings.families import Optimized, Pyramidal, Texture, WithNetwork
+
+_REFINED = (
+    "With recipe refined and match histogram, the last iterations (up to half) descend on the histogram-matched image, "
+    "so that the stimulus has both the original's histogram and the model's statistics; Wallis et al. match the "
+    "histogram once, after the descent."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gram(Optimized, WithNetwork):
+class Gram(Texture, WithNetwork):
     implementation = "gram:GramModel"
     papers = GATYS, WALLIS
     departures: ClassVar[tuple[str, ...]] = (
@@ -17,6 +23,7 @@ class Gram(Optimized, WithNetwork):
         "to a mean activation of 1 over seven photographs instead of over ImageNet.",
         "The optimizer is a projected L-BFGS instead of SciPy's L-BFGS-B.",
         "Pooling is by average unless set otherwise, as in Gatys's code; the text of Wallis et al. has max pooling.",
+        _REFINED,
     )
     layers: ClassVar[tuple[str, ...]]
 
@@ -82,7 +89,7 @@ class Powerspec(Gram):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PortillaSimoncelli(Pyramidal):
+class PortillaSimoncelli(Texture, Pyramidal):
     model = "ps"
     summary = "Portilla-Simoncelli texture: statistics of a steerable pyramid"
     implementation = "portilla_simoncelli:TextureModel"
@@ -91,8 +98,10 @@ class PortillaSimoncelli(Pyramidal):
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
         "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
         "software measures them without imposing them.",
-        "The starting noise has the variance of each band, as the statistics give it, instead of being white.",
+        "The starting noise is first given the band variances and autocorrelations of the statistics, instead of being "
+        "white.",
         "No dither is added to the source before it is measured.",
+        _REFINED,
     )
 
     iterations: int = redefault(Optimized, "iterations", 700)

@@ -1,0 +1,73 @@
+"""Histogram matching that a descent can pass through.
+
+An image is given by one key for each pixel: the pixel with the n-th smallest key gets the n-th darkest gray level.
+Keys and images are (batch, height, width), and sorted levels (batch, pixels).
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from factory.synthesis.matching import with_levels
+
+_REACH = 1 / 128  # share of the pixels, on either side in rank, over which slopes and means are taken
+# The rest are shares of the gray levels' SD.
+_WIDEST_GAP = 1 / 8  # levels further apart are tones of the picture, and no effect of rounding
+_LEAST_RISE = 0.004
+_RAMP = 0.2
+
+
+def spread_levels(source: Tensor) -> Tensor:
+    """The sorted gray levels of one picture, with its rounding undone: each is spread evenly around its value.
+
+    Steps of 1/255 would make the loss too rough to descend. The darkest and the lightest level stay as they are.
+    """
+    values, which, counts = source.flatten().sort().values.unique_consecutive(return_inverse=True, return_counts=True)
+    gaps = functional.pad(values.diff(), (1, 1))
+    widths = torch.minimum(gaps[:-1], gaps[1:])
+    widths = widths * (widths < _WIDEST_GAP * source.std())
+    places = torch.arange(len(which), device=source.device) - (counts.cumsum(0) - counts)[which]
+    return values[which] + widths[which] * ((places + 0.5) / counts[which] - 0.5)
+
+
+def _rise(values: Tensor) -> Tensor:
+    """For each rank, how much `values` grow over the ranks around it."""
+    reach = max(2, int(_REACH * values.shape[1]))
+    padded = functional.pad(values, (reach, reach), "replicate")
+    return padded[:, 2 * reach :] - padded[:, : -2 * reach]
+
+
+def movable_share(levels: Tensor) -> Tensor:
+    """The share of pixels whose gray level follows a small change of rank."""
+    return (_rise(levels) > _LEAST_RISE * levels.std(1, keepdim=True)).float().mean(1)
+
+
+def keys_of(images: Tensor, noise: Tensor) -> Tensor:
+    """Keys in the order of the pixels. A ramp over the ranks parts those that are equal, as at a bound."""
+    ramp = torch.linspace(-0.5, 0.5, images[0].numel(), device=images.device)
+    return images + with_levels(images, _RAMP * images.std((1, 2))[:, None] * ramp, noise)
+
+
+class _ByRank(torch.autograd.Function):
+    """The true gradient is zero between swaps. This is that of a smooth curve from the keys to the levels."""
+
+    @staticmethod
+    def forward(ctx: Any, keys: Tensor, levels: Tensor) -> Tensor:
+        ascending, order = keys.sort(dim=1, stable=True)
+        ctx.save_for_backward(ascending, order, levels)
+        return torch.empty_like(levels).scatter_(1, order, levels)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        ascending, order, levels = ctx.saved_tensors
+        pull = gradients[0].gather(1, order)
+        # Neighbors in rank that move together keep their ranks, so what they share has no effect.
+        shared = _rise(pull.cumsum(1)) / _rise(torch.ones_like(pull[:1]).cumsum(1))
+        slope = _rise(levels) / _rise(ascending).clamp_min(1e-9)
+        return torch.empty_like(pull).scatter_(1, order, slope * (pull - shared)), None
+
+
+def by_rank(keys: Tensor, levels: Tensor) -> Tensor:
+    return _ByRank.apply(keys.flatten(1), levels).view(keys.shape)
