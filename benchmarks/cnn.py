@@ -23,7 +23,7 @@ SOURCES = ("gravel", "grass", "brick")
 
 
 def _inputs(model: str, sample: str, iterations: int):
-    setting = MODELS[model](network="vgg16", iterations=iterations)
+    setting = MODELS[model](network="vgg16", recipe="paper", iterations=iterations)
     source = torch.from_numpy(prepare_sample(sample, setting.preparation()))
     noise = torch.randn(1, *source.shape, generator=torch.Generator().manual_seed(0))
     return setting, load_file(converted_file(locate("vgg16", None))), source, noise

@@ -27,7 +27,7 @@ from factory.synthesis.settings.textures import Conv5, PortillaSimoncelli
 from tests.reference import read_gray
 
 CASES = [  # setting, picture, batch size
-    (Conv5(network="vgg16"), "ps/gravel.png", 32),
+    (Conv5(network="vgg16", recipe="paper"), "ps/gravel.png", 32),  # as the plain version
     (PortillaSimoncelli(), "ps/gravel.png", 64),
     (FastFs(), "fs/coffee_640.png", 32),
     (NeuroFovea(), "fs/coffee_640.png", 32),

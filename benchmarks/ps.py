@@ -26,6 +26,13 @@ def _peer(source: torch.Tensor):
     return model, plenoptic.loss.portilla_simoncelli_loss_factory(model, source)
 
 
+def plenoptic_loss(source: torch.Tensor):
+    """Gives plenoptic's loss of a (height, width) image against `source`."""
+    peer, loss = _peer(source[None, None])
+    wanted = peer(source[None, None])
+    return lambda image: loss(peer(image[None, None]), wanted).item()
+
+
 def theirs(name: str, precision: str) -> tuple[float, float]:
     began, source = time.process_time(), read_gray(f"ps/{name}.png").to(getattr(torch, precision))[None, None]
     plenoptic.set_seed(0)
@@ -45,15 +52,11 @@ def ours(name: str, goal: float, seed: int) -> list[float]:
     devices.keep_freed_memory()
     source, setting, expected = (
         read_gray(f"ps/{name}.png").float(),
-        PortillaSimoncelli(),
+        PortillaSimoncelli(recipe="paper"),  # plenoptic's recipe holds no histogram either
         np.load(DATA / f"ps/{name}_stats.npz"),
     )
-    peer, peer_loss = _peer(source[None, None])
-    wanted = peer(source[None, None])
+    measure = plenoptic_loss(source)
     allowed = relative_errors(texture_statistics(read_gray(f"ps/{name}_synth50.png").float(), setting), expected)
-
-    def measure(image):
-        return peer_loss(peer(image[None, None]), wanted).item()
 
     def excess(image):
         """The worst group's error over what it may be; 1 or less passes."""

@@ -78,9 +78,15 @@ def make(
     frames[:, *crop] = stimuli = match(setting.match, frames[:, *crop], originals, noises[:, *crop])
     losses_after = model.loss(frames, targets).tolist()
 
+    free = descent.free or descent
+    free_curves = free.losses.cpu()
+
     results: list[Stimulus | SynthesisFailed] = []
     for index, (source, seed) in enumerate(members):
-        if fault := _fault(descent.images[index][crop], originals[index], curves[index], losses_after[index]):
+        fault = _fault(free.images[index][crop], originals[index], free_curves[index].numpy(), losses_after[index])
+        if not (fault or np.isfinite(curves[index]).all()):
+            fault = "the loss is not finite (NaN) once the histogram is held; try recipe: paper"
+        if fault := fault or model.fault(stimuli[index], originals[index], free_curves[index]):
             results.append(SynthesisFailed(fault))
             continue
         measures = _describe(descent, index, curves[index], crop)

@@ -44,6 +44,10 @@ class Model(ABC, Generic[SettingT]):
     def synthesize(self, noise: Tensor, targets: Targets, progress: Progress) -> Descent:
         """Make images from white noise of unit variance. It may add to `targets` what `loss` will need."""
 
+    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
+        """Why one stored (height, width) stimulus plainly failed as this model. `losses` end before any matching."""
+        return None
+
 
 def pixel_range(sources: Tensor) -> Targets:
     return {"darkest": sources.amin((1, 2)), "lightest": sources.amax((1, 2))}

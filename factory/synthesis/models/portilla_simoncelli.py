@@ -32,6 +32,15 @@ _WEIGHTING = Weighting(
 _RANGE_WEIGHT = 0.02
 _HISTORY = 30
 _SHAPING_STEPS = 100
+_JUDGED_FROM = 200  # iterations; a shorter run is unfinished on purpose
+_FAILED_LOSS, _FAILED_SHARE = 10, 0.1  # the second is a share of the starting loss
+_FAILED_CORRELATION = 0.5
+
+
+def _near_correlations(image: Tensor) -> Tensor:
+    """Between pixels up to two apart."""
+    lags = torch.fft.irfft2(torch.fft.rfft2(image - image.mean()).abs() ** 2, image.shape)
+    return lags.roll((2, 2), (0, 1))[:5, :5] / lags[0, 0]
 
 
 class TextureModel(Model[PortillaSimoncelli]):
@@ -101,3 +110,19 @@ class TextureModel(Model[PortillaSimoncelli]):
             lambda gradient: self._filtered(gradient, targets["preconditioner"]),
             _HISTORY,
         )
+
+    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
+        if self.setting.iterations < _JUDGED_FROM:
+            return None
+        if losses[-1] > max(_FAILED_LOSS, _FAILED_SHARE * float(losses[0])):
+            return (
+                f"the statistics were not reached (the loss went from {losses[0]:.3g} to {losses[-1]:.3g}); "
+                "try another seed or more iterations"
+            )
+        error = (_near_correlations(stimulus) - _near_correlations(original)).abs().max()
+        if error > _FAILED_CORRELATION:
+            return (
+                f"the pattern was lost (the correlation of nearby pixels is off by {error:.2f}); "
+                "ps cannot keep a period under about 3 px, so enlarge a pattern that fine"
+            )
+        return None
