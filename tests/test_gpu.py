@@ -26,21 +26,23 @@ def contexts():
     return [Context(torch.device(device), weights) for device in ("cpu", "cuda")]
 
 
-def build(name, context):
-    wanted = {"size": 256, "network": "vgg16", "iterations": 30, "match": "none"}
+def build(name, context, match="none"):
+    wanted = {"size": 256, "network": "vgg16", "iterations": 30, "match": match}
     return engine.build_model(
         MODELS[name].read({k: v for k, v in wanted.items() if k in MODELS[name].parameters()}), FRAME, context
     )
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name):
+@pytest.mark.parametrize(
+    ("name", "match"), [*((name, "none") for name in MODELS), ("conv2", "histogram"), ("ps", "histogram")]
+)
+def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name, match):
     source = engine.Source((read_gray("fs/coffee_256.png").numpy() * 65535).round().astype(np.uint16), b"coffee")
     losses = [
         np.median(
             [
                 made.measures["loss_after_matching"]
-                for made in engine.make(build(name, context), [(source, seed) for seed in range(3)])
+                for made in engine.make(build(name, context, match), [(source, seed) for seed in range(3)])
             ]
         )
         for context in contexts

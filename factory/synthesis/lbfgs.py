@@ -165,6 +165,9 @@ class Lbfgs:
             for _ in range(1 if self._pixels.is_cpu else _STEPS_BETWEEN_READS):
                 self.step()
             progress(float(torch.where(self._active, self._iterations / self._budget, 1.0).mean()))
+        return self.result()
+
+    def result(self) -> Descent:
         steps = torch.arange(self._losses.shape[1], device=self._value.device)
         return Descent(
             images=self._pixels.view(self._shape),

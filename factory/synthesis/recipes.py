@@ -15,7 +15,8 @@ from factory.synthesis.lbfgs import HISTORY, Descent, Lbfgs, Loss, Progress
 from factory.synthesis.models.base import Targets, bounds, pixel_range
 from factory.synthesis.settings.families import Texture
 
-_RANKED_SHARE = 0.5  # of the iterations
+_RANKED_SHARE = 1 / 3  # of the iterations
+_SHARPEST = 0.75  # the most of a gradient that is left unblurred
 
 
 def gray_levels(setting: Texture, sources: Tensor) -> Targets:
@@ -52,8 +53,8 @@ def descend(
     reserved = (_RANKED_SHARE * iterations * movable.sqrt()).long().clamp_min(1)
 
     def calmed(gradient: Tensor) -> Tensor:
-        """Blurred as far as the source is made of tones, whose edges would otherwise be dithered to imitate gray."""
-        return torch.lerp(_blurred(gradient), gradient, movable[:, None, None])
+        """Keeps single pixels from being dithered to imitate a gray that the histogram lacks, above all in tones."""
+        return torch.lerp(_blurred(gradient), gradient, _SHARPEST * movable[:, None, None])
 
     free = Lbfgs(loss, start, (low, high), iterations, precondition, history, iterations - reserved).run(
         lambda share: progress((1 - _RANKED_SHARE) * share)

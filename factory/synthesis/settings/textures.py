@@ -8,9 +8,9 @@ from factory.synthesis.parameters import MIN_SIDE, parameter, redefault
 from factory.synthesis.settings.families import Optimized, Pyramidal, Texture, WithNetwork
 
 _REFINED = (
-    "With recipe refined and match histogram, the last iterations (up to half) descend on the histogram-matched image, "
-    "so that the stimulus has both the original's histogram and the model's statistics; Wallis et al. match the "
-    "histogram once, after the descent."
+    "With recipe refined and match histogram, the last iterations (up to a third) descend on the histogram-matched "
+    "image, so that the stimulus has both the original's histogram and the model's statistics; Wallis et al. match "
+    "the histogram once, after the descent."
 )
 
 

@@ -1,0 +1,187 @@
+"""What lands on disk for the texture models: both recipes, periodic sources, and failures."""
+
+import numpy as np
+import pytest
+import torch
+from skimage import data
+
+import factory
+from benchmarks import plain, texture_quality
+from benchmarks.texture_quality import ring_powers
+from factory.errors import SynthesisFailed
+from factory.synthesis import engine, ranking
+from factory.synthesis.declarations import MODELS
+from factory.synthesis.lbfgs import Lbfgs
+from factory.synthesis.matching import match
+from factory.synthesis.models.base import Context, bounds
+from factory.synthesis.models.gram import starting_images
+from factory.synthesis.parameters import Size
+from tests.support import save, texture
+
+CPU, FRAME = torch.device("cpu"), Size(64, 64)
+Y, X = np.mgrid[:64, :64]
+GRAVEL = data.gravel()[:64, :64]
+SATURATED = (2.5 * (GRAVEL - GRAVEL.mean()) + 128).clip(0, 255).astype(np.uint8)
+TWO_TONE = np.where(texture(0, (64, 64)) > 128, 200, 30).astype(np.uint8)
+
+
+def small(name, **more):
+    own = {"scales": 2, "neighborhood": 5} if name == "ps" else {"network": "vgg16"}
+    return {"size": 64} | own | more
+
+
+def both(picture, name, **more):
+    return [factory.synthesize(picture, name, **small(name, recipe=recipe, **more)) for recipe in ("paper", "refined")]
+
+
+def build(name, weights, device=CPU, **more):
+    return engine.build_model(MODELS[name].read(small(name, **more)), FRAME, Context(device, weights))
+
+
+def source_of(picture):
+    return engine.Source(picture.astype(np.uint16) * 257, picture.tobytes())
+
+
+def correlation_at_best_shift(image, original):
+    first, second = (np.fft.fft2((one - one.mean()) / one.std()) for one in (image, original))
+    return np.fft.ifft2(first * second.conj()).real.max() / image.size
+
+
+@pytest.mark.parametrize(
+    ("name", "picture", "iterations"),
+    [
+        ("conv1", GRAVEL, 150),
+        ("conv1", SATURATED, 150),
+        ("conv2", data.gravel()[::4, ::4], 300),  # it needs more pixels than it has statistics
+        ("ps", SATURATED, 120),
+    ],
+)
+def test_refined_stores_the_histogram_and_the_statistics_in_the_same_kind_of_picture(name, picture, iterations):
+    paper, refined = both(picture, name, iterations=iterations, size=len(picture))
+    assert np.allclose(np.sort(255 * refined.image, None), np.sort(picture, None), atol=1e-9)
+    assert refined.scores["loss_after_matching"] < paper.scores["loss_after_matching"] / 10
+    assert np.abs(np.log(ring_powers(refined.image) / ring_powers(paper.image))).max() < np.log(1.5)
+    assert refined.scores["loss_initial"] == paper.scores["loss_initial"]
+    assert refined.scores["iterations"] <= refined.scores["loss_curve_iterations"][-1] == iterations
+
+
+def test_the_edges_of_a_two_tone_picture_are_not_dithered():
+    paper, refined = both(TWO_TONE, "conv1", iterations=200)
+    assert refined.scores["loss_after_matching"] < paper.scores["loss_after_matching"]
+    assert ring_powers(refined.image)[-1] < 1.5 * ring_powers(paper.image)[-1]
+
+
+def test_the_losses_are_the_models_own(vgg16):
+    model, source = build("conv2", vgg16, iterations=12), torch.from_numpy(SATURATED / 255).float()
+    exact = plain.GramLoss(model.setting, vgg16, source)
+    with torch.no_grad():
+        noise = engine.white_noise(source_of(SATURATED), "conv2", 0)[None]
+        descent = model.synthesize(noise, model.analyze(source[None]), lambda share: None)
+    (made,) = engine.make(model, [(source_of(SATURATED), 0)])
+    for column, image in ("before", descent.images[0]), ("after", engine.as_tensor(made.pixels, CPU)):
+        assert made.measures[f"loss_{column}_matching"] == pytest.approx(exact(image).item(), rel=2e-3)
+
+
+def test_the_papers_recipe_is_one_plain_descent_and_one_matching(vgg16):
+    model, source = build("conv2", vgg16, iterations=10, recipe="paper"), source_of(GRAVEL)
+    original, noise = engine.as_tensor(source.frame, CPU)[None], engine.white_noise(source, "conv2", 0)[None]
+    targets = model.analyze(original)
+    start = starting_images(noise, *bounds(targets))
+    descent = Lbfgs(lambda images: model.loss(images, targets), start, bounds(targets), 10).run(lambda share: None)
+    (made,) = engine.make(model, [(source, 0)])
+    assert (engine.as_tensor(made.pixels, CPU) == match("histogram", descent.images, original, noise)[0]).all()
+
+
+@pytest.mark.parametrize("method", ["none", "contrast"])
+@pytest.mark.parametrize("name", ["conv1", "ps"])
+def test_the_histogram_reaches_no_stimulus_that_is_not_to_have_it(name, method):
+    paper, refined = both(TWO_TONE, name, iterations=8, match=method)
+    assert (paper.image == refined.image).all()
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 3])
+@pytest.mark.parametrize("name", ["conv1", "ps"])
+def test_the_shortest_runs_are_rows(name, iterations):
+    for picture in GRAVEL, TWO_TONE, (np.hypot(X - 9, Y - 20) < 3).astype(np.uint8) * 255:
+        image, scores = factory.synthesize(picture, name, **small(name, iterations=iterations))
+        assert np.allclose(np.sort(255 * image, None), np.sort(picture, None), atol=1e-9)
+        assert 1 <= scores["iterations"] <= iterations
+
+
+@pytest.mark.parametrize("name", ["conv1", "ps"])
+def test_members_of_a_batch_take_up_the_histogram_each_at_its_own_step(vgg16, name):
+    model = build(name, vgg16, iterations=6)
+    sources = [source_of(picture) for picture in (GRAVEL, 0 * GRAVEL, TWO_TONE)]
+    together = engine.make(model, [(source, 0) for source in sources])
+    assert "flat" in str(together[1])
+    for member in 0, 2:
+        (alone,) = engine.make(model, [(sources[member], 0)])
+        assert together[member].measures["loss_curve"] == pytest.approx(alone.measures["loss_curve"], rel=0.01)
+        assert np.abs(alone.pixels.astype(int) - together[member].pixels).mean() < 65
+
+
+@pytest.mark.parametrize("name", ["conv2", "ps"])
+def test_every_stage_has_steps_that_read_nothing_back(vgg16, name, monkeypatch):
+    """The meta device has shapes but no values, so any read would raise."""
+    meta, stages = torch.device("meta"), []
+    targets = {key: value.to(meta) for key, value in build(name, vgg16).analyze(torch.rand(2, *FRAME)).items()}
+
+    def one_step(optimizer, progress):
+        stages.append(optimizer.step())
+        return optimizer.result()
+
+    monkeypatch.setattr(Lbfgs, "run", one_step)
+    descent = build(name, vgg16, meta).synthesize(torch.empty(2, *FRAME, device=meta), targets, lambda share: None)
+    assert descent.images.is_meta and len(stages) == (3 if name == "ps" else 2)
+
+
+def test_the_gradient_through_the_ranks_predicts_the_change():
+    random = torch.Generator().manual_seed(0)
+    keys, step, pull = torch.randn(3, 1, 128, 128, generator=random)
+    levels = torch.rand(1, 128 * 128, generator=random).square().sort().values
+    step, pull = 0.05 * (step + keys), pull + step + 3 * keys  # what goes with the keys changes no rank
+    (gradient,) = torch.autograd.grad(ranking.by_rank(keys.requires_grad_(), levels), keys, pull)
+    change = (pull * (ranking.by_rank(keys + step, levels) - ranking.by_rank(keys - step, levels))).sum() / 2
+    assert (gradient * step).sum().item() == pytest.approx(change.item(), rel=0.05)
+
+
+def test_only_rounding_is_spread():
+    rounded, tones = (torch.from_numpy(picture).float() for picture in (SATURATED, TWO_TONE // 2 + 60 * (X > 30)))
+    levels = ranking.spread_levels(rounded)
+    assert (levels.diff() >= 0).all() and len(levels.unique()) > 10 * len(rounded.unique())
+    assert levels.mean() == pytest.approx(rounded.mean()) and (levels == 0).sum() == (rounded == 0).sum()
+    assert (ranking.spread_levels(tones) == tones.flatten().sort().values).all()
+
+
+PERIODIC = {
+    "sawtooth": (2 * X + Y) % 32 / 32,
+    "sine": 0.5 + 0.4 * np.sin(2 * np.pi * X / 8),
+    "oblique stripes": (X + Y) % 16 < 8,
+    "checkerboard": (X // 8 + Y // 8) % 2 > 0,
+    "dots": np.hypot(X % 16 - 8, Y % 16 - 8) < 3.5,
+}
+
+
+@pytest.mark.parametrize("kind", PERIODIC)
+def test_ps_keeps_a_periodic_pattern(kind):
+    image, _ = factory.synthesize(PERIODIC[kind], "ps", size=64, scales=3, neighborhood=7, iterations=80)
+    assert correlation_at_best_shift(image, PERIODIC[kind].astype(float)) > 0.8
+
+
+def test_a_pattern_too_fine_for_ps_is_a_failure():
+    with pytest.raises(SynthesisFailed, match="pattern was lost"):
+        factory.synthesize(X % 2 > 0, "ps", **small("ps", iterations=200))
+
+
+def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_cut_short():
+    picture = torch.from_numpy(GRAVEL / 255).float()
+    stuck, good = torch.tensor([100.0, 40.0]), torch.tensor([100.0, 1.0])
+    assert "not reached" in build("ps", {}).fault(picture, picture, stuck)
+    assert build("ps", {}).fault(picture, picture, good) is None
+    assert build("ps", {}, iterations=100).fault(picture, picture, stuck) is None
+
+
+def test_the_benchmark_prints_its_tables_and_draws_its_sheets(tmp_path, capsys):
+    texture_quality.report([save(tmp_path / "stones.png", GRAVEL)], tmp_path / "out", ["conv1"], size=64, iterations=4)
+    assert capsys.readouterr().out.count("| conv1 |") == 3
+    assert {path.stem for path in (tmp_path / "out").iterdir()} >= {"sheet-conv1", "stones-conv1-refined"}
