@@ -1,4 +1,4 @@
-"""Training pictures: photographs, warped and layered behind random outlines, often on a flat background."""
+"""Training pictures: photographs and patterns, layered behind random outlines, often on a flat background."""
 
 import math
 import random
@@ -36,7 +36,7 @@ class Pictures:
             return torch.full_like(self._x, random.random())
         if kind < 0.25:
             return (random.random() + random.uniform(0, 0.25) * self._field(random.choice([2, 3, 5, 9]))).clamp(0, 1)
-        patch = self._photograph()
+        patch = self._pattern() if kind < 0.33 else self._photograph()
         gain = random.choice([-1, 1, 1, 1]) * math.exp(random.uniform(-1, 0.45))
         level = patch.mean() if random.random() < 0.5 else random.uniform(0.1, 0.9)
         return (level + gain * (patch - patch.mean())).clamp(0, 1)
@@ -49,11 +49,31 @@ class Pictures:
         y = self._along(turn + math.pi / 2) * 2 / zoom / photo.shape[2] + random.uniform(-0.7, 0.7)
         return functional.grid_sample(photo, torch.stack([x, y], -1)[None], "bicubic", "reflection", False)[0, 0]
 
+    def _pattern(self) -> Tensor:
+        """Stripes, dots, grids or a line drawing: common on made things, and rare in the photographs."""
+        if random.random() < 0.35:
+            lines = [self._depth(random.choice([2, 3, 4, 6])).abs() for _ in range(random.randint(1, 4))]
+            return (0.5 + torch.stack(lines).amin(0) - random.uniform(0.4, 2)).clamp(0.1, 0.9)
+        period = math.exp(random.uniform(1.6, 3.6))
+        turn = random.uniform(0, math.pi) if random.random() < 0.5 else 0
+        bend = random.uniform(0, 0.2) * period * self._field(3)
+        first, second = (
+            torch.sin(2 * math.pi * ((self._along(angle) + bend) / period + random.random()))
+            for angle in (turn, turn + math.pi / 2)
+        )
+        wave = random.choice([first, second, (first + second) / 2, torch.maximum(first, second)])
+        return 0.1 + 0.8 * torch.sigmoid((wave - random.uniform(-0.3, 0.7)) * random.uniform(0.3, 1) * period)
+
     def _along(self, turn: float) -> Tensor:
         return math.cos(turn) * self._x + math.sin(turn) * self._y
 
     def _field(self, knots: int) -> Tensor:
         return functional.interpolate(torch.randn(1, 1, knots, knots), self._side, mode="bicubic")[0, 0]
+
+    def _depth(self, knots: int) -> Tensor:
+        """How many pixels inside a random blob each place lies."""
+        field = self._field(knots) + random.uniform(-0.6, 0.6)
+        return field / torch.hypot(*torch.gradient(field)).clamp_min(1e-4)
 
     def _outline(self) -> Tensor:
         """Opacity: a blob, a thin curve or a polygon."""
@@ -62,8 +82,7 @@ class Pictures:
             sides = [self._along(random.uniform(0, 7)) + random.uniform(-10, 45) for _ in range(random.randint(1, 4))]
             depth = torch.stack(sides).amin(0)
         else:
-            field = self._field(random.choice([2, 3, 3, 4, 6])) + random.uniform(-0.6, 0.6)
-            depth = field / torch.hypot(*torch.gradient(field)).clamp_min(1e-4)
+            depth = self._depth(random.choice([2, 3, 3, 4, 6]))
         if random.random() < 0.15:
             depth = random.uniform(0.5, 5) - depth.abs()
         return (0.5 + depth / math.exp(random.uniform(0, 1.3))).clamp(0, 1)

@@ -157,7 +157,7 @@ def main(
     network: str = "vgg16",
     weights: Path | None = None,
     pictures: list[Path] | None = None,
-    steps: int = 15600,
+    steps: int = 20000,
     texture_from: float = 0.6,
 ) -> None:
     devices.keep_freed_memory()
