@@ -14,7 +14,8 @@ from factory.synthesis.settings.textures import Conv1
 Y, X = np.mgrid[:300, :400]
 RADIUS = np.hypot((Y - 140) / 100, (X - 220) / 130)
 OPACITY = gaussian_filter((RADIUS < 1) * 1.0, 0.7)[..., None]
-COLOR = np.where((RADIUS < 0.3)[..., None], 1.0, 0.1 + 0.7 * data.chelsea()[:300, :400] / 255)  # with a white part
+WHITE_PART = 1 - RADIUS[..., None] ** 2  # shaded, as a flat patch of the background's white is a hole
+COLOR = np.where((RADIUS < 0.3)[..., None], WHITE_PART, 0.1 + 0.7 * data.chelsea()[:300, :400] / 255)
 HOW = FastFs.read({"size": 256}).preparation()
 
 

@@ -26,6 +26,13 @@ def check(picture: Picture, preparations: Iterable[Preparation]) -> None:
             raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; remove it")
 
 
+def doubt(picture: Picture) -> str | None:
+    """Why `prepare: object` may cut this picture out wrongly, if there is reason to think so. It costs a cut-out."""
+    from factory.inputs.cutout import cut_out
+
+    return cut_out(picture).doubt
+
+
 def prepare(picture: Picture, how: Preparation) -> Samples:
     if how.size is None or how.method == "none":
         return quantize(picture.gray())
@@ -55,7 +62,7 @@ def resize(image: Floats, size: Size) -> Floats:
 def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     from factory.inputs.cutout import cut_out
 
-    gray, opacity = cut_out(picture)
+    gray, opacity, _ = cut_out(picture)
     rows, columns = (np.flatnonzero((opacity > min(0.1, opacity.max() / 2)).any(axis)) for axis in (1, 0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     gray, opacity = gray[box], opacity[box]
