@@ -13,7 +13,7 @@ from torch import Tensor
 from factory.synthesis import pyramid, windows
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
-from factory.synthesis.parameters import Size
+from factory.synthesis.parameters import BACKGROUND, Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pooled_statistics import PooledStatistics
 from factory.synthesis.settings.texforms import FastFs
@@ -35,6 +35,19 @@ _WEIGHTING = Weighting(
 )
 _COARSE_STAGES = {2: 0.42, 1: 0.33}  # level: its share of the iterations; the rest are at full size
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
+_LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
+_LEAST_REACH = 0.1  # likewise for its mean
+_ROUNDS = 3  # windows overlap, so one correction falls short
+
+
+def _envelope(grid: Size, object_size: float) -> Tensor:
+    """A soft, rounded box where the setting puts every object. It knows nothing of the source.
+
+    A window's statistics do not say where in it the contrast lies, and the outer windows reach from the object into the
+    corners. Started evenly, that contrast condenses into blobs anywhere. So the start and the steps favor this box.
+    """
+    y, x = (((torch.arange(side) + 0.5) / side - 0.5).abs() / (0.47 * object_size) for side in grid)
+    return 0.03 + 0.97 * torch.exp(-((y[:, None] ** 3 + x**3) ** (5 / 3)))[None]
 
 
 class MetamerModel(Model[FastFs]):
@@ -48,6 +61,11 @@ class MetamerModel(Model[FastFs]):
         areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
         self.statistics = PooledStatistics(setting, frame, self._windows, areas)
         self._distance = PooledLoss(_WEIGHTING, areas / areas.sum(), setting.orientations)
+        how = setting.preparation()
+        centered = how.method == "object" and how.eccentricity is None
+        self._envelopes = [
+            _envelope(level.grid, how.object_size).to(context.device) for level in self.statistics.levels if centered
+        ]
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=True))
@@ -59,9 +77,33 @@ class MetamerModel(Model[FastFs]):
             sd = variance.sqrt()
             sd = sd + _CALM * (self._distance.areas * variance).sum(1, keepdim=True).sqrt() + 1e-5
             # The harmonic mean keeps a busy window from spilling into a calm one.
-            targets[f"sd{band}"] = 1 / self._blend(1 / sd, band % (last + 1), 1 / sd.amin(1))
-        means = targets[f"lowpass{last}.mean"][..., 0]
-        return targets | {"means": self._blend(means, last, sources.mean((1, 2)))}
+            level = band % (last + 1)
+            targets[f"sd{band}"] = self._gathered_sd(1 / self._blend(1 / sd, level, 1 / sd.amin(1)), level)
+        return targets | {"means": self._means(targets[f"lowpass{last}.mean"][..., 0], sources.mean((1, 2)))}
+
+    def _gathered_sd(self, sd: Tensor, level: int) -> Tensor:
+        """Draws each window's contrast into the envelope."""
+        if not self._envelopes:
+            return sd
+        inside = sd * self._envelopes[level]
+        kept = (self._pool(inside**2, level) / self._pool(sd**2, level)).sqrt().clamp_min(_LEAST_KEPT)
+        return inside / self._blend(kept, level, torch.ones_like(kept[:, 0]))
+
+    def _means(self, means: Tensor, elsewhere: Tensor) -> Tensor:
+        """A smooth map on the coarsest grid that has about the windows' means."""
+        last = self.setting.scales
+        if not self._envelopes:
+            return self._blend(means, last, elsewhere)
+        envelope = self._envelopes[last]
+        maps, reach = torch.full_like(envelope, BACKGROUND / 255), self._pool(envelope, last) + _LEAST_REACH
+        for _ in range(_ROUNDS):
+            missing = (means - self._pool(maps, last)) / reach
+            maps = maps + envelope * self._blend(missing, last, torch.zeros_like(elsewhere))
+        return maps
+
+    def _pool(self, maps: Tensor, level: int) -> Tensor:
+        """The mean of each window."""
+        return self.statistics.poolings[level].measure(maps[:, None].contiguous()).mean[..., 0]
 
     def _blend(self, values: Tensor, level: int, elsewhere: Tensor) -> Tensor:
         """(batch, window) values as smooth maps on a level's grid."""

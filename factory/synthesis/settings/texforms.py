@@ -10,6 +10,15 @@ from factory.synthesis.parameters import Preparation, Setting, Size, parameter, 
 from factory.synthesis.settings.families import Pyramidal, WithNetwork
 
 MAX_WINDOWS = 5000
+_CUT_OUT = "The object is cut out automatically, made gray by luminance, and resized by cubic interpolation."
+_POOLED_DEPARTURES = (
+    "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
+    "of by alternating projections. The match is loose on purpose, as the original's is.",
+    "The starting noise has each window's mean and band variances, instead of being white.",
+    "Kurtosis is not matched; the original never imposes any above 3.",
+    "Windows count in proportion to their area.",
+    _CUT_OUT,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,14 +69,12 @@ class FastFs(Texform, Pyramidal):
     implementation = "freeman_simoncelli:MetamerModel"
     papers = FREEMAN, LONG, DEZA
     departures: ClassVar[tuple[str, ...]] = (
-        "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
-        "of by alternating projections. The match is loose on purpose, as the original's is.",
-        "Kurtosis is not matched; the original never imposes any above 3.",
-        "Windows count in proportion to their area.",
-        "The object is cut out automatically, made gray by luminance, and resized once, by cubic interpolation.",
+        *_POOLED_DEPARTURES,
+        "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a soft "
+        "box that depends only on the object size that was set. This keeps the background calm.",
     )
 
-    iterations: int = parameter(140, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
+    iterations: int = parameter(60, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
     neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
 
     def seconds_per_megapixel(self) -> float:
@@ -78,9 +85,8 @@ class FastFs(Texform, Pyramidal):
 class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
-    departures = (*FastFs.departures, "Only the windows that touch the crop, and their neighbors, are matched.")
+    departures = (*_POOLED_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
 
-    iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
     fixation_x: float = redefault(Texform, "fixation_x", 0.5)
     fixation_y: float = redefault(Texform, "fixation_y", 0.5)
     object_size: float = parameter(180 / 640, "The object's extent as a share of the frame", between=(0.05, 0.3))
@@ -114,6 +120,7 @@ class NeuroFovea(Texform, WithNetwork):
         "Windows are blended by their weights instead of overwriting one another.",
         "Fixation is Fast-FS's unless set otherwise, as the paper gives none.",
         "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels.",
+        _CUT_OUT,
     )
 
     match: str = redefault(Setting, "match", "contrast")
