@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import pyramid, windows
+from factory.synthesis.envelope import envelope
 from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
 from factory.synthesis.parameters import BACKGROUND, Size
@@ -35,19 +36,10 @@ _WEIGHTING = Weighting(
 )
 _COARSE_STAGES = {2: 0.42, 1: 0.33}  # level: its share of the iterations; the rest are at full size
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
+_ENVELOPE_WIDTH = 0.94
 _LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
 _LEAST_REACH = 0.1  # likewise for its mean
 _ROUNDS = 3  # windows overlap, so one correction falls short
-
-
-def _envelope(grid: Size, object_size: float) -> Tensor:
-    """A soft, rounded box where the setting puts every object. It knows nothing of the source.
-
-    A window's statistics do not say where in it the contrast lies, and the outer windows reach from the object into the
-    corners. Started evenly, that contrast condenses into blobs anywhere. So the start and the steps favor this box.
-    """
-    y, x = (((torch.arange(side) + 0.5) / side - 0.5).abs() / (0.47 * object_size) for side in grid)
-    return 0.03 + 0.97 * torch.exp(-((y[:, None] ** 3 + x**3) ** (5 / 3)))[None]
 
 
 class MetamerModel(Model[FastFs]):
@@ -61,11 +53,8 @@ class MetamerModel(Model[FastFs]):
         areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
         self.statistics = PooledStatistics(setting, frame, self._windows, areas)
         self._distance = PooledLoss(_WEIGHTING, areas / areas.sum(), setting.orientations)
-        how = setting.preparation()
-        centered = how.method == "object" and how.eccentricity is None
-        self._envelopes = [
-            _envelope(level.grid, how.object_size).to(context.device) for level in self.statistics.levels if centered
-        ]
+        boxes = (envelope(setting.preparation(), level.grid, _ENVELOPE_WIDTH) for level in self.statistics.levels)
+        self._envelopes = [box.to(context.device) for box in boxes if box is not None]
 
     def analyze(self, sources: Tensor) -> Targets:
         targets = self._distance.targets(self.statistics(sources, highpass_lags=True))
@@ -82,7 +71,7 @@ class MetamerModel(Model[FastFs]):
         return targets | {"means": self._means(targets[f"lowpass{last}.mean"][..., 0], sources.mean((1, 2)))}
 
     def _gathered_sd(self, sd: Tensor, level: int) -> Tensor:
-        """Draws each window's contrast into the envelope."""
+        """Draws each window's contrast into the envelope, both in the start and in the steps."""
         if not self._envelopes:
             return sd
         inside = sd * self._envelopes[level]
@@ -94,11 +83,11 @@ class MetamerModel(Model[FastFs]):
         last = self.setting.scales
         if not self._envelopes:
             return self._blend(means, last, elsewhere)
-        envelope = self._envelopes[last]
-        maps, reach = torch.full_like(envelope, BACKGROUND / 255), self._pool(envelope, last) + _LEAST_REACH
+        box = self._envelopes[last]
+        maps, reach = torch.full_like(box, BACKGROUND / 255), self._pool(box, last) + _LEAST_REACH
         for _ in range(_ROUNDS):
             missing = (means - self._pool(maps, last)) / reach
-            maps = maps + envelope * self._blend(missing, last, torch.zeros_like(elsewhere))
+            maps = maps + box * self._blend(missing, last, torch.zeros_like(elsewhere))
         return maps
 
     def _pool(self, maps: Tensor, level: int) -> Tensor:

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from factory.synthesis import windows
 from factory.synthesis.decoder import CELL, OwnDecoder, PublishedDecoder, encode
+from factory.synthesis.envelope import envelope
 from factory.synthesis.lbfgs import Descent, Progress
 from factory.synthesis.models.base import Context, Model, Targets
 from factory.synthesis.parameters import BACKGROUND, Size
@@ -15,6 +16,7 @@ from factory.synthesis.settings.texforms import NeuroFovea
 _VARIANCE_FLOOR = 1e-5  # as in AdaIN
 _FAINT = 5 / 255  # a decoded pixel this close to the background gets half of a luminance correction
 _LEAST_REACH = 0.2  # keeps a window's whole correction from falling on a few pixels
+_ENVELOPE_WIDTH = 1.05
 _ROUNDS = 3  # windows overlap, so one correction falls short
 
 
@@ -51,6 +53,17 @@ def _by_cell(features: Tensor) -> Tensor:
     return features.flatten(2).mT
 
 
+def _match_on_background(images: Tensor, share: Tensor, targets: Targets) -> Tensor:
+    """Gives the source's mean and SD while the background stays put. The plain match would shift it."""
+    share = share / share.mean((1, 2), keepdim=True).clamp_min(1e-6)
+    for _ in range(3 * _ROUNDS):
+        # Limited, so that an image that came out blank is still seen to be.
+        gain = (targets["contrast"] / images.std((1, 2), keepdim=True).clamp_min(1e-6)).clamp_max(1.2)
+        images = BACKGROUND / 255 + gain * (images - BACKGROUND / 255)
+        images = (images + share * (targets["level"] - images.mean((1, 2), keepdim=True))).clamp(0, 1)
+    return images
+
+
 class NeuroFoveaModel(Model[NeuroFovea]):
     def __init__(self, setting: NeuroFovea, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
@@ -59,6 +72,10 @@ class NeuroFoveaModel(Model[NeuroFovea]):
         self._cells = _Cells(windows.in_blocks(every, frame, CELL), self.grid, context.device)
         center = torch.from_numpy(windows.center(every, frame, setting.fixation)).float().to(context.device)
         self._noise_share = setting.alpha * (1 - self._averaged(center[None]))
+        box = envelope(setting.preparation(), frame, _ENVELOPE_WIDTH)
+        # Only the noise strays. Where much of the object shows through, its corners must not fade.
+        box = torch.ones(1) if box is None else 1 - setting.alpha**4 * (1 - box)
+        self._envelope = box.to(context.device)
         self.decoder = (
             OwnDecoder(context.weights, context.network, context.device)
             if "decoder.entry" in context.weights
@@ -97,14 +114,18 @@ class NeuroFoveaModel(Model[NeuroFovea]):
     def decode(self, mixed: Tensor, targets: Targets) -> Tensor:
         images = self.decoder(mixed.mT.unflatten(2, self.grid))
         if isinstance(self.decoder, OwnDecoder):
-            images = self._restore_luminance(images, targets)
+            contrast = self._envelope * (images - BACKGROUND / 255)
+            activity = functional.avg_pool2d(contrast[:, None] ** 2, 5, 1, 2)[:, 0]
+            # Corrections spare what decoded as background. Among noise they do not, or they would strengthen the
+            # faint outline of the object.
+            share = self._envelope * (1 - (1 - self.setting.alpha) ** 2 * _FAINT**2 / (activity + _FAINT**2))
+            images = self._restore_luminance(BACKGROUND / 255 + contrast, share, targets)
+            if self.setting.match == "contrast" and self.setting.prepare == "object":
+                images = _match_on_background(images, share * self._envelope**3, targets)
         return images.clamp(0, 1)
 
-    def _restore_luminance(self, images: Tensor, targets: Targets) -> Tensor:
-        """relu4_1 hardly encodes mean luminance. Each window's is given back, sparing what decoded as background."""
-        activity = functional.avg_pool2d((images[:, None] - BACKGROUND / 255) ** 2, 5, 1, 2)[:, 0]
-        # Among noise, a correction that followed the faint outline of the object would strengthen that outline.
-        share = 1 - (1 - self.setting.alpha) ** 2 * _FAINT**2 / (activity + _FAINT**2)
+    def _restore_luminance(self, images: Tensor, share: Tensor, targets: Targets) -> Tensor:
+        """relu4_1 hardly encodes mean luminance, so each window's is given back."""
         reach = self._cells.pool(self._averaged(share)) + _LEAST_REACH
         for _ in range(_ROUNDS):
             missing = (targets["luminance"] - self._cells.pool(self._averaged(images))) / reach

@@ -1,8 +1,9 @@
 """The texform models of Deza et al. (2019)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
@@ -10,6 +11,7 @@ from factory.synthesis.parameters import Preparation, Setting, Size, parameter, 
 from factory.synthesis.settings.families import Pyramidal, WithNetwork
 
 MAX_WINDOWS = 5000
+_PUBLISHED_ALPHA = 0.8
 _CUT_OUT = "The object is cut out automatically, made gray by luminance, and resized by cubic interpolation."
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
@@ -70,8 +72,8 @@ class FastFs(Texform, Pyramidal):
     papers = FREEMAN, LONG, DEZA
     departures: ClassVar[tuple[str, ...]] = (
         *_POOLED_DEPARTURES,
-        "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a soft "
-        "box that depends only on the object size that was set. This keeps the background calm.",
+        "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a "
+        "soft box that depends only on the object size that was set. This keeps the background calm.",
     )
 
     iterations: int = parameter(60, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
@@ -117,6 +119,10 @@ class NeuroFovea(Texform, WithNetwork):
     departures = (
         "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
         "one of our own, after which each window's mean luminance is restored.",
+        "With our decoder the default alpha is 1, where the paper's equation 1 against Fast-FS is smallest; the "
+        "paper's 0.8 is the default only with the published decoder.",
+        "With our decoder, the texform of a cut-out object fades towards the edge of the frame, by a soft box that "
+        "depends only on the object size that was set, and the contrast adjustment leaves the background's gray alone.",
         "Windows are blended by their weights instead of overwriting one another.",
         "Fixation is Fast-FS's unless set otherwise, as the paper gives none.",
         "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels.",
@@ -127,8 +133,16 @@ class NeuroFovea(Texform, WithNetwork):
     network: str = redefault(WithNetwork, "network", "vgg16")
     scale: float = redefault(Texform, "scale", 0.25)
     aspect: float = redefault(Texform, "aspect", 2.0)
-    alpha: float = parameter(0.8, "The noise's share of the mixed features", between=(0, 1))
+    alpha: float = parameter(
+        1.0, "The noise's share of the mixed features; 0.8 with AdaIN's decoder.pth", between=(0, 1)
+    )
     decoder: str | None = parameter(None, "A local decoder file, in place of the built-in one")
+
+    @classmethod
+    def read(cls, given: Mapping[str, object]) -> Self:
+        """The default `alpha` belongs to the decoder. Ours are safetensors, so a .pth file is the published kind."""
+        published = str(given.get("decoder")).strip().lower().endswith(".pth")
+        return super().read({"alpha": _PUBLISHED_ALPHA, **given} if published else given)
 
     def size_rule(self) -> tuple[int, int]:
         return 32, 8
