@@ -1,0 +1,62 @@
+"""A texform keeps its object's coarse form, hides what it is, and leaves the background calm."""
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from skimage import color, data
+
+import factory
+from benchmarks.texform_measures import coarse_form, unrest
+from factory.inputs.images import Picture, as_floats
+from factory.inputs.preparation import prepare
+from factory.inputs.weights import download
+from factory.synthesis.declarations import MODELS
+from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
+from factory.synthesis.parameters import Size
+from factory.synthesis.settings.texforms import NeuroFovea
+
+Y, X = np.mgrid[:400, :600]
+CUP = np.dstack([data.coffee() / 255, np.hypot((X - 279) / 202, (Y - 205) / 185) < 1])
+
+
+@pytest.fixture(scope="module")
+def observer():
+    return Observer(load_file(download(CLASSIFIER, "")), load_file(download(EMBEDDER, "")), torch.device("cpu"))
+
+
+def alike(observer, *images):
+    return likeness(*(observer.embedding(torch.from_numpy(image.copy())) for image in images))
+
+
+def test_the_observer_names_a_cat_and_knows_it_in_a_mirror(observer):
+    cat, cup = color.rgb2gray(data.chelsea()), color.rgb2gray(data.coffee())
+    chances = observer.probabilities(torch.from_numpy(cat))
+    assert chances.argmax() in range(281, 286) and float(chances.sum()) == pytest.approx(1)
+    assert alike(observer, cat, cat) == pytest.approx(1, abs=1e-5)
+    assert alike(observer, cat, cat[:, ::-1]) > 0.9 and alike(observer, cat, cup) < 0.2
+
+
+@pytest.mark.parametrize("name", ["fs-texform", "fast-fs-texform", "neurofovea-texform"])
+def test_a_default_texform_is_a_calm_unrecognizable_form(observer, name):
+    setting = MODELS[name]()
+    frame = as_floats(prepare(Picture.from_array(CUP), setting.preparation()))
+    original, image = frame[setting.crop(Size(*frame.shape))], factory.synthesize(CUP, name).image
+    assert alike(observer, image, original) < 0.2
+    assert coarse_form(image, original) > 0.75
+    assert unrest(image, original)[1] < 25
+    corners = image[np.ix_(*[np.r_[:10, -10:0]] * 2)]
+    assert np.abs(255 * corners - 130).max() < 8
+
+
+def test_neurofovea_has_its_originals_mean_and_contrast():
+    setting = NeuroFovea.read({"size": 256})
+    original = as_floats(prepare(Picture.from_array(CUP), setting.preparation()))
+    image = factory.synthesize(CUP, setting.model, size=256).image
+    assert (image.mean(), image.std()) == pytest.approx((original.mean(), original.std()), abs=0.002)
+
+
+def test_the_default_alpha_goes_with_the_decoder():
+    published = {"network": "vgg19", "weights": "vgg_normalised.pth", "decoder": "decoder.pth"}
+    given = [{}, {"decoder": "mine.safetensors"}, published, published | {"alpha": 1}]
+    assert [NeuroFovea.read(one).alpha for one in given] == [1, 1, 0.8, 1]
