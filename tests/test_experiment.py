@@ -17,6 +17,7 @@ from factory.experiment.writing import for_experiments, unguarded
 from factory.store.activity import Notice
 from factory.store.local import LocalStore
 from factory.synthesis import engine
+from tests.reference import DATA
 from tests.support import TINY, assert_sound, problems, rows, save, texture, write_manifest
 
 pytestmark = pytest.mark.xdist_group("experiment")
@@ -279,17 +280,27 @@ def test_screening_survives_runs_and_follows_an_images_bytes(study, monkeypatch)
     assert catalog["classifier_rank"].between(1, 1000).sum() == 4 and catalog["n_responses"].sum() == 1
 
 
-def test_the_classifier_names_a_cat():
-    import torch
-    from safetensors.torch import load_file
-    from skimage import color, data
+def test_a_stimulus_screened_by_an_earlier_release_gets_its_likeness(tmp_path):
+    out = shutil.copytree(DATA / "format1/out", tmp_path / "out")
+    before = rows(out)
+    assert factory.screen(out) == (3, 0) and factory.screen(out) == (0, 3)
+    for old, new in zip(before, rows(out), strict=True):
+        assert old["likeness"] is None and -1 <= new["likeness"] <= 1
+        assert new["classifier_probability"] == pytest.approx(old["classifier_probability"], rel=1e-3)
 
-    from factory.experiment.screening import CLASSIFIER
-    from factory.inputs.weights import download
-    from factory.synthesis.classifier import Classifier
 
-    classifier = Classifier(load_file(download(CLASSIFIER, "")), torch.device("cpu"))
-    assert classifier(torch.from_numpy(color.rgb2gray(data.chelsea())).float()).argmax() in range(281, 286)
+def test_a_doubtful_cutout_is_named_by_plan_the_catalog_and_the_report(tmp_path, cli):
+    clean = np.full((120, 120), 255, np.uint8)
+    clean[30:90, 30:90] = texture(0, (60, 60)) // 2
+    save(tmp_path / "photos/clean.png", clean)
+    texform = {"model": "fast-fs-texform", "size": 64, "scales": 2, "neighborhood": 3, "iterations": 3}
+    manifest = write_manifest(tmp_path, 1, models=[texform, TINY], seeds=1)  # p0.png has no background
+    ((name, reason),) = factory.plan(manifest).doubtful().items()
+    assert name == "photos/p0.png" and f"{name}: {reason}" in cli("plan", manifest)
+    assert "doubtful" in factory.run(manifest).remarks[0]
+    assert [row["cutout_doubt"] for row in rows(manifest)] == [None, None, reason, None]
+    page = factory.report(manifest, tmp_path / "report").read_text("utf-8")
+    assert "Doubtful cut-outs: 1" in page and "<tr><td>photos/p0.png</td><td><img" in page
 
 
 def test_query_formats(study, cli):

@@ -48,7 +48,7 @@ def test_a_row_describes_its_stored_pixels(tmp_path, vgg16):
         if np.ndim(value) == 0
         and (value is None or value != value)
         and "classifier" not in name
-        and name != "recognized_fraction"
+        and name not in ("recognized_fraction", "likeness", "cutout_doubt")
     ]
 
     setting, cpu = MODELS["conv1"].read(json.loads(row["params"])), torch.device("cpu")

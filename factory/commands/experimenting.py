@@ -75,7 +75,7 @@ def screen(
         for remark in remarks:
             say(remark)
     else:
-        say(f"Classified {added:,} stimuli; {known:,} were done already. See classifier_rank.")
+        say(f"Classified {added:,} stimuli; {known:,} were done already. See likeness and classifier_rank.")
         say("This is a model's pre-screen, and no substitute for asking people.")
 
 

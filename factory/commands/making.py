@@ -77,6 +77,10 @@ def plan(
     say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
     if small := planned.enlarged():
         say(f"Note: {len(small):,} of the images are smaller than `size`, and will be enlarged: {', '.join(small[:5])}")
+    if doubtful := planned.doubtful():
+        say(f"Note: {len(doubtful):,} of the cut-outs are doubtful; look at their originals in the report:")
+        for name, reason in list(doubtful.items())[:50]:
+            say(f"  {name}: {reason}")
     for remark in study.manifest.hints + planned.needs_remake():
         say(f"Note: {remark}")
 

@@ -82,6 +82,7 @@ class Ledger:
     def row(self, job: int) -> dict[str, Any]:
         variant = self.variant(job)
         row = self.source(job).identity | variant.recipe | {"variant": variant.name}
+        row["cutout_doubt"] = self.source(job).doubt if variant.setting.prepare == "object" else None
         row["seed"] = int(self._jobs["seed"][job])
         row["id"] = stimulus_id(row)
         return row | {"generation": self._retracted.get(row["id"], -1) + 1}

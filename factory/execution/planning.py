@@ -56,6 +56,12 @@ class Plan:
             if source.size and any(size and (source.size[0] < size[0] or source.size[1] < size[1]) for size in sizes)
         ]
 
+    def doubtful(self) -> dict[str, str]:
+        """The sources whose cut-outs should be looked at, each with the reason."""
+        if not any(variant.setting.prepare == "object" and not variant.is_outdated for variant in self.study.variants):
+            return {}
+        return {source.file.name: source.doubt for source in self.study.sources if source.doubt}
+
     def needs_remake(self) -> list[str]:
         """Why a run would mix two revisions of a model, and the way out. Empty if it would not."""
         each, variants = self.total // len(self.done), self.study.variants

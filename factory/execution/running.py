@@ -51,6 +51,8 @@ def run(
         store = planned.study.store
         summary = Summary(store.location, planned.total, planned.total - planned.left)
         summary.remarks += planned.study.manifest.hints
+        if planned.left and (doubtful := planned.doubtful()):
+            summary.remarks.append(f"{len(doubtful):,} of the cut-outs are doubtful; `plan` and `report` say why")
         for each in {store, *(source.file.store for source in planned.study.sources)}:
             each.patience = planned.study.manifest.resources.store_patience
         # With nothing to add, an output of an earlier format stays in it.

@@ -35,6 +35,7 @@ class _Contents:
     counts: Row
     sheet: list[Row]
     concerns: list[Row]
+    doubts: list[Row]  # one stimulus of each source whose cut-out is doubtful
     failures: list[Row]
     plotted: list[Row]
 
@@ -44,7 +45,8 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
     opened = open_target(target)
     with new_folder(to, "report", replace=True) as folder:
         contents = opened.read(lambda database: _gather(database, where))
-        rows = {row["id"]: row for row in contents.sheet + [r for some in contents.concerns for r in some["rows"]]}
+        examples = contents.doubts + [row for concern in contents.concerns for row in concern["rows"]]
+        rows = {row["id"]: row for row in contents.sheet + examples}
         hashes = {row["original"]: None for row in rows.values()} | {
             r["image"]: r["image_sha256"] for r in rows.values()
         }
@@ -85,10 +87,12 @@ def _gather(database: Database, where: str | None) -> _Contents:
     flags = ", ".join(f"({condition}) AS concern{index}" for index, (_, condition) in enumerate(CONCERNS.values()))
     name = shown_variant(database)
     with users_sql(database, "--where"):
-        database.execute(f"""CREATE TABLE listed AS SELECT id, source, source_sha256, {name} AS variant, seed, {flags}
+        database.execute(f"""CREATE TABLE listed AS SELECT id, source, source_sha256, {name} AS variant, seed,
+                             cutout_doubt, {flags}
                              FROM stimuli WHERE ({where or "true"}\n)""")
     (counts,) = (
         database.rows("""SELECT count(*) stimuli, count(DISTINCT source) sources, count(DISTINCT variant) variants,
+                                 count(DISTINCT source) FILTER (cutout_doubt IS NOT NULL) doubts,
                                  (SELECT count(*) FROM failures) failures FROM listed""")
     )
     if not counts["stimuli"] and (where or not counts["failures"]):
@@ -107,6 +111,9 @@ def _gather(database: Database, where: str | None) -> _Contents:
             ORDER BY row_number() OVER (PARTITION BY source, variant ORDER BY seed), source, variant
             LIMIT {SHEET_STIMULI}
         ) UNION ALL {examples} UNION ALL (
+            SELECT min(id), 'doubt' FROM listed WHERE cutout_doubt IS NOT NULL
+            GROUP BY source ORDER BY source LIMIT {SHEET_SOURCES}
+        ) UNION ALL (
             SELECT id, 'plot' FROM listed
             WHERE variant IN (SELECT DISTINCT variant FROM listed ORDER BY variant LIMIT {SHEET_VARIANTS})
             QUALIFY row_number() OVER (PARTITION BY variant ORDER BY id) <= {_PLOTTED})""")
@@ -123,4 +130,6 @@ def _gather(database: Database, where: str | None) -> _Contents:
     ]
     failures = database.rows(f"""SELECT source, variant, error, count(*) AS seeds FROM failures
                                  GROUP BY ALL ORDER BY ALL LIMIT {_EXAMPLES}""")
-    return _Contents(counts, by_use.get("sheet", []), concerns, failures, by_use.get("plot", []))
+    return _Contents(
+        counts, by_use.get("sheet", []), concerns, by_use.get("doubt", []), failures, by_use.get("plot", [])
+    )

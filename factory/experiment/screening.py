@@ -16,7 +16,6 @@ from factory.store.database import Database, Row
 from factory.store.recovery import RECOVERED
 from factory.store.schema import CLASSIFIED, RESPONSES
 
-CLASSIFIER = "timm/resnet50.a1_in1k"
 _COMMIT_EVERY = 256
 
 
@@ -101,13 +100,13 @@ def _import(
 def _classify(target: Target, where: str | None, on_progress: Callable[[int, int], None]) -> Screened:
     def chosen(database: Database) -> list[Row]:
         with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, image, image_sha256, original, classifier FROM stimuli
+            return database.rows(f"""SELECT id, image, image_sha256, original, likeness FROM stimuli
                                      WHERE ({where or "true"}\n) ORDER BY original""")
 
     rows = target.read(chosen)
     if not rows:
         raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
-    new = [row for row in rows if row["classifier"] != CLASSIFIER]
+    new = [row for row in rows if row["likeness"] is None]
     if new:
         catalog.open_for_writing(target.store)
         _classify_rows(target, new, on_progress)
@@ -121,28 +120,33 @@ def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, 
     from factory.inputs.images import decode_png
     from factory.inputs.weights import download
     from factory.synthesis import devices
-    from factory.synthesis.classifier import Classifier
     from factory.synthesis.engine import as_tensor
+    from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 
     device = devices.choose_device("auto")
     way_out = "screen once where huggingface.co can be reached and copy its cache, or use --responses"
-    classifier = Classifier(load_file(download(CLASSIFIER, way_out)), device)
+    observer = Observer(load_file(download(CLASSIFIER, way_out)), load_file(download(EMBEDDER, way_out)), device)
 
-    def probabilities(png: bytes) -> torch.Tensor:
-        return classifier(as_tensor(decode_png(png), device))
+    def seen(png: bytes) -> tuple[torch.Tensor, torch.Tensor]:
+        image = as_tensor(decode_png(png), device)
+        return observer.probabilities(image), observer.embedding(image)
 
     @lru_cache(1)
-    def class_of(original: str) -> int:
-        return int(probabilities(target.png(original)).argmax())
+    def seen_original(key: str) -> tuple[torch.Tensor, torch.Tensor]:
+        return seen(target.png(key))
 
     for first in range(0, len(rows), _COMMIT_EVERY):
         some, found = rows[first : first + _COMMIT_EVERY], []
         for row, png in zip(
             some, in_threads(lambda row: target.png(row["image"], row["image_sha256"]), some), strict=True
         ):
-            chances = probabilities(png)
-            own = chances[class_of(row["original"])]
-            scores = {"classifier_rank": int((chances > own).sum()) + 1, "classifier_probability": float(own)}
+            (chances, embedding), (original_chances, original_embedding) = seen(png), seen_original(row["original"])
+            own = chances[original_chances.argmax()]
+            scores = {
+                "classifier_rank": int((chances > own).sum()) + 1,
+                "classifier_probability": float(own),
+                "likeness": likeness(embedding, original_embedding),
+            }
             found.append(row | scores | {"classifier": CLASSIFIER, "recorded_at": datetime.now(UTC)})
             on_progress(first + len(found), len(rows))
         files.append(target.store, CLASSIFIED, found)

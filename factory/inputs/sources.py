@@ -26,6 +26,7 @@ class Source:
     sha256: str
     size: Size | None  # unknown until it has been decoded
     checks: frozenset[str]  # the preparations that it has passed
+    doubt: str | None = None  # about its cut-out, if it has been checked as an object
     problems: tuple[str, ...] = ()  # they matter only if it has stimuli left to make
 
     @property
@@ -41,7 +42,8 @@ class Source:
     def record(self) -> Record:
         height, width = self.size or (None, None)
         named = {"name": self.file.name, "stamp": self.file.entry.stamp, "sha256": self.sha256}
-        return named | {"height": height, "width": width, "checks": json.dumps(sorted(self.checks))}
+        checked = {"checks": json.dumps(sorted(self.checks)), "doubt": self.doubt}
+        return named | {"height": height, "width": width} | checked
 
 
 def inspect(
@@ -100,20 +102,24 @@ def _recaller(records: Sequence[Record]) -> Callable[..., Source | None]:
     return recall
 
 
-def _learned(records: Sequence[Record]) -> tuple[Size | None, frozenset[str]]:
+def _learned(records: Sequence[Record]) -> tuple[Size | None, frozenset[str], str | None]:
+    """Checks only add up, so the record with the most is the latest."""
     size = next((Size(record["height"], record["width"]) for record in records if record["height"]), None)
-    return size, frozenset(check for text in {record["checks"] for record in records} for check in json.loads(text))
+    checks = frozenset(check for text in {record["checks"] for record in records} for check in json.loads(text))
+    return size, checks, max(records, key=lambda record: len(record["checks"])).get("doubt")
 
 
 def _checked(source: Source, data: bytes, needed: dict[str, Setting]) -> Source:
     from factory.inputs.images import decode
-    from factory.inputs.preparation import check
+    from factory.inputs.preparation import check, doubt
 
     new = [setting for name, setting in needed.items() if name not in source.checks]
     try:
         for white in {setting.white for setting in new}:
             picture = decode(data, white)
             check(picture, [setting.preparation() for setting in new if setting.white == white])
+            if any(setting.prepare == "object" and setting.white == white for setting in new):
+                source = replace(source, doubt=doubt(picture))
     except BadInput as error:
         return replace(source, problems=tuple(f"{source.file.name}: {problem}" for problem in error.problems))
     return replace(source, size=picture.size, checks=source.checks.union(needed))

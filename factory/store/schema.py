@@ -45,7 +45,7 @@ JOURNAL = Log(
     "journal",
     {
         **_IDENTITY,
-        **_typed("VARCHAR", "image image_sha256 original"),
+        **_typed("VARCHAR", "image image_sha256 original cutout_doubt"),
         "generation": "INTEGER",
         **_typed("DOUBLE", "loss_initial loss_before_matching loss_after_matching"),
         **_typed("INTEGER", "iterations evaluations"),
@@ -88,7 +88,11 @@ RETRACTIONS = Log(
     "notes/retractions", {**_IMAGE, "generation": "INTEGER", "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC"
 )
 # These two follow an image's bytes, however often it is made again.
-SCREEN_SCORES = {"classifier": "VARCHAR", "classifier_rank": "INTEGER", "classifier_probability": "DOUBLE"}
+SCREEN_SCORES = {
+    "classifier": "VARCHAR",
+    "classifier_rank": "INTEGER",
+    **_typed("DOUBLE", "classifier_probability likeness"),
+}
 CLASSIFIED = Log("notes/classified", _IMAGE | SCREEN_SCORES | _RECORDED, "id, image_sha256", "recorded_at DESC")
 RESPONSES = Log(
     "notes/responses",
@@ -107,7 +111,7 @@ RESPONSES = Log(
 # What was learned of each input file, so that resuming reads none again. Losing it costs only time.
 INPUTS = Log(
     "inputs",
-    _typed("VARCHAR", "name stamp sha256") | _typed("INTEGER", "height width") | {"checks": "VARCHAR"},
+    _typed("VARCHAR", "name stamp sha256") | _typed("INTEGER", "height width") | _typed("VARCHAR", "checks doubt"),
     "name, stamp",
     "length(checks) DESC",
     has_spare=False,
