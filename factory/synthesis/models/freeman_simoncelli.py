@@ -34,7 +34,6 @@ _WEIGHTING = Weighting(
     magnitude_lags=0.12,
     parents=1,
 )
-_COARSE_STAGES = {2: 0.42, 1: 0.33}  # level: its share of the iterations; the rest are at full size
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
 _ENVELOPE_WIDTH = 0.94
 _LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
@@ -163,9 +162,10 @@ class MetamerModel(Model[FastFs]):
 
     def _stages(self) -> list[tuple[int, int, float]]:
         """From coarse to fine: each stage's level, its steps, and its share of the work."""
-        steps = [max(1, int(share * self.setting.iterations)) for share in _COARSE_STAGES.values()]
-        steps.append(self.setting.iterations - sum(steps))
-        levels = [min(level, self.setting.scales - 1) for level in (*_COARSE_STAGES, 0)]
+        total = self.setting.iterations
+        steps = [max(1, min(int(share * total), total - 2)) for share in self.setting.coarse_shares]
+        steps.append(total - sum(steps))
+        levels = [min(level, self.setting.scales - 1) for level in (2, 1, 0)]
         work = [count / 4**level for level, count in zip(levels, steps, strict=True)]
         return list(zip(levels, steps, (part / sum(work) for part in work), strict=True))
 

@@ -75,8 +75,11 @@ class FastFs(Texform, Pyramidal):
         "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a "
         "soft box that depends only on the object size that was set. This keeps the background calm.",
     )
+    # Of the iterations, at a quarter and at half the size. The coarse scales are slow to settle, and fine steps are
+    # what makes an object recognizable.
+    coarse_shares: ClassVar[tuple[float, float]] = 0.7, 0.19
 
-    iterations: int = parameter(60, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
+    iterations: int = parameter(140, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
     neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
 
     def seconds_per_megapixel(self) -> float:
@@ -88,7 +91,9 @@ class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
     departures = (*_POOLED_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
+    coarse_shares = 0.42, 0.33
 
+    iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
     fixation_x: float = redefault(Texform, "fixation_x", 0.5)
     fixation_y: float = redefault(Texform, "fixation_y", 0.5)
     object_size: float = parameter(180 / 640, "The object's extent as a share of the frame", between=(0.05, 0.3))
