@@ -60,3 +60,13 @@ def test_the_default_alpha_goes_with_the_decoder():
     published = {"network": "vgg19", "weights": "vgg_normalised.pth", "decoder": "decoder.pth"}
     given = [{}, {"decoder": "mine.safetensors"}, published, published | {"alpha": 1}]
     assert [NeuroFovea.read(one).alpha for one in given] == [1, 1, 0.8, 1]
+
+
+@pytest.mark.parametrize("turns", [(0, 16), (12, 20), (0, 48)])
+@pytest.mark.parametrize("wave", [lambda phase: phase % 1, lambda phase: 1.0 * (phase % 1 < 0.5)], ids=["saw", "bars"])
+def test_stripes_come_out_as_stripes(wave, turns):
+    source = wave((turns[0] * Y[:192, :192] + turns[1] * X[:192, :192]) / 192)
+    image = factory.synthesize(source, "fast-fs-texform", prepare="none").image
+    power = np.abs(np.fft.fft2(image - image.mean())) ** 2
+    near = np.roll(power, (6 - turns[0], 6 - turns[1]), (0, 1))[:13, :13]
+    assert image.std() > 0.85 * source.std() and 2 * near.sum() > 0.45 * power.sum()

@@ -16,7 +16,7 @@ from factory.synthesis.lbfgs import Descent, Lbfgs, Progress
 from factory.synthesis.models.base import Context, Model, Targets, bounds, pixel_range
 from factory.synthesis.parameters import BACKGROUND, Size
 from factory.synthesis.pooled_loss import PooledLoss, Weighting
-from factory.synthesis.pooled_statistics import PooledStatistics
+from factory.synthesis.pooled_statistics import PooledStatistics, Statistics
 from factory.synthesis.settings.texforms import FastFs
 from factory.synthesis.whitening import PatchWhitening
 
@@ -35,6 +35,7 @@ _WEIGHTING = Weighting(
     parents=1,
 )
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
+_EMPTY_BELOW, _EMPTY_FLOOR = 0.15, 1.0  # shares of the strongest band's variance
 _ENVELOPE_WIDTH = 0.94
 _LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
 _LEAST_REACH = 0.1  # likewise for its mean
@@ -56,7 +57,8 @@ class MetamerModel(Model[FastFs]):
         self._envelopes = [box.to(context.device) for box in boxes if box is not None]
 
     def analyze(self, sources: Tensor) -> Targets:
-        targets = self._distance.targets(self.statistics(sources, highpass_lags=True))
+        statistics = self.statistics(sources, highpass_lags=True)
+        targets = self._distance.targets(statistics, self._floors(statistics))
         targets |= pixel_range(sources) | {"center": self._center * sources}
         last = self.setting.scales
         variances = [targets[f"phases{level}.variance"].sum(2) for level in range(last)]
@@ -68,6 +70,25 @@ class MetamerModel(Model[FastFs]):
             level = band % (last + 1)
             targets[f"sd{band}"] = self._gathered_sd(1 / self._blend(1 / sd, level, 1 / sd.amin(1)), level)
         return targets | {"means": self._means(targets[f"lowpass{last}.mean"][..., 0], sources.mean((1, 2)))}
+
+    def _floors(self, statistics: Statistics) -> dict[tuple[str, int], Tensor]:
+        """A periodic source has empty coarse bands and constant magnitudes, whose errors would swamp all others.
+
+        Those count against the strongest band that is no coarser. Coarser ones are left out, unlike for a texture, as
+        an object's silhouette outweighs its detail without making that empty.
+        """
+        variances = {key: self._averaged(moments.variance) for key, moments in statistics.items()}
+        floors = {}
+        for (kind, level), variance in variances.items():
+            bands = [("highpass", 0), *(("phases", finer) for finer in range(min(level + 1, self.setting.scales)))]
+            strongest = torch.stack([variances[band] for band in bands]).amax(0) + 1e-20
+            floors[kind, level] = _EMPTY_FLOOR * strongest / (1 + (variance / (_EMPTY_BELOW * strongest)) ** 4)
+        return floors
+
+    def _averaged(self, variances: Tensor) -> Tensor:
+        """Over the windows and the orientations."""
+        own = variances[..., : self.setting.orientations].mean(2, keepdim=True)
+        return (self._distance.areas[:, None] * own).sum(1, keepdim=True)
 
     def _gathered_sd(self, sd: Tensor, level: int) -> Tensor:
         """Draws each window's contrast into the envelope, both in the start and in the steps."""
