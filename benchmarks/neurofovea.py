@@ -16,7 +16,8 @@ from benchmarks.common import header, one_core, row
 from factory.inputs.images import encode_png, quantize
 from factory.inputs.preparation import prepare_sample
 from factory.inputs.weights import OWN_DECODER, converted_file, locate
-from factory.synthesis import devices, engine
+from factory.machine import keep_freed_memory
+from factory.synthesis import engine
 from factory.synthesis.models.base import Context
 from factory.synthesis.scores import Scorer
 from factory.synthesis.settings.texforms import NeuroFovea
@@ -42,7 +43,7 @@ def theirs() -> float:
 
 @torch.no_grad()
 def ours() -> dict[str, float]:
-    devices.keep_freed_memory()
+    keep_freed_memory()
     (weights, source, noises), seconds = _inputs(), Counter()
 
     @contextmanager

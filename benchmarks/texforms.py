@@ -24,7 +24,7 @@ from benchmarks.texform_measures import BAND_EDGES, Gray, band_shares, coarse_fo
 from factory.inputs.images import as_floats, decode
 from factory.inputs.preparation import doubt, prepare, resize
 from factory.inputs.weights import download
-from factory.synthesis import devices
+from factory.machine import keep_freed_memory
 from factory.synthesis.declarations import MODELS
 from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 from factory.synthesis.parameters import Size
@@ -45,7 +45,7 @@ Results = dict[str, dict[Path, Made]]  # by kind, and source
 
 def report(sources: Sequence[Path], folder: Path, alphas: Sequence[float] = ()) -> Results:
     """`alphas` are further ones for NeuroFovea, beside its default."""
-    devices.keep_freed_memory()
+    keep_freed_memory()
     results: Results = defaultdict(dict)
     for source in sources:
         for model in FS, FAST, NEURO:

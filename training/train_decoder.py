@@ -20,6 +20,7 @@ from torch.nn import functional
 from factory.inputs.images import decode
 from factory.inputs.samples import sample_path
 from factory.inputs.weights import converted_file, locate
+from factory.machine import keep_freed_memory
 from factory.synthesis import decoder, devices
 from factory.synthesis.parameters import BACKGROUND
 from factory.synthesis.vgg import Vgg
@@ -160,7 +161,7 @@ def main(
     steps: int = 20000,
     texture_from: float = 0.6,
 ) -> None:
-    devices.keep_freed_memory()
+    keep_freed_memory()
     device = devices.choose_device("auto")
     encoder = load_file(converted_file(locate(network, weights)))
     paths = pictures or [sample_path(name) for name in SAMPLES]

@@ -104,7 +104,7 @@ class Preparation(NamedTuple):
 
 
 class Change(NamedTuple):
-    """What a revision of a model does differently from the one before."""
+    """Something that a revision of a model does differently from the one before."""
 
     revision: int
     what: str
@@ -119,7 +119,9 @@ class Setting:
     summary: ClassVar[str]
     implementation: ClassVar[str]  # "module:Class" under `models/`, imported only where images are made
     revision: ClassVar[int] = 2
-    changes: ClassVar[tuple[Change, ...]] = (Change(2, "an RGB picture's own color profile is applied"),)
+    changes: ClassVar[tuple[Change, ...]] = (
+        Change(2, "objects are cut out more cleanly, and an RGB picture's own color profile is applied"),
+    )
     papers: ClassVar[tuple[str, ...]]
     departures: ClassVar[tuple[str, ...]]
 

@@ -7,12 +7,13 @@ from typing import ClassVar, Self
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
-from factory.synthesis.parameters import Preparation, Setting, Size, parameter, read_level, redefault
+from factory.synthesis.parameters import Change, Preparation, Setting, Size, parameter, read_level, redefault
 from factory.synthesis.settings.families import Pyramidal, WithNetwork
 
 MAX_WINDOWS = 5000
 _PUBLISHED_ALPHA = 0.8
 _CUT_OUT = "The object is cut out automatically, made gray by luminance, and resized by cubic interpolation."
+_PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
     "of by alternating projections. The match is loose on purpose, as the original's is.",
@@ -70,6 +71,11 @@ class FastFs(Texform, Pyramidal):
     summary = "Fast-FS texform: pooled pyramid statistics, with fixation outside the image"
     implementation = "freeman_simoncelli:MetamerModel"
     papers = FREEMAN, LONG, DEZA
+    changes: ClassVar[tuple[Change, ...]] = (
+        Change(2, "the background stays calm, and more of the steps are coarse"),
+        _PERIODIC,
+        *Setting.changes,
+    )
     departures: ClassVar[tuple[str, ...]] = (
         *_POOLED_DEPARTURES,
         "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a "
@@ -90,6 +96,7 @@ class FastFs(Texform, Pyramidal):
 class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
+    changes = _PERIODIC, *Setting.changes
     departures = (*_POOLED_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
     coarse_shares = 0.42, 0.33
 
@@ -121,6 +128,10 @@ class NeuroFovea(Texform, WithNetwork):
     summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
     implementation = "neurofovea:NeuroFoveaModel"
     papers = (DEZA,)
+    changes = (
+        Change(2, "alpha is 1 by default, the decoder is new, and the background stays gray", {"alpha": 0.8}),
+        *Setting.changes,
+    )
     departures = (
         "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
         "one of our own, after which each window's mean luminance is restored.",
