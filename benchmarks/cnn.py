@@ -14,7 +14,8 @@ from benchmarks import plain
 from benchmarks.common import Reached, header, one_core, row
 from factory.inputs.preparation import prepare_sample
 from factory.inputs.weights import converted_file, locate
-from factory.synthesis import devices, engine
+from factory.machine import keep_freed_memory
+from factory.synthesis import engine
 from factory.synthesis.declarations import MODELS
 from factory.synthesis.models.base import Context
 from factory.synthesis.models.gram import starting_images
@@ -43,7 +44,7 @@ def baseline(model: str, sample: str, iterations: int) -> list[tuple[float, floa
 
 def ours(model: str, sample: str, iterations: int, goals: list[float]) -> list[tuple[float, int]]:
     """Seconds and evaluations to each goal, counting the packing of filters and the analysis."""
-    devices.keep_freed_memory()
+    keep_freed_memory()
     setting, weights, source, noise = _inputs(model, sample, 3 * iterations)
     began, reached, evaluations = time.process_time(), [], 0
     made = engine.build_model(setting, setting.size, Context(torch.device("cpu"), weights))

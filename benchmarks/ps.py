@@ -11,7 +11,8 @@ import torch
 import typer
 
 from benchmarks.common import header, one_core, row
-from factory.synthesis import devices, engine
+from factory.machine import keep_freed_memory
+from factory.synthesis import engine
 from factory.synthesis.matching import match
 from factory.synthesis.models.base import Context
 from factory.synthesis.settings.textures import PortillaSimoncelli
@@ -49,7 +50,7 @@ def theirs(name: str, precision: str) -> tuple[float, float]:
 @torch.no_grad()
 def ours(name: str, goal: float, seed: int) -> list[float]:
     """Seconds to the goal, to the original's quality and to the end; the final loss; and the worst groups' errors."""
-    devices.keep_freed_memory()
+    keep_freed_memory()
     source, setting, expected = (
         read_gray(f"ps/{name}.png").float(),
         PortillaSimoncelli(recipe="paper"),  # plenoptic's recipe holds no histogram either

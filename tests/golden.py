@@ -82,6 +82,8 @@ CASES["conv2 max"] = (
     [name for name in MODELS if "pooling" in MODELS[name].parameters()],
     lambda: _synthesis("conv2", pooling="max", match="contrast"),
 )
+for model in "conv1", "ps":
+    CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
 CASES["optimizer"] = [name for name in MODELS if "iterations" in MODELS[name].parameters()], _long_descent
 for name in "on_white.jpg", "on_green.png", "transparent.png":
     CASES[f"object {name}"] = list(MODELS), lambda name=name: _preparation("fast-fs-texform", name)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -33,7 +34,7 @@ def test_the_defaults_of_every_released_revision_are_still_known(model):
 def test_small_edits_are_noticed(monkeypatch):
     weighting = portilla_simoncelli._WEIGHTING
     monkeypatch.setattr(portilla_simoncelli, "_WEIGHTING", replace(weighting, parents=1.1 * weighting.parents))
-    monkeypatch.setattr(lbfgs.Lbfgs.__init__, "__defaults__", (*lbfgs.Lbfgs.__init__.__defaults__[:-1], 19))
+    monkeypatch.setattr(golden, "Lbfgs", partial(lbfgs.Lbfgs, history=lbfgs.HISTORY - 1))
     monkeypatch.setattr("factory.execution.single._workshop", Workshop)
     assert all(golden.difference(case, golden.CASES[case][1]()) for case in ("ps", "optimizer"))
 

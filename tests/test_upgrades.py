@@ -105,6 +105,18 @@ def test_a_sweep_is_not_extended_across_revisions_but_another_model_may_join(old
     assert [row["revision"] for row in rows(manifest) if row["model"] == "ps"] == [1, 1]
 
 
+def test_the_papers_recipe_means_what_release_1_did_and_is_named_from_then_on(old):
+    manifest, before = finished(old), rows(finished(old))
+    text = manifest.read_text()
+    manifest.write_text(text.replace("size:", "recipe: refined, size:").replace("tiny", "other"))
+    assert rows(manifest) == []
+    manifest.write_text(text.replace("size:", "recipe: paper, size:"))
+    assert rows(manifest) == before
+    factory.run(manifest, remake=True)
+    assert {json.loads(row["params"])["recipe"] for row in factory.pick(manifest, old / "set").rows} == {"paper"}
+    assert "recipe = paper" in (old / "set/methods.md").read_text()
+
+
 def test_a_name_of_an_earlier_revision_does_not_pass_to_another_setting(old):
     manifest = finished(old)
     manifest.write_text(manifest.read_text().replace("scales: 2", "scales: 1"))

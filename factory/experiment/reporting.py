@@ -25,7 +25,11 @@ CONCERNS = {
         "its own baseline.",
         "ms_ssim > 0.9 OR (model NOT LIKE '%texform' AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15))",
     ),
-    "Stalled": ("The loss stopped falling before the last iteration.", "stop_reason = 'stalled'"),
+    "Stalled": (
+        "The loss stopped falling before the last iteration; or, with the refined recipe, before the last third.",
+        """stop_reason = 'stalled' AND ((params ->> 'recipe') IS DISTINCT FROM 'refined'
+                                        OR 3 * iterations < 2 * (params ->> 'iterations')::INTEGER)""",
+    ),
     "Clipped": ("Over 5 % of the pixels ended at a bound.", "clipped_fraction > 0.05"),
 }
 

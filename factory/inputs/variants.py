@@ -38,7 +38,7 @@ class Variant:
         return {
             "model": self.setting.model,
             "revision": self.revision,
-            "params": json.dumps(self.setting.values(), sort_keys=True),
+            "params": json.dumps(self.setting.values(self.revision), sort_keys=True),
             "weights_sha256": self.weights_sha256,
         }
 

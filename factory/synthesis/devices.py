@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import torch
 
 from factory.errors import BadInput, unknown
-from factory.machine import keep_freed_memory as keep_freed_memory
 
 
 @contextmanager

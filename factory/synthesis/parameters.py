@@ -109,6 +109,7 @@ class Change(NamedTuple):
     revision: int
     what: str
     defaults_before: Mapping[str, object] = {}  # by which a manifest of that time is still understood
+    added: tuple[str, ...] = ()  # parameters; `defaults_before` has the value that gives the old behavior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,13 +165,15 @@ class Setting:
         if self.size:
             self.check_size(self.size)
 
-    def values(self) -> dict[str, Any]:
-        """JSON-ready values. A later parameter at its former value is left out, so that old ids stay."""
-        pairs = ((name, getattr(self, name), declared) for name, declared in self.parameters().items())
+    def values(self, revision: int | None = None) -> dict[str, Any]:
+        """JSON-ready values, now or at an earlier revision. A later parameter at its former value is left out."""
+        former = {name: declared.metadata["formerly"] for name, declared in self.parameters().items()}
+        for change in self.changes:
+            if revision and change.revision > revision:
+                former |= {name: change.defaults_before[name] for name in change.added}
+        pairs = ((name, getattr(self, name)) for name in former)
         return {
-            name: str(value) if isinstance(value, Size) else value
-            for name, value, declared in pairs
-            if value != declared.metadata["formerly"]
+            name: str(value) if isinstance(value, Size) else value for name, value in pairs if value != former[name]
         }
 
     @classmethod

@@ -1,9 +1,10 @@
 """What several models have in common: an optimizer, a recipe, a network or a pyramid."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from factory.errors import BadInput
-from factory.synthesis.parameters import MIN_SIDE, Setting, Size, parameter
+from factory.synthesis.parameters import MIN_SIDE, Change, Setting, Size, parameter
 
 CONVOLUTIONS_PER_BLOCK = {"vgg19": (2, 2, 4, 4, 1), "vgg16": (2, 2, 3, 3, 1)}  # as far as relu5_1
 
@@ -18,11 +19,15 @@ class Optimized(Setting):
 
 @dataclass(frozen=True, kw_only=True)
 class Texture(Optimized):
+    changes: ClassVar[tuple[Change, ...]] = (
+        Change(2, "by default the descent keeps the histogram", {"recipe": "paper"}, added=("recipe",)),
+        *Setting.changes,
+    )
+
     recipe: str = parameter(
         "refined",
         "With match: histogram, whether the descent keeps the histogram, or it is matched once at the end",
         choices=("refined", "paper"),
-        formerly="paper",
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from factory.synthesis.papers import GATYS, LIU, PORTILLA, WALLIS
-from factory.synthesis.parameters import MIN_SIDE, parameter, redefault
+from factory.synthesis.parameters import MIN_SIDE, Change, parameter, redefault
 from factory.synthesis.settings.families import Optimized, Pyramidal, Texture, WithNetwork
 
 _REFINED = (
@@ -94,6 +94,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
     summary = "Portilla-Simoncelli texture: statistics of a steerable pyramid"
     implementation = "portilla_simoncelli:TextureModel"
     papers = PORTILLA, WALLIS
+    changes = Change(2, "its start and weights are new, so that periodic sources keep their pattern"), *Texture.changes
     departures = (
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
         "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
