@@ -82,6 +82,7 @@ CASES["conv2 max"] = (
     [name for name in MODELS if "pooling" in MODELS[name].parameters()],
     lambda: _synthesis("conv2", pooling="max", match="contrast"),
 )
+CASES["fs-texform"] = ["fs-texform"], lambda: _synthesis("fs-texform", size=192)  # smaller, its windows are slivers
 for model in "conv1", "ps":
     CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
 CASES["optimizer"] = [name for name in MODELS if "iterations" in MODELS[name].parameters()], _long_descent
