@@ -148,10 +148,10 @@ def _name_edits(database: Database, study: Study) -> list[Row]:
     if database.has_rows("FROM taken"):
         for row in database.rows("FROM taken SEMI JOIN made USING (model, revision, params)"):
             variant = by_name[row["variant"]]
-            is_forerunner = (row["model"] == variant.setting.model and row["revision"] != variant.revision) and (
+            is_same_entry = (row["model"] == variant.setting.model and row["revision"] != variant.revision) and (
                 not variant.entry.name or variant.at_revision(row["revision"]).recipe["params"] == row["params"]
             )
-            if not is_forerunner:
+            if not is_same_entry:
                 problems.add(
                     f"models: in this output the name {row['variant']!r} already stands for {row['model']} with "
                     f"{row['params']}; choose another name, which makes nothing anew, or another output"

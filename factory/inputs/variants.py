@@ -51,8 +51,8 @@ class Variant:
         return "_".join([entry.name or self.setting.model, *parts])
 
     def at_revision(self, revision: int, weights_sha256: str | None = None) -> "Variant":
-        """What the same lines of a manifest meant in an earlier release."""
-        now, then = self.setting.defaults(), self.setting.defaults(revision)
+        """What the same lines of a manifest mean at another revision."""
+        now, then = self.setting.defaults(self.revision), self.setting.defaults(revision)
         changed = {key: value for key, value in then.items() if value != now[key] and key not in self.entry.given}
         return Variant(self.entry._replace(setting=replace(self.setting, **changed)), None, revision, weights_sha256)
 
