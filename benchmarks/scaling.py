@@ -20,7 +20,7 @@ def steady(manifest, workers: int) -> tuple[float, float]:
     """Stimuli a second, and the share of the workers' time spent outside synthesis, after their first batches."""
     factory.run(manifest, workers=workers)
     batches = rows(manifest, """SELECT epoch(max(finished_at)) ended, count(*) n, sum(synthesis_seconds) busy
-                                FROM stimuli GROUP BY total_seconds ORDER BY ended""")  # fmt: skip
+                                FROM stimuli GROUP BY finished_at ORDER BY ended""")  # fmt: skip
     # Each worker's batches follow one another, so a batch starts when the one `workers` before it has ended.
     spans = [(new["ended"] - old["ended"], new) for old, new in zip(batches, batches[workers:], strict=False)]
     worker_seconds = sum(span for span, _ in spans)
@@ -37,7 +37,7 @@ def driver_cost(manifest) -> float:
         workers=2,
         on_progress=lambda progress: progress.made and marks.append((time.process_time(), progress.made)),
     )
-    (batches,) = rows(manifest, "SELECT count(DISTINCT total_seconds) n, count(*) made FROM stimuli")
+    (batches,) = rows(manifest, "SELECT count(DISTINCT finished_at) n, count(*) made FROM stimuli")
     return (marks[-1][0] - marks[0][0]) / (marks[-1][1] - marks[0][1]) * batches["made"] / batches["n"]
 
 

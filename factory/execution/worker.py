@@ -61,9 +61,9 @@ class Worker:
         rows = [row | more | provenance for row, more in zip(in_threads(self._store_image, made), kept, strict=True)]
         # Members may have been synthesized apart, and at unequal cost. The rest of the time is shared out evenly.
         rest = max(0, time.perf_counter() - started - sum(row["synthesis_seconds"] for row in rows))
+        finished = datetime.now(UTC)
         for row in rows:
-            row["total_seconds"] = row["synthesis_seconds"] + rest / len(batch.members)
-            row["finished_at"] = datetime.now(UTC)
+            row |= {"total_seconds": row["synthesis_seconds"] + rest / len(batch.members), "finished_at": finished}
         files.append(self._store, JOURNAL, rows)
         self._beat(0)
         outcome.made, outcome.seconds = [member.job for member, _ in made], time.perf_counter() - started
