@@ -74,8 +74,7 @@ class Plan:
         return [
             *dict.fromkeys(changes),
             f"the missing stimuli would not be like the others. `factory run --remake` makes all of {names} anew, and "
-            "the old rows stay in the output. To finish the study as it is, use a copy of the output with the release "
-            "that began it.",
+            "the old rows stay in the output. To finish the study as it is, use the release that began it.",
         ]
 
 
