@@ -57,7 +57,11 @@ def inspect(
     """`records` are what earlier runs learned. With no settings, nothing is decoded."""
     needed = {f"{one.prepare} {one.size} white={one.white} revision={one.revision}": one for one in settings}
     recall = _recaller(records)
-    sources = {file.name: source for file in files if (source := recall(file)) and source.checks >= needed.keys()}
+
+    def already_checked() -> dict[str, Source]:
+        return {file.name: source for file in files if (source := recall(file)) and source.checks >= needed.keys()}
+
+    sources = already_checked()
     if len(sources) == len(files):
         return list(sources.values())
 
@@ -74,7 +78,7 @@ def inspect(
             return source if source.checks >= needed.keys() else _checked(source, data, needed)
         return None
 
-    sources = {file.name: source for file in files if (source := recall(file)) and source.checks >= needed.keys()}
+    sources = already_checked()
     unread = [file for file in files if file.name not in sources]
     for done, source in enumerate(in_threads(examine, unread, min(8, allotted_cores() + 1)), 1):
         if source:

@@ -51,11 +51,11 @@ class PooledLoss:
         """`floors` are added to the weighting's own."""
         weighting, targets = self.weighting, Targets()
         pixels = statistics["pixels", 0]
-        spread = pixels.mean - self._averaged(pixels.mean)
-        least = 1e-5 * self._averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty
+        spread = pixels.mean - self.averaged(pixels.mean)
+        least = 1e-5 * self.averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty
         for (kind, level), moments in statistics.items():
             variance = moments.variance[..., : self.orientations]
-            floor = weighting.floor * self._averaged(variance.mean(2, keepdim=True)) + least
+            floor = weighting.floor * self.averaged(variance.mean(2, keepdim=True)) + least
             if floors and (kind, level) in floors:
                 floor = floor + floors[kind, level]
             found = moments._asdict() | {"variance": variance, "floor": floor, "scale": variance + floor}
@@ -69,7 +69,8 @@ class PooledLoss:
             targets |= {f"{kind}{level}.{name}": value for name, value in found.items()}
         return targets
 
-    def _averaged(self, values: Tensor) -> Tensor:
+    def averaged(self, values: Tensor) -> Tensor:
+        """Over the windows, by their areas."""
         return (self.areas[:, None] * values).sum(1, keepdim=True)
 
     def __call__(self, statistics: Statistics, targets: Targets) -> Tensor:

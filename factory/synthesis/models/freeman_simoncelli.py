@@ -87,8 +87,7 @@ class MetamerModel(Model[FastFs]):
 
     def _averaged(self, variances: Tensor) -> Tensor:
         """Over the windows and the orientations."""
-        own = variances[..., : self.setting.orientations].mean(2, keepdim=True)
-        return (self._distance.areas[:, None] * own).sum(1, keepdim=True)
+        return self._distance.averaged(variances[..., : self.setting.orientations].mean(2, keepdim=True))
 
     def _gathered_sd(self, sd: Tensor, level: int) -> Tensor:
         """Draws each window's contrast into the envelope, both in the start and in the steps."""
