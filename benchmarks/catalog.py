@@ -21,7 +21,7 @@ from factory.store import catalog, files, originals
 from factory.store.base import in_threads
 from factory.store.database import Database
 from factory.store.schema import INPUTS, JOURNAL, image_key, original_key
-from tests.support import TINY, write_manifest
+from harness.studies import TINY, write_manifest
 
 SOURCES = 1000
 QUERY = """SELECT source, seed, ms_ssim FROM stimuli WHERE xcorr_64 < 0.01 AND variant = 'tiny'
@@ -32,7 +32,7 @@ def fill(manifest, output: str, template: dict, seeds: int) -> None:
     study = load_study(manifest, output)
     catalog.open_for_writing(study.store)
     files.append(study.store, INPUTS, study.new_records)
-    png = encode_png(np.random.default_rng(0).integers(65536, size=(256, 256), dtype=np.uint16))
+    png = encode_png(np.random.default_rng(0).integers(65536, size=(1, 256, 256), dtype=np.uint16))
     sha256 = hashlib.sha256(png).hexdigest()
     computed = {name: "random()" for name, kind in JOURNAL.columns.items() if kind == "DOUBLE"} | {
         "id": "md5(s.source || n.seed)",

@@ -14,8 +14,8 @@ import factory
 from benchmarks.common import header, row
 from benchmarks.stores import scratch_and_minio
 from factory.cache import writable_folder
-from tests.servers import ray_cluster
-from tests.support import TINY, assert_sound, start_run, wait_for_commit, write_manifest
+from harness.servers import ray_cluster
+from harness.studies import TINY, assert_sound, start_run, wait_for_commit, write_manifest
 
 STIMULI = 60
 NODE = {"num_cpus": 1, "memory": 2**31, "object_store_memory": 2**27}

@@ -8,32 +8,31 @@ from contextlib import suppress
 
 import torch
 import typer
-from safetensors.torch import load_file
 
-from benchmarks import plain
 from benchmarks.common import Reached, header, one_core, row
 from factory.inputs.preparation import prepare_sample
-from factory.inputs.weights import converted_file, locate
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.models.base import Context
-from factory.synthesis.models.gram import starting_images
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.registry import MODELS
+from harness import plain
+from harness.weights import weights_of
 
 SOURCES = ("gravel", "grass", "brick")
 
 
 def _inputs(model: str, sample: str, iterations: int):
     setting = MODELS[model](network="vgg16", recipe="paper", iterations=iterations)
-    source = torch.from_numpy(prepare_sample(sample, setting.preparation()))
+    source = torch.from_numpy(prepare_sample(sample, setting.preparation()))[0]
     noise = torch.randn(1, *source.shape, generator=torch.Generator().manual_seed(0))
-    return setting, load_file(converted_file(locate("vgg16", None))), source, noise
+    return setting, weights_of(setting), source, noise
 
 
 def baseline(model: str, sample: str, iterations: int) -> list[tuple[float, float]]:
     """Seconds and loss after each iteration."""
     setting, weights, source, noise = _inputs(model, sample, iterations)
-    start, curve = starting_images(noise, source.min()[None], source.max()[None])[0], []
+    start, curve = plain.gray_noise(source, noise[0]), []
     began = time.process_time()
     loss, low, high = plain.GramLoss(setting, weights, source), source.min().item(), source.max().item()
     plain.scipy_descent(
@@ -47,7 +46,7 @@ def ours(model: str, sample: str, iterations: int, goals: list[float]) -> list[t
     keep_freed_memory()
     setting, weights, source, noise = _inputs(model, sample, 3 * iterations)
     began, reached, evaluations = time.process_time(), [], 0
-    made = engine.build_model(setting, setting.size, Context(torch.device("cpu"), weights))
+    made = engine.build_model(setting, setting.size, Context(Backend(), weights))
     loss = made.loss
 
     def watched(images, targets):
@@ -61,7 +60,7 @@ def ours(model: str, sample: str, iterations: int, goals: list[float]) -> list[t
 
     made.loss = watched
     with suppress(Reached), torch.no_grad():
-        made.synthesize(noise, made.analyze(source[None]), lambda share: None)
+        made.synthesize(noise[None], made.analyze(source[None, None]), lambda share: None)
     return reached + [(float("inf"), evaluations)] * (len(goals) - len(reached))
 
 

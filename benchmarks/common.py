@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 from concurrent.futures import ProcessPoolExecutor
 
 
@@ -12,8 +13,6 @@ def one_core() -> ProcessPoolExecutor:
 
 
 def peak_gigabytes() -> float:
-    import resource  # Windows has none, and the tests import this file
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 

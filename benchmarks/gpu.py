@@ -15,33 +15,27 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
-from benchmarks import plain
 from benchmarks.common import header, row
 from factory.synthesis import engine
-from factory.synthesis.models.base import Context
-from factory.synthesis.models.gram import starting_images
-from factory.synthesis.settings.texforms import FastFs, NeuroFovea
-from factory.synthesis.settings.textures import Conv5, PortillaSimoncelli
-from tests.reference import read_gray
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.models.freeman_simoncelli.setting import FastFs
+from factory.synthesis.models.gram.setting import Conv5
+from factory.synthesis.models.neurofovea.setting import NeuroFovea
+from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
+from harness import plain
+from harness.weights import weights_file
 
+PICTURES = Path(__file__).parents[1] / "tests/data"  # a bare machine has no scikit-image
 CASES = [  # setting, picture, batch size
     (Conv5(network="vgg16", recipe="paper"), "ps/gravel.png", 32),  # as the plain version
     (PortillaSimoncelli(), "ps/gravel.png", 64),
     (FastFs(), "fs/coffee_640.png", 32),
     (NeuroFovea(), "fs/coffee_640.png", 32),
 ]
-
-
-def hub_weights() -> Path:
-    from factory.inputs.weights import OWN_DECODER, converted_file, locate
-
-    return converted_file(locate("vgg16", None, OWN_DECODER))
-
-
-def load_weights(path: str | None):
-    return load_file(path or hub_weights())
 
 
 def _timed(work):
@@ -55,7 +49,7 @@ def _plain(setting, context: Context, image: torch.Tensor, one_at_a_time) -> tup
     """Seconds and final loss. The pyramid models have no plain version but our own, unbatched."""
     weights, noise = {key: value.to(image) for key, value in context.weights.items()}, torch.randn_like(image)
     if isinstance(setting, Conv5):
-        losses, start = [], starting_images(noise[None], image.min()[None], image.max()[None])[0]
+        losses, start = [], plain.gray_noise(image, noise)
         loss, ends = plain.GramLoss(setting, weights, image), (image.min().item(), image.max().item())
         return _timed(lambda: plain.scipy_descent(loss, start, *ends, setting.iterations, losses.append) or losses[-1])
     if isinstance(setting, NeuroFovea):
@@ -67,8 +61,8 @@ def _plain(setting, context: Context, image: torch.Tensor, one_at_a_time) -> tup
 
 
 def compare(setting, picture: str, count: int, context: Context) -> None:
-    image = read_gray(picture).float()
-    source = engine.Source((image.numpy() * 65535).round().astype(np.uint16), picture.encode())
+    image = torch.from_numpy(np.asarray(Image.open(PICTURES / picture)) / 255).float()
+    source = engine.PreparedSource((image[None].numpy() * 65535).round().astype(np.uint16), picture.encode())
 
     def make(setting, count):
         return engine.make(
@@ -93,13 +87,13 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="only checks that it runs")
     options = parser.parse_args()
     if options.print_weights:
-        return print(hub_weights())
+        return print(weights_file(NeuroFovea()))
     if options.device == "cuda" and not torch.cuda.is_available():
         return print("Skipped: there is no GPU.")
     tests = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "tests/test_gpu.py"]
     status = subprocess.run(tests, env=os.environ | {"FACTORY_TEST_WEIGHTS": options.weights or ""}).returncode
 
-    context = Context(torch.device(options.device), load_weights(options.weights))
+    context = Context(Backend(options.device), load_file(options.weights or weights_file(NeuroFovea())))
     header("Model", "Batch", "Plain, s", "Its loss", "Ours, s each", "Our loss", "Ratio", "Matching and scores, s each")
     for setting, picture, count in CASES:
         cut = options.quick and hasattr(setting, "iterations")

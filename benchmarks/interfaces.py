@@ -17,8 +17,8 @@ from skimage import data
 import factory
 from benchmarks.common import header, one_core, peak_gigabytes, row
 from benchmarks.stores import command, scratch_and_minio
-from factory.synthesis.declarations import MODELS
-from tests.support import TINY, write_manifest
+from factory.synthesis.registry import MODELS
+from harness.studies import TINY, write_manifest
 
 SIZES = ("128x128", "384x512", "1024x1024")
 STEPS = {"conv5": 2, "ps": 8, "fast-fs-texform": 12, "neurofovea-texform": None}

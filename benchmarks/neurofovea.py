@@ -9,18 +9,18 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from benchmarks import plain
 from benchmarks.common import header, one_core, row
 from factory.inputs.images import encode_png, quantize
 from factory.inputs.preparation import prepare_sample
-from factory.inputs.weights import OWN_DECODER, converted_file, locate
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
-from factory.synthesis.models.base import Context
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.scores import Scorer
-from factory.synthesis.settings.texforms import NeuroFovea
+from harness import plain
+from harness.weights import weights_of
 
 SEEDS, SETTING = 10, NeuroFovea()
 
@@ -28,7 +28,7 @@ SEEDS, SETTING = 10, NeuroFovea()
 def _inputs():
     source = torch.from_numpy(prepare_sample("coffee", SETTING.preparation()))
     noises = torch.randn(SEEDS, *source.shape, generator=torch.Generator().manual_seed(0))
-    return load_file(converted_file(locate("vgg16", None, OWN_DECODER))), source, noises
+    return weights_of(SETTING), source, noises
 
 
 @torch.no_grad()
@@ -37,7 +37,7 @@ def theirs() -> float:
     began = time.process_time()
     method = plain.NeuroFovea(SETTING, weights, source.device)
     for noise in noises:
-        method(source, noise)
+        method(source[0], noise[0])
     return (time.process_time() - began) / SEEDS
 
 
@@ -53,7 +53,7 @@ def ours() -> dict[str, float]:
         seconds[name] += (time.process_time() - began) / SEEDS
 
     with timed("synthesis"):
-        model = engine.build_model(SETTING, SETTING.size, Context(source.device, weights))
+        model = engine.build_model(SETTING, SETTING.size, Context(Backend(), weights))
         targets = model.analyze(source[None])
     with timed("scores"):
         scorer = Scorer(source)

@@ -1,4 +1,4 @@
-"""`ps` beside plenoptic's documented recipe and the original software's quality, in CPU seconds on one core.
+"""`ps` beside plenoptic's documented recipe, in CPU seconds on one core.
 
 python -m benchmarks.ps [--precision float64]      (about 10 minutes)
 """
@@ -11,15 +11,19 @@ import torch
 import typer
 
 from benchmarks.common import header, one_core, row
+from factory.inputs.preparation import prepare_sample
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
-from factory.synthesis.matching import match
-from factory.synthesis.models.base import Context
-from factory.synthesis.settings.textures import PortillaSimoncelli
-from tests.reference import DATA, read_gray, relative_errors, texture_statistics
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 
 SEEDS_SHARING_SETUP = 10
 EVERY = 10  # evaluations between looks at the image; looking is not timed
+
+
+def _source(name: str) -> torch.Tensor:
+    return torch.from_numpy(prepare_sample(name, PortillaSimoncelli().preparation()))[None]
 
 
 def _peer(source: torch.Tensor):
@@ -35,7 +39,7 @@ def plenoptic_loss(source: torch.Tensor):
 
 
 def theirs(name: str, precision: str) -> tuple[float, float]:
-    began, source = time.process_time(), read_gray(f"ps/{name}.png").to(getattr(torch, precision))[None, None]
+    began, source = time.process_time(), _source(name).to(getattr(torch, precision))
     plenoptic.set_seed(0)
     model, loss = _peer(source)
     set_up = time.process_time() - began
@@ -49,24 +53,13 @@ def theirs(name: str, precision: str) -> tuple[float, float]:
 
 @torch.no_grad()
 def ours(name: str, goal: float, seed: int) -> list[float]:
-    """Seconds to the goal, to the original's quality and to the end; the final loss; and the worst groups' errors."""
+    """Seconds to the goal and to the end, and the final loss."""
     keep_freed_memory()
-    source, setting, expected = (
-        read_gray(f"ps/{name}.png").float(),
-        PortillaSimoncelli(recipe="paper"),  # plenoptic's recipe holds no histogram either
-        np.load(DATA / f"ps/{name}_stats.npz"),
-    )
-    measure = plenoptic_loss(source)
-    allowed = relative_errors(texture_statistics(read_gray(f"ps/{name}_synth50.png").float(), setting), expected)
-
-    def excess(image):
-        """The worst group's error over what it may be; 1 or less passes."""
-        errors = relative_errors(texture_statistics(image, setting), expected)
-        return max(error / max(0.005, allowed[group]) for group, error in errors.items())
-
+    source, setting = _source(name), PortillaSimoncelli(recipe="paper")  # plenoptic's recipe holds no histogram either
+    measure = plenoptic_loss(source[0, 0])
     began = time.process_time()
-    model = engine.build_model(setting, setting.size, Context(torch.device("cpu"), {}))
-    targets, loss = model.analyze(source[None]), model.loss
+    model = engine.build_model(setting, setting.size, Context(Backend()))
+    targets, loss = model.analyze(source), model.loss
     began += (time.process_time() - began) * (1 - 1 / SEEDS_SHARING_SETUP)
     reached, calls = {}, 0
 
@@ -74,27 +67,24 @@ def ours(name: str, goal: float, seed: int) -> list[float]:
     def look(image):
         nonlocal began
         now = time.process_time()
-        for key, passes in ("goal", lambda: measure(image) <= goal), ("quality", lambda: excess(image) <= 1):
-            if key not in reached and passes():
-                reached[key] = now - began
+        if "goal" not in reached and measure(image) <= goal:
+            reached["goal"] = now - began
         began += time.process_time() - now
 
     def watched(images, targets):
         nonlocal calls
         if (calls := calls + 1) % EVERY == 0:
-            look(images[0].detach())
+            look(images[0, 0].detach())
         return loss(images, targets)
 
-    model.loss, noise = watched, torch.randn(1, *source.shape, generator=torch.Generator().manual_seed(seed))
+    model.loss, noise = watched, torch.randn(source.shape, generator=torch.Generator().manual_seed(seed))
     image = model.synthesize(noise, targets, lambda share: None).images
-    seconds = [reached.get("goal", np.inf), reached.get("quality", np.inf), time.process_time() - began]
-    return [*seconds, measure(image[0]), excess(image[0]), excess(match("histogram", image, source[None], noise)[0])]
+    return [reached.get("goal", np.inf), time.process_time() - began, measure(image[0, 0])]
 
 
 def main(precision: str = "float32", seeds: int = 2) -> None:
     """Ours is the mean over `seeds`."""
-    header("Source", "plenoptic, s", "Its loss", "Ours to that loss, s", "Ratio", "To the original's quality, s",
-           "To the end, s", "Final loss", "Worst group", "Worst group after matching")  # fmt: skip
+    header("Source", "plenoptic, s", "Its loss", "Ours to that loss, s", "Ratio", "To the end, s", "Final loss")
     with one_core() as peer, one_core() as own:
         for name in "gravel", "grass", "brick":
             slow, goal = peer.submit(theirs, name, precision).result()

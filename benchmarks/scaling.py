@@ -10,7 +10,7 @@ import factory
 from benchmarks.common import header, row
 from benchmarks.stores import scratch_and_minio
 from factory.execution import scheduler
-from tests.support import TINY, rows, write_manifest
+from harness.studies import TINY, rows, write_manifest
 
 ONE_SECOND = {"model": "ps", "iterations": 23}
 SEEDS = 20  # for each worker

@@ -7,8 +7,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.servers import minio_server
-from tests.support import COMMAND
+from harness.servers import minio_server
+from harness.studies import COMMAND
 
 
 @contextmanager

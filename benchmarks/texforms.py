@@ -20,14 +20,14 @@ from safetensors.torch import load_file
 
 import factory
 from benchmarks.common import header, row
-from benchmarks.texform_measures import BAND_EDGES, Gray, band_shares, coarse_form, psnr, unrest
 from factory.inputs.images import as_floats, decode
+from factory.inputs.model_files import download
 from factory.inputs.preparation import doubt, prepare, resize
-from factory.inputs.weights import download
 from factory.machine import keep_freed_memory
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
+from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 from factory.synthesis.parameters import Size
+from factory.synthesis.registry import MODELS
+from harness.measures import BAND_EDGES, Gray, band_shares, coarse_form, psnr, unrest
 
 FS, FAST, NEURO, PUBLISHED = "fs-texform", "fast-fs-texform", "neurofovea-texform", "published"
 _TILE, _ROWS = 256, 6
@@ -65,7 +65,7 @@ def _make(source: Path, model: str, **parameters: float) -> Made:
     began = time.process_time()
     image, scores = factory.synthesize(source, model, device="cpu", **parameters)
     seconds, setting = time.process_time() - began, MODELS[model].read(parameters)
-    frame = as_floats(prepare(decode(source.read_bytes()), setting.preparation()))
+    frame = as_floats(prepare(decode(source.read_bytes()), setting.preparation()))[0]
     return Made(image.astype(np.float32), frame[setting.crop(Size(*frame.shape))], scores["ms_ssim"], seconds)
 
 
@@ -88,7 +88,7 @@ def _quality(results: Results) -> None:
         for folder in dict.fromkeys(source.parent for source in made):
             some = [one for source, one in made.items() if source.parent == folder]
             pairs = [(one.image, one.original) for one in some]
-            like = [likeness(*(observer.embedding(torch.from_numpy(image)) for image in pair)) for pair in pairs]
+            like = [likeness(*(observer.embedding(torch.from_numpy(image)[None]) for image in pair)) for pair in pairs]
             form, (rms, peak) = [coarse_form(*pair) for pair in pairs], np.transpose([unrest(*pair) for pair in pairs])
             row(
                 *(

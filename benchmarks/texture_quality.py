@@ -21,13 +21,13 @@ from factory.errors import SynthesisFailed
 from factory.inputs.images import WHITE, decode, encode_png, quantize
 from factory.inputs.preparation import prepare
 from factory.inputs.samples import sample_path
-from factory.synthesis.declarations import MODELS
+from factory.synthesis.registry import MODELS
+from harness.measures import ring_powers
 
 Pixels = NDArray[np.float64]
 SAMPLES = "brick", "grass", "gravel", "immunohistochemistry", "hubble_deep_field", "moon", "coins", "page"
 QUICK_MODELS = "conv1", "conv2", "ps"
 RECIPES = "paper", "refined"
-_RING_EDGES = 0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2  # cycles a pixel
 _RING_NAMES = "To 1/32", "1/16", "1/8", "1/4", "3/8", "1/2", "Beyond", "Corners"
 _ZOOM, _LABEL, _GAP = 4, 14, 4
 
@@ -40,25 +40,16 @@ class Pair(NamedTuple):
     scores: list[dict]
 
 
-def ring_powers(image: Pixels) -> NDArray[np.float64]:
-    """Mean power in each ring, beyond the last, and in the corners, where a one-pixel checkerboard would show."""
-    power = np.abs(np.fft.fft2(image - image.mean())) ** 2
-    fy, fx = np.abs(np.meshgrid(*map(np.fft.fftfreq, image.shape), indexing="ij"))
-    ring = np.digitize(np.hypot(fy, fx), _RING_EDGES, right=True)
-    areas = [ring == index + 1 for index in range(len(_RING_EDGES))] + [(fy > 3 / 8) & (fx > 3 / 8)]
-    return np.array([power[area].mean() for area in areas])
-
-
 def _make(path: Path, model: str, folder: Path, parameters: dict) -> Pair:
     if "network" in MODELS[model].parameters():
         parameters = {"network": "vgg16"} | parameters
-    original = prepare(decode(path.read_bytes()), MODELS[model].read(parameters).preparation()) / WHITE
+    original = prepare(decode(path.read_bytes()), MODELS[model].read(parameters).preparation())[0] / WHITE
     images, scores = zip(
         *(factory.synthesize(path, model, recipe=recipe, **parameters) for recipe in RECIPES), strict=True
     )
     names = ["original", *(f"{model}-{recipe}" for recipe in RECIPES)]
     for name, image in zip(names, [original, *images], strict=True):
-        (folder / f"{path.stem}-{name}.png").write_bytes(encode_png(quantize(image)))
+        (folder / f"{path.stem}-{name}.png").write_bytes(encode_png(quantize(image[None])))
     return Pair(path.stem, model, original, list(images), list(scores))
 
 

@@ -15,8 +15,9 @@ import ray
 import factory
 from factory.cache import writable_folder
 from factory.execution import placement, ray_pool
-from tests.servers import ray_cluster
-from tests.support import problems, rows, write_manifest
+from harness.servers import ray_cluster
+from harness.studies import rows, write_manifest
+from tests.support import problems
 
 
 class PretendGpu(ray_pool.Actor):
@@ -64,7 +65,7 @@ def check_a_killed_worker(folder, cluster):
 def check_a_broken_node(folder, cluster):
     """It is named and left out, and the others do the work."""
     node, left_out = cluster.add_node(num_cpus=0, num_gpus=1, labels={"broken": "yes"}), []
-    leave_out, make = ray_pool.RayPool.leave_out, ray_pool._ActorSlot.make
+    leave_out, make = ray_pool.RayPool.leave_out, ray_pool._ActorHandle.make
 
     def slowly(slot, batch, supplies):
         time.sleep(0 if left_out else 0.5)  # so that the run lasts until the broken node has answered
@@ -72,7 +73,7 @@ def check_a_broken_node(folder, cluster):
 
     with (
         patch.object(ray_pool.RayPool, "leave_out", lambda *given: left_out.append(leave_out(*given))),
-        patch.object(ray_pool._ActorSlot, "make", slowly),
+        patch.object(ray_pool._ActorHandle, "make", slowly),
         patch("factory.execution.scheduler.LARGEST_BATCH", 1),
     ):
         summary = factory.run(write_manifest(folder / "broken", 2, seeds=20), address=cluster.address)

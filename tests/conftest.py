@@ -23,16 +23,15 @@ os.environ.update(
 
 @pytest.fixture(scope="session")
 def vgg16():
-    from safetensors.torch import load_file
+    from factory.synthesis.registry import MODELS
+    from harness.weights import weights_of
 
-    from factory.inputs.weights import converted_file, locate
-
-    return load_file(converted_file(locate("vgg16", None)))
+    return weights_of(MODELS["conv5"](network="vgg16"))
 
 
 @pytest.fixture(scope="session")
 def moto():
-    from tests.servers import Server
+    from harness.servers import Server
 
     with Server(lambda port: [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]) as server:
         yield server
@@ -40,7 +39,7 @@ def moto():
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    from tests.servers import minio_server
+    from harness.servers import minio_server
 
     if not shutil.which("minio"):
         pytest.skip("MinIO is not on the PATH")
@@ -66,7 +65,7 @@ def any_bucket(request, monkeypatch):
 
 @pytest.fixture
 def cli(tmp_path):
-    from tests.support import COMMAND
+    from harness.studies import COMMAND
 
     def call(*arguments, status=0):
         done = subprocess.run(

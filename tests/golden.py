@@ -16,13 +16,14 @@ from skimage import data, transform
 import factory
 from factory.inputs.images import WHITE, decode
 from factory.inputs.preparation import prepare
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.lbfgs import Lbfgs
-from tests.reference import DATA
+from factory.synthesis.backend import Backend
+from factory.synthesis.lbfgs import Problem
+from factory.synthesis.registry import MODELS
+from tests.support import DATA, LAB_CODE
 
 FOLDER = DATA / "golden"
 # Few steps, as a descent magnifies the rounding in which processors differ.
-SMALL = {"size": 64, "network": "vgg16", "iterations": 6, "scales": 2, "neighborhood": 5}
+SMALL = {"size": 64, "network": "vgg16", "iterations": 6, "scales": 2, "neighborhood": 5, "code": LAB_CODE}
 LOSSES = "loss_initial", "loss_before_matching", "loss_after_matching"
 
 
@@ -60,7 +61,7 @@ def _synthesis(model, **more):
 
 def _preparation(model, name, **more):
     setting = MODELS[model].read({"size": 128, "scales": 2, "neighborhood": 5} | more)
-    return {"image": prepare(decode(sources()[name].read_bytes()), setting.preparation()) / WHITE}
+    return {"image": prepare(decode(sources()[name].read_bytes()), setting.preparation())[0] / WHITE}
 
 
 def _long_descent():
@@ -72,12 +73,13 @@ def _long_descent():
         return (stiffness * (error + 0.3 * error.roll(1, 1)) ** 2 + error**4).sum(1)
 
     bounds = torch.tensor([-0.9], dtype=torch.float64), torch.tensor([0.9], dtype=torch.float64)
-    descent = Lbfgs(loss, torch.zeros(1, 8, 8, dtype=torch.float64), bounds, 40).run(lambda share: None)
+    descent = Backend().minimize(Problem(loss, torch.zeros(1, 8, 8, dtype=torch.float64), bounds), 40)
     return {"image": descent.images[0].numpy(), "losses": (descent.losses[0, :-1] - descent.losses[0, 1:]).numpy()}
 
 
 # For each case, the models whose revisions it concerns, and how it is made.
 CASES = {model: ([model], lambda model=model: _synthesis(model)) for model in MODELS}
+CASES["gram grid"] = ["gram"], lambda: _synthesis("gram", layers="relu1_2+pool2", grid=2)
 CASES["conv2 max"] = (
     [name for name in MODELS if "pooling" in MODELS[name].parameters()],
     lambda: _synthesis("conv2", pooling="max", match="contrast"),

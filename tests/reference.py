@@ -1,22 +1,12 @@
 """Our statistics in the layout and units of the authors' MATLAB code, for comparison with `data/`."""
 
-from pathlib import Path
-
 import numpy as np
-import torch
-from PIL import Image
 
-from factory.synthesis import pyramid, windows
+from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.parameters import Size
-from factory.synthesis.pooled_statistics import PooledStatistics
-from factory.synthesis.settings.texforms import FastFs
-
-DATA = Path(__file__).parent / "data"
-
-
-def read_gray(name):
-    pixels = np.asarray(Image.open(DATA / name))
-    return torch.from_numpy(pixels / np.iinfo(pixels.dtype).max)
+from factory.synthesis.pyramid import steerable, windows
+from factory.synthesis.pyramid.pooled_statistics import PooledStatistics
+from tests.support import DATA
 
 
 def reference_windows(case):
@@ -47,7 +37,7 @@ def metamer_statistics(image, levels):
 def _as_original(image, setting, levels, pooled):
     scales, own, count = setting.scales, setting.orientations, len(levels[0])
     measure = PooledStatistics(setting, Size(*image.shape), levels, image)
-    raw = measure(image[None], highpass_lags=True)
+    raw = measure(image[None, None], highpass_lags=True)
 
     def get(kind, level, name, power):
         return getattr(raw[kind, level], name)[0].double().numpy() * (255 * 4**level) ** power
@@ -61,7 +51,7 @@ def _as_original(image, setting, levels, pooled):
     lowpass = np.stack([shape("lowpass", s) for s in range(scales + 1)], 1)
     residual = get("residual", scales, "mean", 1)
     if pooled:  # the mean stays in
-        *_, spectrum = pyramid.spectra(image[None], scales + 1)
+        *_, spectrum = steerable.spectra(image[None], scales + 1)
         modulus = measure.levels[-1].lowpass(spectrum, passes=1).abs()[:, None]
         residual = measure.poolings[-1].measure(modulus).mean[0].double().numpy() * 255 * 4**scales
     found = {

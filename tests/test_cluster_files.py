@@ -8,7 +8,8 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.support import ROOT, posix_only
+from harness.studies import ROOT
+from tests.support import posix_only
 
 
 def test_the_ray_up_file_follows_rays_schema():

@@ -2,13 +2,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from benchmarks import plain
-from factory.synthesis.convolution import Convolution
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.engine import build_model
-from factory.synthesis.models.base import Context
-from factory.synthesis.parameters import Size
-from tests.reference import read_gray
+from factory.synthesis.networks.convolution import Convolution
+from factory.synthesis.registry import MODELS
+from harness import plain
+from tests.support import built, read_gray
 
 STATISTICS = {"conv1": 2080, "conv2": 10336, "conv3": 43232, "conv4": 174560, "conv5": 305888, "powerspec": 176640}
 
@@ -21,15 +18,13 @@ def relative(found, expected):
 def test_loss_gradient_and_number_of_statistics(vgg16, name, pooling):
     setting, source = MODELS[name](network="vgg16", pooling=pooling), read_gray("ps/gravel.png")[:50, :70]
     image = torch.rand(50, 70, generator=torch.Generator().manual_seed(0))
-    model = build_model(setting, Size(50, 70), Context(torch.device("cpu"), vgg16))
-    targets = model.analyze(source[None].float())
-    assert (
-        sum(targets[layer].shape[1] * (targets[layer].shape[1] + 1) // 2 for layer in setting.layers)
-        == STATISTICS[name]
-    )
+    model = built(setting, (50, 70), vgg16)
+    targets = model.analyze(source[None, None].float())
+    groups = model.statistics(source[None, None].float())
+    assert sum(groups[layer].numel() for layer in setting.matched_layers()) == STATISTICS[name]
 
     ours, exact = image.clone().requires_grad_(), image.double().requires_grad_()
-    found = model.loss(ours[None], targets)[0]
+    found = model.loss(ours[None, None], targets)[0]
     expected = plain.GramLoss(setting, {key: value.double() for key, value in vgg16.items()}, source)(exact)
     (found + expected).backward()
     assert found.item() == pytest.approx(expected.item(), rel=1e-4)

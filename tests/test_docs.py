@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from factory.store.schema import JOURNAL
-from factory.synthesis.declarations import MODELS
-from tests.support import ROOT, assert_sound, save, texture, write_manifest
+from factory.synthesis.registry import MODELS
+from harness.studies import ROOT, assert_sound, save, texture, write_manifest
 
 
 def page(name):

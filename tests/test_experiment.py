@@ -12,13 +12,13 @@ from PIL import Image
 
 import factory
 from factory.errors import Damaged
+from factory.experiment.csv_files import for_experiments, unguarded
 from factory.experiment.oddity import spaced
-from factory.experiment.writing import for_experiments, unguarded
-from factory.store.activity import Notice
+from factory.store.activity import ActivityFile
 from factory.store.local import LocalStore
 from factory.synthesis import engine
-from tests.reference import DATA
-from tests.support import TINY, assert_sound, problems, rows, save, texture, write_manifest
+from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
+from tests.support import DATA, problems
 
 pytestmark = pytest.mark.xdist_group("experiment")
 NASTY = "=1+1 <img src=x onerror=document.title='hit'> $\\frac$ \"q\""
@@ -162,7 +162,7 @@ def test_verify_repair_and_prune(study):
     factory.verify(out, repair=True)
     assert_sound(out, 22)
     assert factory.run(manifest, workers=1).made == 2
-    with Notice(LocalStore(out), "run"):
+    with ActivityFile(LocalStore(out), "run"):
         assert factory.verify(out, prune=True).not_pruned_because and orphan.exists()
     found = factory.verify(manifest, prune=True)
     assert (found.damaged, found.pruned, orphan.exists(), own.exists()) == ([], 1, False, True)

@@ -7,12 +7,13 @@ from functools import partial
 
 import pytest
 
-from factory.execution.workshop import Workshop
-from factory.inputs.manifest import Entry
+from factory.execution.warm_cache import WarmCache
+from factory.inputs.manifest import ModelEntry
 from factory.inputs.variants import Variant
 from factory.synthesis import lbfgs
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.models import portilla_simoncelli
+from factory.synthesis.backend import Backend
+from factory.synthesis.models.portilla_simoncelli import model as portilla_simoncelli
+from factory.synthesis.registry import MODELS
 from tests import golden
 
 WAY_OUT = "if that is meant, raise the revision, say so in `changes`, and run `python -m tests.golden`"
@@ -25,17 +26,20 @@ def test_it_is_made_as_it_was(case):
 
 @pytest.mark.parametrize("model", MODELS.values())
 def test_the_defaults_of_every_released_revision_are_still_known(model):
-    variant, released = Variant(Entry(model(), None, ()), None, model.revision, None), golden.released()[model.model]
+    variant, released = (
+        Variant(ModelEntry(model(), None, ()), None, model.revision, None),
+        golden.released().get(model.model, {}),
+    )
     assert {number: json.loads(variant.at_revision(int(number)).recipe["params"]) for number in released} == released
-    assert model.revision <= max(map(int, released)) + 1  # once between releases
+    assert model.revision <= max(map(int, released), default=0) + 1  # once between releases
     assert {change.revision for change in model.changes} == set(range(2, model.revision + 1))
 
 
 def test_small_edits_are_noticed(monkeypatch):
     weighting = portilla_simoncelli._WEIGHTING
     monkeypatch.setattr(portilla_simoncelli, "_WEIGHTING", replace(weighting, parents=1.1 * weighting.parents))
-    monkeypatch.setattr(golden, "Lbfgs", partial(lbfgs.Lbfgs, history=lbfgs.HISTORY - 1))
-    monkeypatch.setattr("factory.execution.single._workshop", Workshop)
+    monkeypatch.setattr(golden, "Problem", partial(lbfgs.Problem, history=lbfgs.HISTORY - 1))
+    monkeypatch.setattr("factory.execution.one_stimulus._warm_cache", lambda device: WarmCache(Backend()))
     assert all(golden.difference(case, golden.CASES[case][1]()) for case in ("ps", "optimizer"))
 
 

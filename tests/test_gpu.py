@@ -5,14 +5,18 @@ import os
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from factory.synthesis import engine
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.lbfgs import Lbfgs
-from factory.synthesis.models.base import Context, bounds
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.lbfgs import Lbfgs, Problem
 from factory.synthesis.parameters import Size
+from factory.synthesis.registry import MODELS
 from factory.synthesis.scores import Scorer
-from tests.reference import read_gray
+from factory.synthesis.targets import bounds
+from harness.weights import weights_file
+from tests.support import read_gray
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 FRAME = Size(256, 256)
@@ -20,10 +24,8 @@ FRAME = Size(256, 256)
 
 @pytest.fixture(scope="module")
 def contexts():
-    from benchmarks.gpu import load_weights
-
-    weights = load_weights(os.environ.get("FACTORY_TEST_WEIGHTS"))
-    return [Context(torch.device(device), weights) for device in ("cpu", "cuda")]
+    weights = load_file(os.environ.get("FACTORY_TEST_WEIGHTS") or weights_file(MODELS["neurofovea-texform"]()))
+    return [Context(Backend(device), weights) for device in ("cpu", "cuda")]
 
 
 def build(name, context, match="none"):
@@ -34,10 +36,13 @@ def build(name, context, match="none"):
 
 
 @pytest.mark.parametrize(
-    ("name", "match"), [*((name, "none") for name in MODELS), ("conv2", "histogram"), ("ps", "histogram")]
+    ("name", "match"),
+    [*((name, "none") for name in MODELS if name != "custom"), ("conv2", "histogram"), ("ps", "histogram")],
 )
 def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name, match):
-    source = engine.Source((read_gray("fs/coffee_256.png").numpy() * 65535).round().astype(np.uint16), b"coffee")
+    source = engine.PreparedSource(
+        (read_gray("fs/coffee_256.png")[None].numpy() * 65535).round().astype(np.uint16), b"coffee"
+    )
     losses = [
         np.median(
             [
@@ -52,14 +57,14 @@ def test_a_batch_on_the_gpu_is_as_good_as_the_cpu(contexts, name, match):
 
 @pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])
 def test_the_gradient_is_the_cpus_and_a_step_never_waits(contexts, name):
-    source, start, gradients = read_gray("ps/gravel.png").float()[None], torch.rand(1, *FRAME), []
+    source, start, gradients = read_gray("ps/gravel.png").float()[None, None], torch.rand(1, 1, *FRAME), []
     for context in contexts:
         model, images = build(name, context), start.to(context.device, copy=True).requires_grad_()
         targets = model.analyze(source.to(context.device))
         gradients.append(torch.autograd.grad(model.loss(images, targets).sum(), images)[0].cpu())
     assert (gradients[1] - gradients[0]).norm() < 0.02 * gradients[0].norm()  # TF32 keeps 10 bits
 
-    optimizer = Lbfgs(lambda trial: model.loss(trial, targets), start.cuda(), bounds(targets), 5)
+    optimizer = Lbfgs(Problem(lambda trial: model.loss(trial, targets), start.cuda(), bounds(targets)), 5)
     torch.cuda.set_sync_debug_mode("error")
     try:
         optimizer.step()
@@ -70,6 +75,7 @@ def test_the_gradient_is_the_cpus_and_a_step_never_waits(contexts, name):
 def test_scores_are_the_cpus():
     image, original = read_gray("ps/brick_synth50.png").float(), read_gray("ps/brick.png").float()
     on_cpu, on_gpu = (
-        Scorer(original.to(device))(image.to(device), np.random.RandomState(0)) for device in ("cpu", "cuda")
+        Scorer(original[None].to(device))(image[None].to(device), np.random.RandomState(0))
+        for device in ("cpu", "cuda")
     )
     assert on_gpu == pytest.approx(on_cpu, abs=1e-4)

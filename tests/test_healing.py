@@ -13,10 +13,10 @@ from pyarrow import parquet
 
 import factory
 from factory.store import catalog, files, logs
-from factory.store.base import open_store
+from factory.store.opening import open_store
 from factory.store.schema import JOURNAL, LOGS, RETRACTIONS
-from tests.reference import DATA
-from tests.support import TINY, assert_sound, contents, problems, rows, save, texture, write_manifest
+from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
+from tests.support import DATA, contents, problems
 
 CONV1 = {"model": "conv1", "size": 32, "iterations": 3, "network": "vgg16"}
 WHOLE = DATA / "format2/out"

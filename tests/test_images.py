@@ -13,8 +13,8 @@ from skimage import data as samples
 
 import factory
 from factory.inputs.images import Picture, decode, decode_png, encode_png
-from tests.reference import DATA
-from tests.support import TINY, problems, rows, texture, write_manifest
+from harness.studies import TINY, rows, texture, write_manifest
+from tests.support import DATA, problems
 
 CASES = list(csv.DictReader((DATA / "inputs/cases.csv").read_text("utf-8").splitlines()))
 CAUSES = {
@@ -44,10 +44,18 @@ def test_ordinary_files_give_their_pixels_or_a_cause(case):
 
 
 def test_every_16_bit_level_survives():
-    levels = np.arange(65536, dtype=np.uint16).reshape(256, 256)
+    levels = np.arange(65536, dtype=np.uint16).reshape(1, 256, 256)
     assert (np.rint(read_with_pypng(encode_png(levels))[..., 0] * 65535) == levels).all()
     assert (decode_png(encode_png(levels)) == levels).all()
     assert (np.asarray(Image.open(io.BytesIO(encode_png(levels, 8)))) == np.rint(levels / 257)).all()
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_color_keeps_its_channels(bits):
+    levels = np.random.default_rng(0).integers(2**bits, size=(3, 20, 30)).astype(np.uint16) * (257 if bits == 8 else 1)
+    png = encode_png(levels, bits)
+    assert (np.rint(read_with_pypng(png)[..., :3] * 65535) == levels.transpose(1, 2, 0)).all()
+    assert (decode_png(png) == levels).all()
 
 
 def test_equal_pixels_have_one_digest_in_any_container():

@@ -11,7 +11,7 @@ from pyarrow import parquet
 
 from factory.errors import Damaged
 from factory.store import catalog, files, logs, tables
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 from factory.store.local import LocalStore
 from factory.store.schema import CATALOG, JOURNAL, LABELS
 
@@ -66,14 +66,16 @@ class SharedStore(Store):
         self.put(key, path.read_bytes())
 
     def entry(self, key):
-        return Entry(key, len(data := self.get(key)), 0, str(hash(data)))
+        return StoredFile(key, len(data := self.get(key)), 0, str(hash(data)))
 
     def entries(self, folder, depth=None):
         last = ""
         while True:
             self.turn()
             page = [
-                Entry(k, len(v), 0, "") for k, v in sorted(self.objects.items()) if k.startswith(folder) and k > last
+                StoredFile(k, len(v), 0, "")
+                for k, v in sorted(self.objects.items())
+                if k.startswith(folder) and k > last
             ][:2]
             yield from page
             if len(page) < 2:

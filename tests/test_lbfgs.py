@@ -3,7 +3,8 @@ import pytest
 import torch
 from scipy.optimize import lsq_linear
 
-from factory.synthesis.lbfgs import Lbfgs
+from factory.synthesis.backend import Backend
+from factory.synthesis.lbfgs import Lbfgs, Problem
 
 
 def least_squares(seed, batch):
@@ -17,7 +18,7 @@ def descend(matrix, goal, iterations, limit=0.3):
         return (matrix @ images.flatten(1)[..., None] - goal).square().sum((1, 2))
 
     ends = torch.full((len(matrix),), limit, dtype=torch.float64)
-    return Lbfgs(loss, torch.zeros(len(matrix), 5, 5).double(), (-ends, ends), iterations).run(lambda share: None)
+    return Backend().minimize(Problem(loss, torch.zeros(len(matrix), 1, 5, 5).double(), (-ends, ends)), iterations)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -45,3 +46,22 @@ def test_members_of_a_batch_are_independent_even_of_a_bad_one():
 def test_it_stops_where_nothing_more_can_be_gained():
     descent = descend(*least_squares(0, 1), 5000)
     assert descent.stalled and descent.evaluations < 1000
+
+
+def test_a_step_changes_its_state_in_place():
+    """A recorded step is replayed on the same memory."""
+    ends = torch.ones(2)
+    optimizer = Lbfgs(
+        Problem(lambda x: (x.cumsum(3) - 0.3).square().sum((1, 2, 3)), torch.zeros(2, 1, 4, 4), (-ends, ends)), 9
+    )
+
+    def tensors():
+        state = vars(optimizer) | vars(optimizer._history)
+        return {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+
+    before = tensors()
+    places, first = {name: value.data_ptr() for name, value in before.items()}, before["_value"].clone()
+    for _ in range(5):
+        optimizer.step()
+    assert {name: value.data_ptr() for name, value in tensors().items()} == places
+    assert (before["_value"] < first / 2).all()

@@ -15,7 +15,8 @@ from factory.execution import placement, ray_session
 from factory.inputs import images
 from factory.store import local
 from factory.store.activity import STALE_SECONDS
-from tests.support import COMMAND, ROOT, assert_sound, linux_only, posix_only, problems, write_manifest
+from harness.studies import COMMAND, ROOT, assert_sound, write_manifest
+from tests.support import linux_only, posix_only, problems
 
 GB = 2**30
 
@@ -274,7 +275,9 @@ def test_a_catalog_that_stays_locked_does_not_end_the_run(tmp_path, locked, monk
 
 def test_on_windows_an_edit_that_keeps_size_and_time_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "IS_WINDOWS", True)
-    monkeypatch.setattr(local, "_entry", lambda key, status: local.Entry(key, status.st_size, status.st_mtime, "same"))
+    monkeypatch.setattr(
+        local, "_entry", lambda key, status: local.StoredFile(key, status.st_size, status.st_mtime, "same")
+    )
     factory.run(write_manifest(tmp_path))
     shutil.copy(tmp_path / "photos/p0.png", tmp_path / "photos/p1.png")
     assert factory.run(tmp_path / "manifest.yaml").made == 2

@@ -14,8 +14,8 @@ from factory.inputs.tables import read_table
 from factory.inputs.text import read_text
 from factory.inputs.variants import identify
 from factory.store.schema import stimulus_id
-from tests.reference import DATA
-from tests.support import ROOT, TINY, problems, save, texture, write_manifest
+from harness.studies import ROOT, TINY, save, texture, write_manifest
+from tests.support import DATA, problems
 
 CLEAN = """\
 output: out

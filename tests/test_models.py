@@ -8,26 +8,30 @@ from scipy.ndimage import distance_transform_edt
 from skimage import data
 
 import factory
-from benchmarks import plain
 from factory.inputs.preparation import prepare_sample
 from factory.inputs.samples import sample_path
-from factory.inputs.weights import OWN_DECODER, converted_file, locate
 from factory.synthesis import engine
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.lbfgs import Lbfgs
-from factory.synthesis.models.base import Context, bounds
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.lbfgs import Lbfgs, Problem
+from factory.synthesis.models.freeman_simoncelli.setting import FastFs
+from factory.synthesis.models.neurofovea.setting import NeuroFovea
+from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.parameters import Size
+from factory.synthesis.registry import MODELS
 from factory.synthesis.scores import ms_ssim
-from factory.synthesis.settings.texforms import FastFs, NeuroFovea
-from factory.synthesis.settings.textures import PortillaSimoncelli
-from tests.reference import DATA, metamer_statistics, read_gray, reference_windows, relative_errors, texture_statistics
-from tests.support import texture
+from factory.synthesis.targets import bounds
+from harness import plain
+from harness.studies import texture
+from harness.weights import weights_of
+from tests.reference import metamer_statistics, reference_windows, relative_errors, texture_statistics
+from tests.support import DATA, LAB_CODE, read_gray
 
 CPU = torch.device("cpu")
 
 
 def small(name, **more):
-    wanted = {"size": 64, "network": "vgg16", "iterations": 20, "scales": 2, "neighborhood": 5}
+    wanted = {"size": 64, "network": "vgg16", "iterations": 20, "scales": 2, "neighborhood": 5, "code": LAB_CODE}
     return {key: value for key, value in wanted.items() if key in MODELS[name].parameters()} | more
 
 
@@ -60,9 +64,9 @@ def test_awkward_pictures_give_a_finite_result(name):
 
 
 def test_noise_belongs_to_the_pixels_the_model_and_the_seed():
-    frame = np.zeros((64, 64), np.uint16)
+    frame = np.zeros((1, 64, 64), np.uint16)
     draws = [
-        engine.white_noise(engine.Source(frame, digest), model, seed).flatten()
+        engine.white_noise(engine.PreparedSource(frame, digest), model, seed).flatten()
         for digest in (b"a", b"b")
         for model in ("ps", "conv1")
         for seed in (0, 1)
@@ -83,10 +87,10 @@ def test_a_texture_keeps_nothing_of_its_sources_layout(name):
 @pytest.mark.parametrize("name", ["conv2", "ps", "fast-fs-texform"])
 def test_a_batch_gives_each_member_its_own_result_and_a_bad_one_fails_alone(vgg16, name):
     model = engine.build_model(
-        MODELS[name].read(small(name, iterations=3, match="none")), Size(64, 64), Context(CPU, vgg16)
+        MODELS[name].read(small(name, iterations=3, match="none")), Size(64, 64), Context(Backend(), vgg16)
     )
     sources = [
-        engine.Source(texture(seed, (64, 64)).astype(np.uint16) * gain, bytes([seed]))
+        engine.PreparedSource(texture(seed, (64, 64))[None].astype(np.uint16) * gain, bytes([seed]))
         for seed, gain in enumerate([257, 0, 100])
     ]
     together = engine.make(model, [(source, 0) for source in sources])
@@ -98,8 +102,8 @@ def test_a_batch_gives_each_member_its_own_result_and_a_bad_one_fails_alone(vgg1
 
 @pytest.mark.parametrize("name", ["conv2", "powerspec", "ps", "fast-fs-texform", "fs-texform"])
 def test_a_nan_stays_with_its_member(vgg16, name):
-    model = engine.build_model(MODELS[name].read(small(name)), Size(64, 64), Context(CPU, vgg16))
-    images = torch.rand(3, 64, 64, generator=torch.Generator().manual_seed(0))
+    model = engine.build_model(MODELS[name].read(small(name)), Size(64, 64), Context(Backend(), vgg16))
+    images = torch.rand(3, 1, 64, 64, generator=torch.Generator().manual_seed(0))
     targets = model.analyze(images.flip(0))
     images[0] = torch.nan
     losses = model.loss(images.requires_grad_(), targets)
@@ -107,15 +111,15 @@ def test_a_nan_stays_with_its_member(vgg16, name):
     assert torch.autograd.grad(losses.sum(), images)[0][1:].isfinite().all()
 
 
-@pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])
+@pytest.mark.parametrize("name", ["conv5", "gram", "powerspec", "ps", "fast-fs-texform"])
 def test_a_step_mixes_no_devices_and_reads_nothing_back(vgg16, name):
     """The meta device has shapes but no values, so any read would raise."""
     setting, meta = MODELS[name].read(small(name)), torch.device("meta")
-    targets = engine.build_model(setting, Size(64, 64), Context(CPU, vgg16)).analyze(torch.rand(2, 64, 64))
+    targets = engine.build_model(setting, Size(64, 64), Context(Backend(), vgg16)).analyze(torch.rand(2, 1, 64, 64))
     targets = {key: value.to(meta) for key, value in targets.items()}
-    model = engine.build_model(setting, Size(64, 64), Context(meta, vgg16))
+    model = engine.build_model(setting, Size(64, 64), Context(Backend("meta"), vgg16))
     optimizer = Lbfgs(
-        lambda images: model.loss(images, targets), torch.empty(2, 64, 64, device=meta), bounds(targets), 5
+        Problem(lambda images: model.loss(images, targets), torch.empty(2, 1, 64, 64, device=meta), bounds(targets)), 5
     )
     optimizer.step()
     assert optimizer._pixels.is_meta
@@ -157,7 +161,7 @@ def test_a_metamer_keeps_its_center_and_nothing_else():
 
 
 def test_fixation_keeps_its_meaning_at_another_size():
-    from factory.synthesis.windows import log_polar
+    from factory.synthesis.pyramid.windows import log_polar
 
     setting = FastFs()
     shares = [
@@ -169,7 +173,7 @@ def test_fixation_keeps_its_meaning_at_another_size():
 
 @pytest.mark.parametrize("name", ["camera", "chelsea", "coffee"])
 def test_the_decoder_brings_an_unseen_picture_back_on_a_flat_background(name):
-    original = prepare_sample(name, NeuroFovea().preparation())
+    original = prepare_sample(name, NeuroFovea().preparation())[0]
     image, _ = factory.synthesize(sample_path(name), "neurofovea-texform", alpha=0)
     inside = np.abs(original - 130 / 255) > 1e-6
     assert -10 * np.log10(np.mean((image - original)[inside] ** 2)) > 22
@@ -185,13 +189,13 @@ def test_ms_ssim_falls_steadily_as_alpha_rises():
 
 
 def test_the_mixed_features_are_those_of_a_loop_over_windows():
-    weights, setting = load_file(converted_file(locate("vgg16", None, OWN_DECODER))), NeuroFovea(size=Size(128, 192))
+    weights, setting = weights_of(NeuroFovea()), NeuroFovea(size=Size(128, 192))
     source, noise = (
         read_gray("ps/gravel_128x192.png").float(),
         torch.randn(128, 192, generator=torch.Generator().manual_seed(0)),
     )
-    model = engine.build_model(setting, setting.size, Context(CPU, weights))
-    found = model.mix(noise[None], model.analyze(source[None]))[0].T
+    model = engine.build_model(setting, setting.size, Context(Backend(), weights))
+    found = model.mix(noise[None, None], model.analyze(source[None, None]))[0].T
     expected = plain.NeuroFovea(setting, weights, CPU).mix(source, noise).flatten(1)
     assert (found - expected).norm() < 1e-3 * expected.norm()
 

@@ -8,8 +8,8 @@ from skimage import color, data, transform
 
 from factory.inputs.images import Picture, decode
 from factory.inputs.preparation import prepare
-from factory.synthesis.settings.texforms import FastFs, Fs
-from factory.synthesis.settings.textures import Conv1
+from factory.synthesis.models.freeman_simoncelli.setting import FastFs, Fs
+from factory.synthesis.models.gram.setting import Conv1
 
 Y, X = np.mgrid[:300, :400]
 RADIUS = np.hypot((Y - 140) / 100, (X - 220) / 130)
@@ -20,7 +20,7 @@ HOW = FastFs.read({"size": 256}).preparation()
 
 
 def levels(picture, how=HOW):
-    return prepare(picture, how) / 257
+    return prepare(picture, how)[0] / 257
 
 
 def on(background, jpeg):

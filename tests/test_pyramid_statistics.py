@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from factory.synthesis.engine import build_model
-from factory.synthesis.models.base import Context
+from factory.synthesis.models.freeman_simoncelli.setting import FastFs
+from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.parameters import Size
-from factory.synthesis.pooling import box_side
-from factory.synthesis.settings.texforms import FastFs
-from factory.synthesis.settings.textures import PortillaSimoncelli
-from tests.reference import DATA, metamer_statistics, read_gray, reference_windows, relative_errors, texture_statistics
+from factory.synthesis.pyramid.pooling import box_side
+from tests.reference import metamer_statistics, reference_windows, relative_errors, texture_statistics
+from tests.support import DATA, built, read_gray
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -70,11 +69,11 @@ def test_pooled_statistics(case, dtype):
 )
 def test_the_kernels_gradient_is_autograds(setting, monkeypatch):
     torch.manual_seed(0)
-    sources, images = read_gray("ps/gravel.png").float()[:128, :96].view(2, 64, 96), torch.rand(2, 64, 96)
+    sources, images = read_gray("ps/gravel.png").float()[:128, :96].view(2, 1, 64, 96), torch.rand(2, 1, 64, 96)
     results = []
     for has_kernels in True, False:
         monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", has_kernels)
-        model = build_model(setting, Size(64, 96), Context(torch.device("cpu"), {}))
+        model = built(setting, (64, 96))
         loss = model.loss(images.requires_grad_(), model.analyze(sources))
         results.append((loss.detach(), *torch.autograd.grad(loss.sum(), images)))
     for found, expected in zip(*results, strict=True):

@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 import factory
-from tests.support import ROOT, TINY, assert_sound, linux_only, rows, start_run, wait_for_commit, write_manifest
+from harness.studies import ROOT, TINY, assert_sound, rows, start_run, wait_for_commit, write_manifest
+from tests.support import linux_only
 
 pytestmark = [pytest.mark.xdist_group("ray"), linux_only]
 

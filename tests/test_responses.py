@@ -9,8 +9,8 @@ import pytest
 import factory
 from factory.experiment.responses import Answer
 from factory.experiment.sittings import place
-from tests.reference import DATA
-from tests.support import problems, rows
+from harness.studies import rows
+from tests.support import DATA, problems
 
 CAT, OTHER_CAT, DOG = (
     "958dfbcf1dced1a60325d133f151fe79",

@@ -12,25 +12,15 @@ from PIL import Image
 from skimage import data
 
 import factory
-from factory.execution import scheduler
 from factory.inputs.images import decode_png
-from factory.store.base import open_store
 from factory.store.local import LocalStore
+from factory.store.opening import open_store
 from factory.synthesis import devices, engine
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.models.base import Context
-from tests.support import (
-    TINY,
-    assert_sound,
-    posix_only,
-    problems,
-    rows,
-    save,
-    start_run,
-    texture,
-    wait_for_commit,
-    write_manifest,
-)
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend
+from factory.synthesis.registry import MODELS
+from harness.studies import TINY, assert_sound, rows, save, start_run, texture, wait_for_commit, write_manifest
+from tests.support import posix_only, problems
 
 SLOW = TINY | {"iterations": 150}
 
@@ -48,11 +38,11 @@ def test_a_row_describes_its_stored_pixels(tmp_path, vgg16):
         if np.ndim(value) == 0
         and (value is None or value != value)
         and "classifier" not in name
-        and name not in ("recognized_fraction", "likeness", "cutout_doubt")
+        and name not in ("recognized_fraction", "likeness", "cutout_doubt", "module_fingerprint")
     ]
 
     setting, cpu = MODELS["conv1"].read(json.loads(row["params"])), torch.device("cpu")
-    model = engine.build_model(setting, setting.size, Context(cpu, vgg16))
+    model = engine.build_model(setting, setting.size, Context(Backend(), vgg16))
     loss = model.loss(engine.as_tensor(image, cpu)[None], model.analyze(engine.as_tensor(original, cpu)[None]))
     assert loss.item() == pytest.approx(row["loss_after_matching"], rel=1e-5)
 
@@ -115,7 +105,7 @@ def test_sources_of_their_own_sizes(tmp_path):
     save(tmp_path / "photos/wide.png", texture(5, (32, 80)))
     entry = {key: value for key, value in TINY.items() if key != "size"} | {"prepare": "none"}
     factory.run(write_manifest(tmp_path, 1, models=[entry], seeds=1))
-    assert [decode_png((tmp_path / "out" / row["image"]).read_bytes()).shape for row in rows(tmp_path / "out")] == [
+    assert [decode_png((tmp_path / "out" / row["image"]).read_bytes()).shape[1:] for row in rows(tmp_path / "out")] == [
         (48, 64),
         (32, 80),
     ]
@@ -155,7 +145,7 @@ def test_running_out_of_memory_halves_the_batch(tmp_path, monkeypatch):
 
 def test_a_members_total_time_holds_its_own_synthesis(tmp_path, monkeypatch):
     make = engine.make
-    monkeypatch.setattr(scheduler, "_BATCH_SECONDS", {"cpu": 1e6})
+    monkeypatch.setitem(devices.KINDS, "cpu", devices.CPU._replace(batch_seconds=1e6))
 
     def unequal(model, members, *rest):
         (made,) = make(model, members, *rest)
@@ -169,9 +159,7 @@ def test_a_members_total_time_holds_its_own_synthesis(tmp_path, monkeypatch):
 
 def test_precision_is_tf32_only_where_it_is_used(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GPU")
-    found = [
-        devices.describe(torch.device("cuda"), has_convolutions)["precision"] for has_convolutions in (True, False)
-    ]
+    found = [Backend("cuda").describe(has_convolutions)["precision"] for has_convolutions in (True, False)]
     assert found == ["tf32", "float32"]
 
 

@@ -10,8 +10,9 @@ import pytest
 
 import factory
 from factory.store import s3
-from factory.store.base import open_store
-from tests.support import problems, save, texture, write_manifest
+from factory.store.opening import open_store
+from harness.studies import save, texture, write_manifest
+from tests.support import problems
 
 EMPTY_LISTING = 200, "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>"
 

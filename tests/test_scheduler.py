@@ -8,11 +8,14 @@ import pytest
 import factory
 from factory.errors import WorkerLost
 from factory.execution import scheduler
-from factory.execution.ledger import Ledger, Summary
-from factory.execution.messages import Outcome, Pulse
-from factory.execution.pool import Pool, Slot
+from factory.execution.jobs import Jobs
+from factory.execution.ledger import Ledger
+from factory.execution.messages import Heartbeat, Outcome
+from factory.execution.pool import Pool, WorkerHandle
 from factory.execution.running import publication_pause
-from tests.support import TINY, write_manifest
+from factory.execution.summary import Summary
+from factory.synthesis.devices import KINDS
+from harness.studies import TINY, write_manifest
 
 
 def finished(result):
@@ -25,32 +28,38 @@ def made(batch):
     return finished(Outcome([member.job for member in batch.members], seconds=len(batch.members)))
 
 
-class ScriptedSlot(Slot):
+class ScriptedHandle(WorkerHandle):
     def __init__(self, pool):
-        self.pool, self.device, self.number, self.stopped, self.batches = pool, pool.device, len(pool.slots), False, []
+        self.pool, self.device, self.number, self.stopped, self.batches = (
+            pool,
+            KINDS[pool.device],
+            len(pool.slots),
+            False,
+            [],
+        )
         self.ready = finished(pool.start)
 
     def make(self, batch, supplies):
         self.batches.append(batch)
         return self.pool.script(self, batch)
 
-    def pulse(self):
-        return self.pool.pulse
+    def heartbeat(self):
+        return self.pool.heartbeat
 
     def stop(self):
         self.stopped = True
 
 
 class ScriptedPool(Pool):
-    def __init__(self, script, size=2, device="cpu", start=None, pulse=None):
+    def __init__(self, script, size=2, device="cpu", start=None, heartbeat=None):
         self.script, self.size, self.device, self.start, self.slots = script, size, device, start, []
-        self.pulse = pulse or Pulse()
+        self.heartbeat = heartbeat or Heartbeat()
 
     def capacity(self):
-        return self.device, self.size
+        return KINDS[self.device], self.size
 
     def spawn(self):
-        self.slots.append(ScriptedSlot(self))
+        self.slots.append(ScriptedHandle(self))
         return self.slots[-1]
 
 
@@ -60,8 +69,8 @@ def schedule(tmp_path, monkeypatch):
 
     def call(pool, pictures=4, **keys):
         plan = factory.plan(write_manifest(tmp_path, pictures, **keys))
-        ledger = Ledger(plan, Summary("", plan.total, 0))
-        scheduler.Scheduler(plan, ledger, pool, lambda progress: None).run()
+        ledger = Ledger(Jobs(plan), Summary("", plan.total, 0))
+        scheduler.Scheduler(ledger, pool, lambda progress: None).run()
         assert all(slot.stopped for slot in pool.slots)
         return ledger
 
@@ -97,7 +106,7 @@ def test_a_hung_worker_is_replaced(schedule):
 
 def test_a_slow_workers_last_batch_is_repeated_elsewhere(schedule, monkeypatch):
     monkeypatch.setattr(scheduler, "_BACKUP_AFTER_SECONDS", 0.05)
-    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else Future(), pulse=Pulse(1, 0.001))
+    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else Future(), heartbeat=Heartbeat(1, 0.001))
     assert schedule(pool).summary.made == 8
     assert pool.slots[1].batches[-1].members == pool.slots[0].batches[0].members
 

@@ -5,7 +5,7 @@ from skimage.feature import match_template
 
 from factory.synthesis.matching import match
 from factory.synthesis.scores import CROP_SIDES, Scorer, crop_corners, ms_ssim
-from tests.reference import read_gray
+from tests.support import read_gray
 
 
 @pytest.mark.parametrize("shape", [(256, 256), (193, 193), (177, 250)])
@@ -22,7 +22,10 @@ def test_ms_ssim_agrees_with_plenoptic(name, shape):
 )
 def test_cross_correlation_agrees_with_scikit_image(image, original):
     image, original = read_gray(image)[:200], read_gray(original)[:200]
-    scores, random = Scorer(original.float())(image.float(), np.random.RandomState(0)), np.random.RandomState(0)
+    scores, random = (
+        Scorer(original.float()[None])(image.float()[None], np.random.RandomState(0)),
+        np.random.RandomState(0),
+    )
     for side in CROP_SIDES:
         corners = crop_corners(image.shape, side, random)
         crops = [image[top : top + side, left : left + side].numpy() for top, left in corners]
@@ -35,7 +38,7 @@ def test_cross_correlation_agrees_with_scikit_image(image, original):
 
 
 def test_a_copy_scores_one_and_what_is_undefined_is_null():
-    original = read_gray("ps/gravel.png")[:64, :64].float()
+    original = read_gray("ps/gravel.png")[None, :64, :64].float()
     scores = Scorer(original)(original, np.random.RandomState(0))
     assert scores["xcorr_32"] == pytest.approx(1, abs=1e-5)
     assert [scores[name] for name in ("ms_ssim", "xcorr_128", "self_xcorr_64", "self_xcorr_32")] == [None] * 4
@@ -45,7 +48,7 @@ def test_a_copy_scores_one_and_what_is_undefined_is_null():
 @pytest.mark.parametrize("seed", range(10))
 def test_histogram_matching_is_exact_and_keeps_the_order(seed):
     torch.manual_seed(seed)
-    shape = (2, *torch.randint(8, 50, (2,)).tolist())
+    shape = (2, 1, *torch.randint(8, 50, (2,)).tolist())
     originals, images = torch.randint(2 + 7000 * seed, shape) / 65535, torch.randn(shape).clamp(0, 1)
     matched = match("histogram", images, originals, torch.randn(shape))
     assert torch.equal(matched.flatten(1).sort().values, originals.flatten(1).sort().values)
@@ -55,5 +58,5 @@ def test_histogram_matching_is_exact_and_keeps_the_order(seed):
 
 def test_ties_draw_no_gradient():
     torch.manual_seed(0)
-    matched = match("histogram", torch.zeros(1, 64, 64), torch.rand(1, 64, 64), torch.randn(1, 64, 64))
-    assert abs(matched[0, :32].mean() - matched[0, 32:].mean()) < 0.03
+    matched = match("histogram", torch.zeros(1, 1, 64, 64), torch.rand(1, 1, 64, 64), torch.randn(1, 1, 64, 64))
+    assert abs(matched[0, 0, :32].mean() - matched[0, 0, 32:].mean()) < 0.03

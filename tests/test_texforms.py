@@ -7,14 +7,14 @@ from safetensors.torch import load_file
 from skimage import color, data
 
 import factory
-from benchmarks.texform_measures import coarse_form, unrest
 from factory.inputs.images import Picture, as_floats
+from factory.inputs.model_files import download
 from factory.inputs.preparation import prepare
-from factory.inputs.weights import download
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
+from factory.synthesis.models.neurofovea.setting import NeuroFovea
+from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 from factory.synthesis.parameters import Size
-from factory.synthesis.settings.texforms import NeuroFovea
+from factory.synthesis.registry import MODELS
+from harness.measures import coarse_form, unrest
 
 Y, X = np.mgrid[:400, :600]
 CUP = np.dstack([data.coffee() / 255, np.hypot((X - 279) / 202, (Y - 205) / 185) < 1])
@@ -26,12 +26,12 @@ def observer():
 
 
 def alike(observer, *images):
-    return likeness(*(observer.embedding(torch.from_numpy(image.copy())) for image in images))
+    return likeness(*(observer.embedding(torch.from_numpy(image.copy())[None]) for image in images))
 
 
 def test_the_observer_names_a_cat_and_knows_it_in_a_mirror(observer):
     cat, cup = color.rgb2gray(data.chelsea()), color.rgb2gray(data.coffee())
-    chances = observer.probabilities(torch.from_numpy(cat))
+    chances = observer.probabilities(torch.from_numpy(cat)[None])
     assert chances.argmax() in range(281, 286) and float(chances.sum()) == pytest.approx(1)
     assert alike(observer, cat, cat) == pytest.approx(1, abs=1e-5)
     assert alike(observer, cat, cat[:, ::-1]) > 0.9 and alike(observer, cat, cup) < 0.2
@@ -40,7 +40,7 @@ def test_the_observer_names_a_cat_and_knows_it_in_a_mirror(observer):
 @pytest.mark.parametrize("name", ["fs-texform", "fast-fs-texform", "neurofovea-texform"])
 def test_a_default_texform_is_a_calm_unrecognizable_form(observer, name):
     setting = MODELS[name]()
-    frame = as_floats(prepare(Picture.from_array(CUP), setting.preparation()))
+    frame = as_floats(prepare(Picture.from_array(CUP), setting.preparation()))[0]
     original, image = frame[setting.crop(Size(*frame.shape))], factory.synthesize(CUP, name).image
     assert alike(observer, image, original) < 0.2
     assert coarse_form(image, original) > 0.75

@@ -6,17 +6,18 @@ import torch
 from skimage import data
 
 import factory
-from benchmarks import plain, texture_quality
-from benchmarks.texture_quality import ring_powers
 from factory.errors import SynthesisFailed
 from factory.synthesis import engine, ranking
-from factory.synthesis.declarations import MODELS
+from factory.synthesis.backend import Backend
 from factory.synthesis.lbfgs import Lbfgs
 from factory.synthesis.matching import match
-from factory.synthesis.models.base import Context, bounds
-from factory.synthesis.models.gram import starting_images
 from factory.synthesis.parameters import Size
-from tests.support import save, texture
+from factory.synthesis.recipes import from_gray_noise
+from factory.synthesis.registry import MODELS
+from harness import plain
+from harness.measures import ring_powers
+from harness.studies import texture
+from tests.support import built
 
 CPU, FRAME = torch.device("cpu"), Size(64, 64)
 Y, X = np.mgrid[:64, :64]
@@ -34,12 +35,12 @@ def both(picture, name, **more):
     return [factory.synthesize(picture, name, **small(name, recipe=recipe, **more)) for recipe in ("paper", "refined")]
 
 
-def build(name, weights, device=CPU, **more):
-    return engine.build_model(MODELS[name].read(small(name, **more)), FRAME, Context(device, weights))
+def build(name, weights, device="cpu", **more):
+    return built(MODELS[name].read(small(name, **more)), FRAME, weights, device)
 
 
 def source_of(picture):
-    return engine.Source(picture.astype(np.uint16) * 257, picture.tobytes())
+    return engine.PreparedSource(picture[None].astype(np.uint16) * 257, picture.tobytes())
 
 
 def correlation_at_best_shift(image, original):
@@ -76,18 +77,17 @@ def test_the_losses_are_the_models_own(vgg16):
     exact = plain.GramLoss(model.setting, vgg16, source)
     with torch.no_grad():
         noise = engine.white_noise(source_of(SATURATED), "conv2", 0)[None]
-        descent = model.synthesize(noise, model.analyze(source[None]), lambda share: None)
+        descent = model.synthesize(noise, model.analyze(source[None, None]), lambda share: None)
     (made,) = engine.make(model, [(source_of(SATURATED), 0)])
     for column, image in ("before", descent.images[0]), ("after", engine.as_tensor(made.pixels, CPU)):
-        assert made.measures[f"loss_{column}_matching"] == pytest.approx(exact(image).item(), rel=2e-3)
+        assert made.measures[f"loss_{column}_matching"] == pytest.approx(exact(image[0]).item(), rel=2e-3)
 
 
 def test_the_papers_recipe_is_one_plain_descent_and_one_matching(vgg16):
     model, source = build("conv2", vgg16, iterations=10, recipe="paper"), source_of(GRAVEL)
     original, noise = engine.as_tensor(source.frame, CPU)[None], engine.white_noise(source, "conv2", 0)[None]
     targets = model.analyze(original)
-    start = starting_images(noise, *bounds(targets))
-    descent = Lbfgs(lambda images: model.loss(images, targets), start, bounds(targets), 10).run(lambda share: None)
+    descent = Backend().minimize(from_gray_noise(lambda images: model.loss(images, targets), noise, targets), 10)
     (made,) = engine.make(model, [(source, 0)])
     assert (engine.as_tensor(made.pixels, CPU) == match("histogram", descent.images, original, noise)[0]).all()
 
@@ -123,22 +123,23 @@ def test_members_of_a_batch_take_up_the_histogram_each_at_its_own_step(vgg16, na
 @pytest.mark.parametrize("name", ["conv2", "ps"])
 def test_every_stage_has_steps_that_read_nothing_back(vgg16, name, monkeypatch):
     """The meta device has shapes but no values, so any read would raise."""
-    meta, stages = torch.device("meta"), []
-    targets = {key: value.to(meta) for key, value in build(name, vgg16).analyze(torch.rand(2, *FRAME)).items()}
+    meta, stages = "meta", []
+    targets = {key: value.to(meta) for key, value in build(name, vgg16).analyze(torch.rand(2, 1, *FRAME)).items()}
 
-    def one_step(optimizer, progress):
+    def one_step(backend, problem, iterations, progress=None, budgets=None):
+        optimizer = Lbfgs(problem, iterations, budgets)
         stages.append(optimizer.step())
         return optimizer.result()
 
-    monkeypatch.setattr(Lbfgs, "run", one_step)
-    descent = build(name, vgg16, meta).synthesize(torch.empty(2, *FRAME, device=meta), targets, lambda share: None)
+    monkeypatch.setattr(Backend, "minimize", one_step)
+    descent = build(name, vgg16, meta).synthesize(torch.empty(2, 1, *FRAME, device=meta), targets, lambda share: None)
     assert descent.images.is_meta and len(stages) == (3 if name == "ps" else 2)
 
 
 def test_the_gradient_through_the_ranks_predicts_the_change():
     random = torch.Generator().manual_seed(0)
-    keys, step, pull = torch.randn(3, 1, 128, 128, generator=random)
-    levels = torch.rand(1, 128 * 128, generator=random).square().sort().values
+    keys, step, pull = torch.randn(3, 1, 1, 128, 128, generator=random)
+    levels = torch.rand(1, 1, 128 * 128, generator=random).square().sort().values
     step, pull = 0.05 * (step + keys), pull + step + 3 * keys  # what goes with the keys changes no rank
     (gradient,) = torch.autograd.grad(ranking.by_rank(keys.requires_grad_(), levels), keys, pull)
     change = (pull * (ranking.by_rank(keys + step, levels) - ranking.by_rank(keys - step, levels))).sum() / 2
@@ -174,14 +175,8 @@ def test_a_pattern_too_fine_for_ps_is_a_failure():
 
 
 def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_cut_short():
-    picture = torch.from_numpy(GRAVEL / 255).float()
+    picture = torch.from_numpy(GRAVEL / 255).float()[None]
     stuck, good = torch.tensor([100.0, 40.0]), torch.tensor([100.0, 1.0])
     assert "not reached" in build("ps", {}).fault(picture, picture, stuck)
     assert build("ps", {}).fault(picture, picture, good) is None
     assert build("ps", {}, iterations=100).fault(picture, picture, stuck) is None
-
-
-def test_the_benchmark_prints_its_tables_and_draws_its_sheets(tmp_path, capsys):
-    texture_quality.report([save(tmp_path / "stones.png", GRAVEL)], tmp_path / "out", ["conv1"], size=64, iterations=4)
-    assert capsys.readouterr().out.count("| conv1 |") == 3
-    assert {path.stem for path in (tmp_path / "out").iterdir()} >= {"sheet-conv1", "stones-conv1-refined"}

@@ -9,10 +9,11 @@ import pytest
 
 import factory
 from factory.synthesis import engine
-from factory.synthesis.declarations import MODELS
-from factory.synthesis.parameters import Change, parameter, redefault
-from tests.reference import DATA
-from tests.support import TINY, assert_sound, contents, problems, rows, write_manifest
+from factory.synthesis.parameters import parameter
+from factory.synthesis.registry import MODELS
+from factory.synthesis.setting import Change, redefault
+from harness.studies import TINY, assert_sound, rows, write_manifest
+from tests.support import DATA, contents, problems
 
 PS = MODELS["ps"]
 UNNAMED = {"model": "ps", "size": 32, "scales": 2, "neighborhood": 3, "iterations": 2}

@@ -4,14 +4,17 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import nn
 
 import factory
-from factory.inputs import weights
-from factory.synthesis.decoder import PublishedDecoder
-from factory.synthesis.vgg import Vgg
-from tests.support import problems, texture, write_manifest
+from factory.inputs import model_files
+from factory.synthesis.models.neurofovea.decoder import PublishedDecoder
+from factory.synthesis.networks.vgg import Vgg
+from factory.synthesis.registry import MODELS
+from harness.studies import texture, write_manifest
+from harness.weights import weights_of
+from tests.support import problems
 
 pytestmark = pytest.mark.xdist_group("weights")
 VGG19 = [64, 64, 0, 128, 128, 0, 256, 256, 256, 256, 0, 512, 512, 512, 512, 0, 512]
@@ -54,30 +57,33 @@ def generated(tmp_path_factory):
 
 
 def converted(folder, name, decoder=None):
-    return load_file(weights.converted_file(weights.locate("vgg19", folder / name, decoder and folder / decoder)))
+    given = {"network": "vgg19", "weights": folder / name} | ({"decoder": folder / decoder} if decoder else {})
+    return weights_of(MODELS["neurofovea-texform" if decoder else "conv5"].read(given))
 
 
 def test_the_hubs_vgg19_is_only_rescaled_to_a_mean_of_one(generated):
     folder, networks = generated
-    image, network = torch.rand(1, 48, 48), Vgg(converted(folder, "hub.safetensors"), torch.device("cpu"))
+    image, network = torch.rand(1, 1, 48, 48), Vgg(converted(folder, "hub.safetensors"), torch.device("cpu"))
     mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    (found,), expected = network.features(image, ["relu5_1"], "max"), networks["hub"]((image - mean) / sd)
+    (found,), expected = network.features(image, ["relu5_1"], "max"), networks["hub"]((image[0] - mean) / sd)
     gains = found[0].sum((1, 2)) / expected.sum((1, 2)).clamp_min(1e-9)
     assert (found[0] - gains[:, None, None] * expected).norm() < 1e-3 * found.norm()
     means = torch.stack(
-        [network.features(photo[None], ["relu2_1"], "max")[0].mean((0, 2, 3)) for photo in weights._photographs()]
+        [network.features(photo[None], ["relu2_1"], "max")[0].mean((0, 2, 3)) for photo in model_files._photographs()]
     )
     assert means.mean(0).median() == pytest.approx(1, abs=1e-3)
 
 
 def test_the_published_pair_computes_what_its_modules_do(generated):
     folder, networks = generated
-    state, image = converted(folder, "normalised.pth", "decoder.pth"), torch.rand(1, 48, 64)
+    state, image = converted(folder, "normalised.pth", "decoder.pth"), torch.rand(1, 1, 48, 64)
     (found,) = Vgg(state, torch.device("cpu")).features(image, ["relu4_1"], "max", reflect=True)
     expected = networks["normalised"][:31](image.expand(1, 3, -1, -1))
     assert (found - expected).norm() < 1e-4 * expected.norm()
     assert torch.allclose(
-        PublishedDecoder(state, torch.device("cpu"))(found), networks["decoder"](expected).mean(1), atol=1e-4
+        PublishedDecoder(state, torch.device("cpu"))(found),
+        networks["decoder"](expected).mean(1, keepdim=True),
+        atol=1e-4,
     )
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.parameters import BACKGROUND
+from factory.synthesis.setting import BACKGROUND
 
 
 class Pictures:

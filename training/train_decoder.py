@@ -18,12 +18,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.inputs.images import decode
+from factory.inputs.model_files import converted_file, locate
 from factory.inputs.samples import sample_path
-from factory.inputs.weights import converted_file, locate
 from factory.machine import keep_freed_memory
-from factory.synthesis import decoder, devices
-from factory.synthesis.parameters import BACKGROUND
-from factory.synthesis.vgg import Vgg
+from factory.synthesis.backend import open_backend
+from factory.synthesis.models.neurofovea import decoder
+from factory.synthesis.networks.setting import network_file
+from factory.synthesis.networks.vgg import Vgg
+from factory.synthesis.setting import BACKGROUND
 from training.pictures import Pictures
 
 # Public domain or CC0. `camera`, `chelsea` and `coffee` are kept for testing.
@@ -47,7 +49,7 @@ class Trainer:
         self.noises: list[Tensor] = []
 
     def refresh(self, count: int) -> None:
-        images = torch.stack([self.pictures.draw() for _ in range(count)]).to(self.device)
+        images = torch.stack([self.pictures.draw() for _ in range(count)])[:, None].to(self.device)
         layers = self.network.features(images, STYLE_LAYERS, "max", reflect=True)
         self.pool = [*self.pool[count - POOL :], *zip(images, layers[-1], _style(layers), strict=True)]
 
@@ -91,7 +93,7 @@ class Trainer:
             layers = self.network.features(made, STYLE_LAYERS, "max", reflect=True)
             losses["features"] = 0.02 * _relative(layers[-1], mixed.relu())
             losses["style"] = 0.04 * _relative(_style(layers), style)
-            losses["level"] = 0.05 * (made - sources).mean((1, 2)).abs().mean()
+            losses["level"] = 0.05 * (made - sources).mean((2, 3)).abs().mean()
         return losses
 
     @torch.no_grad()
@@ -162,8 +164,8 @@ def main(
     texture_from: float = 0.6,
 ) -> None:
     keep_freed_memory()
-    device = devices.choose_device("auto")
-    encoder = load_file(converted_file(locate(network, weights)))
+    device = open_backend().device
+    encoder = load_file(converted_file(locate([network_file(network, weights and str(weights))])))
     paths = pictures or [sample_path(name) for name in SAMPLES]
     checkpoint = output.with_suffix(".checkpoint")
     state = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else {"step": 0}

@@ -8,8 +8,8 @@ import sys
 import typer
 
 from factory import __version__
-from factory.commands import experimenting, making, reading
-from factory.commands.output import complain, say
+from factory.commands import catalog_commands, experiment_commands, manifest_commands
+from factory.commands.terminal import complain, say
 from factory.errors import BadInput, Damaged, StoreUnavailable
 from factory.machine import address_space_advice, ending_signals
 
@@ -24,12 +24,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    *(making.init, making.models, making.plan, making.run),
-    *(reading.status, reading.query, reading.compare, reading.verify),
-    *(experimenting.report, experimenting.pick, experimenting.screen),
+    *(manifest_commands.init, manifest_commands.models, manifest_commands.plan, manifest_commands.run),
+    *(catalog_commands.status, catalog_commands.query, catalog_commands.compare, catalog_commands.verify),
+    *(experiment_commands.report, experiment_commands.pick, experiment_commands.screen),
 ):
     app.command()(command)
-app.add_typer(experimenting.trials, name="trials")
+app.add_typer(experiment_commands.trials, name="trials")
 
 
 def _show_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from factory.commands.output import complain
+from factory.commands.terminal import complain
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 60  # seconds between lines
 _MANY_IMAGES = 200

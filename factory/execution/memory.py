@@ -1,19 +1,14 @@
 """How much memory a worker needs, and whether this machine has it."""
 
-import shutil
 from collections.abc import Iterable
-from pathlib import Path
 
 from factory.errors import BadInput
 from factory.inputs.manifest import Resources
 from factory.inputs.study import Study
 from factory.machine import allotted_memory, gigabytes
+from factory.synthesis.devices import may_use_gpu
 
 _IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
-
-
-def has_gpu_driver() -> bool:
-    return bool(shutil.which("nvidia-smi")) or Path("/dev/nvidiactl").exists()
 
 
 def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int | None) -> tuple[int, str]:
@@ -25,7 +20,7 @@ def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int
 
 def check(study: Study, groups: Iterable[tuple[int, int]], resources: Resources) -> None:
     """The system would kill the process without a word. A GPU that runs out says so, and is left to do that."""
-    if resources.device == "cuda" or (resources.device == "auto" and has_gpu_driver()):
+    if may_use_gpu(resources.device):
         return
     needed, what = most_needed(study, groups, resources.batch_size)
     if needed > (allotted := allotted_memory()):

@@ -1,14 +1,15 @@
 """Compares a study with its output: what is done, what is left, and what the output has yet to be told."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import Problems
-from factory.execution import memory
-from factory.inputs import revisions, weights
+from factory.execution import memory, user_code
+from factory.inputs import revisions
+from factory.inputs.model_files import converted_file
 from factory.inputs.sources import OnCheck
 from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import tables
@@ -27,6 +28,7 @@ class Plan:
     jobs: dict[str, "NDArray[Any]"]
     notes: list[tuple[Log, list[Row]]]
     retracted: dict[str, int]  # by id, the last generation that was taken out
+    fingerprints: dict[str, str]  # by variant, of those that run a lab's code
 
     @property
     def total(self) -> int:
@@ -96,12 +98,12 @@ def plan(
         problems.add(*study.sources[source].problems)
     problems.raise_any()
     for files in filter(None, {study.variants[variant].files for variant, _ in result.groups}):
-        with problems.collect(f"weights of {files.network}"):
-            weights.converted_file(files)
+        with problems.collect(f"{files[0].declared.parameter} of {files[0].declared.name}"):
+            converted_file(files)
     problems.raise_any()
     if result.left and not cluster:
         memory.check(study, result.groups, study.manifest.resources)
-    return result
+    return replace(result, fingerprints=user_code.try_models(study, result.fingerprints))
 
 
 def _compare(database: Database, study: Study, remake: bool) -> Plan:
@@ -111,10 +113,11 @@ def _compare(database: Database, study: Study, remake: bool) -> Plan:
     counts = dict(database.execute("SELECT variant_index, count(*) FROM done GROUP BY ALL").fetchall())
     done = {variant.name: counts.get(index, 0) for index, variant in enumerate(study.variants)}
     notes = [(LABELS, _label_edits(database)), (VARIANTS, _name_edits(database, study))]
+    fingerprints = user_code.stored_fingerprints(database, study)
     if sum(counts.values()) == study.total:
-        return Plan(study, done, {}, notes, {})
+        return Plan(study, done, {}, notes, {}, fingerprints)
     retracted = dict(database.execute("SELECT id, generation FROM retractions_log").fetchall())
-    return Plan(study, done, _jobs(database, study), notes, retracted)
+    return Plan(study, done, _jobs(database, study), notes, retracted, fingerprints)
 
 
 def _jobs(database: Database, study: Study) -> dict[str, "NDArray[Any]"]:

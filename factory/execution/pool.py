@@ -5,16 +5,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import NodeUnusable
-from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup
+from factory.execution.messages import Batch, Heartbeat, Outcome, WorkerSetup
+from factory.synthesis.devices import KINDS, DeviceKind
 
 if TYPE_CHECKING:
     from factory.execution.worker import Worker
 
 
-class Slot(ABC):
+class WorkerHandle(ABC):
     """One worker. Its futures raise `WorkerLost` if it dies."""
 
-    device: str
+    device: DeviceKind
     ready: Future[Any]
     can_be_killed = True
 
@@ -22,7 +23,7 @@ class Slot(ABC):
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]: ...
 
     @abstractmethod
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         """The latest that is known. It never waits."""
 
     @abstractmethod
@@ -31,14 +32,14 @@ class Slot(ABC):
 
 class Pool(ABC):
     @abstractmethod
-    def capacity(self) -> tuple[str, int]:
+    def capacity(self) -> tuple[DeviceKind, int]:
         """The device that new workers will use, and how many workers to have."""
 
     @abstractmethod
-    def spawn(self) -> Slot: ...
+    def spawn(self) -> WorkerHandle: ...
 
     def share(self, data: bytes) -> Any:
-        """The form in which `Slot.make` takes a supply."""
+        """The form in which `WorkerHandle.make` takes a supply."""
         return data
 
     def leave_out(self, unusable: NodeUnusable) -> None:
@@ -50,24 +51,24 @@ class Pool(ABC):
         return None
 
 
-class _ThreadSlot(Slot):
+class _ThreadHandle(WorkerHandle):
     can_be_killed = False
 
     def __init__(self, setup: WorkerSetup) -> None:
-        self.device = setup.device
+        self.device = KINDS[setup.device]
         self._thread = ThreadPoolExecutor(1)
         self.ready: Future[Worker] = self._thread.submit(_start_worker, setup)
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
         return self._thread.submit(self.ready.result().make, batch, supplies.__getitem__)
 
-    def pulse(self) -> Pulse:
-        return self.ready.result().pulse
+    def heartbeat(self) -> Heartbeat:
+        return self.ready.result().heartbeat
 
     def stop(self) -> None:
         if self.ready.done() and not self.ready.exception():
             self.ready.result().stop()
-            self._thread.shutdown(wait=self.pulse().storing)  # a commit under way belongs in the last catalog
+            self._thread.shutdown(wait=self.heartbeat().storing)  # a commit under way belongs in the last catalog
         self._thread.shutdown(wait=False)
 
 
@@ -81,8 +82,8 @@ class InProcess(Pool):
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup = setup
 
-    def capacity(self) -> tuple[str, int]:
-        return self._setup.device, 1
+    def capacity(self) -> tuple[DeviceKind, int]:
+        return KINDS[self._setup.device], 1
 
-    def spawn(self) -> Slot:
-        return _ThreadSlot(self._setup)
+    def spawn(self) -> WorkerHandle:
+        return _ThreadHandle(self._setup)

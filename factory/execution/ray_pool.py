@@ -12,10 +12,12 @@ from ray.exceptions import ActorUnavailableError, NodeDiedError, OutOfMemoryErro
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from factory.errors import BadInput, NodeUnusable, StoreUnavailable, WorkerLost
-from factory.execution.messages import Batch, Outcome, Pulse, WorkerSetup, check_node
-from factory.execution.pool import Pool, Slot
+from factory.execution.messages import Batch, Heartbeat, Outcome, WorkerSetup
+from factory.execution.node_check import check_node
+from factory.execution.pool import Pool, WorkerHandle
 from factory.execution.ray_session import unless_stuck
 from factory.machine import gigabytes, keep_freed_memory
+from factory.synthesis.devices import AUTO, CPU, GPU, KINDS, DeviceKind
 
 _SURVEY_SECONDS = 2
 _CHECK_SECONDS = 120
@@ -31,7 +33,7 @@ class Actor:
         keep_freed_memory()
         host, node = socket.gethostname(), ray.get_runtime_context().get_node_id()
         try:
-            check_node(setup.output, setup.notice, setup.version)
+            check_node(setup.output, setup.activity_key, setup.version)
             from factory.execution.worker import Worker
 
             self._worker = Worker(setup)
@@ -43,8 +45,8 @@ class Actor:
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Outcome:
         return self._worker.make(batch, lambda key: ray.get(supplies[key]))
 
-    def pulse(self) -> Pulse:
-        return self._worker.pulse
+    def heartbeat(self) -> Heartbeat:
+        return self._worker.heartbeat
 
 
 def explain_death(error: BaseException, host: str | None) -> str:
@@ -60,13 +62,13 @@ def explain_death(error: BaseException, host: str | None) -> str:
     return last if isinstance(error, RayError | WorkerLost) else f"{type(error).__name__}: {last}"
 
 
-class _ActorSlot(Slot):
+class _ActorHandle(WorkerHandle):
     def __init__(self, actor: Any, setup: WorkerSetup) -> None:
-        self._actor, self.device = actor, setup.device
+        self._actor, self.device = actor, KINDS[setup.device]
         self.ready = Future()
         self._relay(actor.start.remote(setup), self.ready)
-        self._latest = Pulse()
-        self._asked: Future[Pulse] | None = None
+        self._latest = Heartbeat()
+        self._asked: Future[Heartbeat] | None = None
 
     def _relay(self, reference: Any, result: Future[Any]) -> Future[Any]:
         """Passes an answer on to `result`, with our own errors in place of Ray's."""
@@ -86,14 +88,14 @@ class _ActorSlot(Slot):
         return result
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
-        self._latest, self._asked = Pulse(self._latest.beats), None
+        self._latest, self._asked = Heartbeat(self._latest.beats), None
         return self._relay(self._actor.make.remote(batch, supplies), Future())
 
-    def pulse(self) -> Pulse:
+    def heartbeat(self) -> Heartbeat:
         if self._asked is None or self._asked.done():
             if self._asked and not self._asked.exception():
                 self._latest = self._asked.result()
-            self._asked = self._relay(self._actor.pulse.remote(), Future())
+            self._asked = self._relay(self._actor.heartbeat.remote(), Future())
         return self._latest
 
     def stop(self) -> None:
@@ -108,18 +110,18 @@ class RayPool(Pool):
     def __init__(self, setup: WorkerSetup, workers: int | None, memory: int | None = None) -> None:
         self._setup, self._workers, self._memory = setup, workers, memory
         self._actor_class: Any = ray.remote(self.actor)
-        self._surveyed, self._capacity = 0.0, ("cuda" if setup.device == "cuda" else "cpu", 0)
+        self._surveyed, self._capacity = 0.0, (KINDS.get(setup.device, CPU), 0)
         self._nodes: list[dict[str, float]] = []  # the resources of those that can be used
         self._left_out: set[str] = set()
 
     def check_nodes(self) -> None:
         """Before any work starts. A node that joins later is checked by its first worker."""
-        wanted = "GPU" if self.capacity()[0] == "cuda" else "CPU"
+        wanted = self.capacity()[0].resource
         task = ray.remote(num_cpus=0, max_retries=0)(_probe())
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(wanted)]
         checks = [
             task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
-                self._setup.output, self._setup.notice, self._setup.version
+                self._setup.output, self._setup.activity_key, self._setup.version
             )
             for node in nodes
         ]
@@ -133,17 +135,17 @@ class RayPool(Pool):
         if problems:
             raise BadInput(*dict.fromkeys(problems))
 
-    def capacity(self) -> tuple[str, int]:
+    def capacity(self) -> tuple[DeviceKind, int]:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
             self._surveyed, nodes = time.monotonic(), unless_stuck(ray.nodes)
             if nodes is None:
                 return self._capacity
             self._nodes = [one["Resources"] for one in nodes if one["Alive"] and one["NodeID"] not in self._left_out]
             gpus = self._total("GPU")
-            if self._setup.device == "cuda" or (self._setup.device == "auto" and gpus):
-                device, room = "cuda", gpus * int(1 / self._setup.gpu_share + 1e-6)
+            if self._setup.device == GPU.name or (self._setup.device == AUTO and gpus):
+                device, room = GPU, gpus * int(1 / self._setup.gpu_share + 1e-6)
             else:
-                device, room = "cpu", self._total("CPU")
+                device, room = CPU, self._total("CPU")
             self._capacity = device, self._workers or room + max(_SPARE, room // 4)
         return self._capacity
 
@@ -151,7 +153,7 @@ class RayPool(Pool):
         return int(sum(node.get(resource, 0) for node in self._nodes))
 
     def leave_out(self, unusable: NodeUnusable) -> None:
-        wanted = "GPU" if self._capacity[0] == "cuda" else "CPU"
+        wanted = self._capacity[0].resource
         self._left_out.add(unusable.node)
         self._surveyed = 0
         self.capacity()
@@ -159,7 +161,7 @@ class RayPool(Pool):
             raise WorkerLost(f"no node with a usable {wanted} is left")
 
     def shortage(self) -> str | None:
-        if self._capacity[0] == "cuda":
+        if self._capacity[0] == GPU:
             return None if self._total("GPU") else "a node with a GPU"
         largest = max((node.get("memory", 0) for node in self._nodes if node.get("CPU")), default=None)
         if largest is None:
@@ -168,17 +170,17 @@ class RayPool(Pool):
             return f"a node with {gigabytes(self._memory)} of memory (the largest has {gigabytes(largest)})"
         return None
 
-    def spawn(self) -> Slot:
-        setup = self._setup._replace(device=self.capacity()[0])
+    def spawn(self) -> WorkerHandle:
+        setup = self._setup._replace(device=self.capacity()[0].name)
         options: dict[str, Any]
-        if setup.device == "cuda":
+        if setup.device == GPU.name:
             options = {"num_gpus": setup.gpu_share, "num_cpus": 0}  # a node short of cores still uses all its GPUs
         else:
             options = {"num_cpus": setup.threads} | ({"memory": self._memory} if self._memory else {})
         if self._left_out:
             options["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._left_out)})"}
-        # The second thread answers for the pulse while the first works.
-        return _ActorSlot(self._actor_class.options(max_concurrency=2, **options).remote(), setup)
+        # The second thread answers for the heartbeat while the first works.
+        return _ActorHandle(self._actor_class.options(max_concurrency=2, **options).remote(), setup)
 
     def share(self, data: bytes) -> Any:
         return ray.put(data)
@@ -187,12 +189,12 @@ class RayPool(Pool):
 def _probe() -> Any:
     """A nested function travels whole, so it runs even where the package is missing."""
 
-    def probe(output: str, notice: str, version: str) -> list[str]:
+    def probe(output: str, activity_key: str, version: str) -> list[str]:
         import importlib
         import socket
 
         try:
-            importlib.import_module("factory.execution.messages").check_node(output, notice, version)
+            importlib.import_module("factory.execution.node_check").check_node(output, activity_key, version)
         except ImportError as error:
             return [f"node {socket.gethostname()} lacks stimulus-factory {version} ({error}); install it on every node"]
         except (ValueError, OSError) as error:

@@ -13,14 +13,16 @@ from typing import Any
 
 from factory.errors import BadInput, Damaged, FileLocked, StoreUnavailable, Terminated, WorkerLost
 from factory.execution import ray_session
-from factory.execution.ledger import Ledger, Progress, Summary
+from factory.execution.jobs import Jobs
+from factory.execution.ledger import Ledger
 from factory.execution.placement import open_pool
 from factory.execution.planning import Plan, plan
 from factory.execution.scheduler import Scheduler
+from factory.execution.summary import RunProgress, Summary
 from factory.inputs.sources import OnCheck
 from factory.machine import ending_signals
 from factory.store import catalog, files, logs
-from factory.store.activity import STALE_SECONDS, Notice
+from factory.store.activity import STALE_SECONDS, ActivityFile
 from factory.store.schema import FAILURES, INPUTS, JOURNAL
 
 _MERGE_SECONDS = 5
@@ -33,7 +35,7 @@ def run(
     output: str | os.PathLike[str] | None = None,
     address: str | None = None,
     workers: int | None = None,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_progress: Callable[[RunProgress], None] = lambda progress: None,
     remake: bool = False,
     on_check: OnCheck = lambda done, total: None,
 ) -> Summary:
@@ -97,24 +99,28 @@ def _terminable() -> Iterator[None]:
 
 
 def _make(
-    planned: Plan, summary: Summary, address: str | None, workers: int | None, on_progress: Callable[[Progress], None]
+    planned: Plan,
+    summary: Summary,
+    address: str | None,
+    workers: int | None,
+    on_progress: Callable[[RunProgress], None],
 ) -> None:
     store, resources = planned.study.store, planned.study.manifest.resources
     resources = replace(resources, workers=workers or resources.workers)
-    ledger = Ledger(planned, summary)
+    ledger = Ledger(Jobs(planned), summary)
     latest: dict[str, Any] = ledger.progress(0, 0)._asdict()
 
-    def tick(progress: Progress) -> None:
+    def tick(progress: RunProgress) -> None:
         latest.update(progress._asdict())
         on_progress(progress)
 
-    with Notice(store, "run", latest.copy) as notice:
-        while pruning := notice.others("prune"):
+    with ActivityFile(store, "run", latest.copy) as activity:
+        while pruning := activity.others("prune"):
             tick(ledger.progress(0, 0)._replace(waiting_for=_describe_pruning(pruning)))
             time.sleep(1)
-        with _Upkeep(ledger), open_pool(resources, address, ledger, notice.key) as pool:
+        with _Upkeep(ledger), open_pool(resources, address, ledger.jobs, activity.key) as pool:
             try:
-                Scheduler(planned, ledger, pool, tick).run()
+                Scheduler(ledger, pool, tick).run()
             except BaseException:
                 store.patience = 0
                 raise
@@ -135,7 +141,7 @@ class _Upkeep:
     """Beside the scheduler: records failures, merges the journal and publishes the catalog."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._store, self._failures = ledger.study.store, ledger.unwritten_failures
+        self._store, self._failures = ledger.jobs.study.store, ledger.unwritten_failures
         self._ended, self._writing = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._keep_up, daemon=True)
 

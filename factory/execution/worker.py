@@ -11,22 +11,26 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import torch
+from safetensors.torch import load
 
 from factory.errors import BadInput, Stopped, SynthesisFailed, WorkerLost
-from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Pulse, WorkerSetup, code_version
-from factory.execution.recent import Recent
-from factory.execution.workshop import Workshop
+from factory.execution.lru import LruCache
+from factory.execution.messages import LARGEST_BATCH, Batch, Heartbeat, Member, Outcome, WorkerSetup
+from factory.execution.node_check import code_version
+from factory.execution.warm_cache import WarmCache
 from factory.inputs.images import Samples, decode, encode_png
 from factory.store import files, originals
-from factory.store.base import in_threads, open_store
+from factory.store.base import in_threads
+from factory.store.opening import open_store
 from factory.store.schema import JOURNAL, image_key
-from factory.synthesis import devices, engine
-from factory.synthesis.parameters import Setting, Size
+from factory.synthesis import engine, fingerprint
+from factory.synthesis.api import Context
+from factory.synthesis.backend import Backend, cpu_threads, is_broken, is_out_of_memory, open_backend
+from factory.synthesis.parameters import Size
+from factory.synthesis.setting import Setting
 
 Fetch = Callable[[str], bytes]
 Made = tuple[Member, engine.Stimulus]
-Result = engine.Stimulus | SynthesisFailed
 
 
 @cache
@@ -38,24 +42,21 @@ def _versions() -> str:
 class Worker:
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup = setup
-        self._workshop = Workshop(setup.device)
+        self._cache = WarmCache(open_backend(setup.device))
+        self._confirmed: set[tuple[Setting, str]] = set()
         self._store = open_store(setup.output)
         self._store.patience = setup.store_patience
         self._limits: dict[tuple[Setting, Size], int] = {}
-        self._originals: Recent[str] = Recent(LARGEST_BATCH)
-        self.pulse, self._stopped = Pulse(), False
+        self._originals: LruCache[str] = LruCache(LARGEST_BATCH)
+        self.heartbeat, self._stopped = Heartbeat(), False
 
     def make(self, batch: Batch, fetch: Fetch) -> Outcome:
         started, outcome = time.perf_counter(), Outcome()
         self._beat(0)
-        with devices.cpu_threads(self._setup.threads):
+        with cpu_threads(self._setup.threads):
             made = self._synthesize(batch, fetch, outcome)
-            provenance: dict[str, Any] = devices.describe(
-                self._workshop.device, has_convolutions=batch.weights is not None
-            ) | {
-                "host": socket.gethostname(),
-                "versions": _versions(),
-            }
+            provenance: dict[str, Any] = self._cache.backend.describe(has_convolutions=bool(batch.files))
+            provenance |= {"host": socket.gethostname(), "versions": _versions()}
         self._beat(1, storing=True)
         kept: list[dict[str, Any]] = [{"original": self._store_original(stimulus.original)} for _, stimulus in made]
         rows = [row | more | provenance for row, more in zip(in_threads(self._store_image, made), kept, strict=True)]
@@ -76,7 +77,7 @@ class Worker:
     def _beat(self, share: float, storing: bool = False) -> None:
         if self._stopped:
             raise Stopped
-        self.pulse = Pulse(self.pulse.beats + 1, share, storing)
+        self.heartbeat = Heartbeat(self.heartbeat.beats + 1, share, storing)
 
     def _synthesize(self, batch: Batch, fetch: Fetch, outcome: Outcome) -> list[Made]:
         """An error in a group is retried in halves, until it belongs to one stimulus."""
@@ -90,11 +91,11 @@ class Worker:
             except Stopped:
                 raise
             except Exception as error:
-                if devices.is_broken(error):
+                if is_broken(error):
                     raise WorkerLost(_explained(error)) from None
                 if len(group) > 1:
                     most = len(group) // 2
-                    if devices.is_out_of_memory(error):
+                    if is_out_of_memory(error):
                         self._limits[batch.setting, batch.frame] = most
                     continue
                 results = [SynthesisFailed(_explained(error))]
@@ -106,22 +107,25 @@ class Worker:
             del waiting[: len(group)]
         return made
 
-    def _make_some(self, batch: Batch, group: list[Member], fetch: Fetch, done: int) -> list[Result]:
-        def source(member: Member) -> engine.Source:
+    def _make_some(
+        self, batch: Batch, group: list[Member], fetch: Fetch, done: int
+    ) -> list[engine.Stimulus | SynthesisFailed]:
+        def source(member: Member) -> engine.PreparedSource:
             sha256 = member.row["source_sha256"]
-            return self._workshop.source(sha256, batch.setting, lambda: decode(fetch(sha256), batch.setting.white))
+            return self._cache.source(sha256, batch.setting, lambda: decode(fetch(sha256), batch.setting.white))
 
-        model = self._workshop.model(batch.setting, batch.frame, batch.weights, lambda: fetch(batch.weights or ""))
+        expected = group[0].row["module_fingerprint"]
+        if expected and (batch.setting, expected) not in self._confirmed:
+            otherwise = f"responds otherwise on {socket.gethostname()} than on the driver; give it the same files there"
+            fingerprint.confirm(batch.setting, Context(Backend(), load(fetch(batch.files))), expected, otherwise)
+            self._confirmed.add((batch.setting, expected))
+        model = self._cache.model(batch.setting, batch.frame, batch.files, fetch)
         members = [(source(member), member.row["seed"]) for member in group]
         return engine.make(model, members, lambda share: self._beat((done + share * len(group)) / len(batch.members)))
 
     def _fitting(self, bytes_each: int) -> int:
-        """A CPU gains nothing from batches, and alone a stimulus gets the same bytes whatever else is in the run."""
-        if self._setup.batch_size or self._workshop.device.type == "cpu":
-            return self._setup.batch_size or 1
-        torch.cuda.empty_cache()
-        free, total = torch.cuda.mem_get_info(self._workshop.device)
-        return max(1, min(LARGEST_BATCH, int(0.8 * min(free, self._setup.gpu_share * total) / bytes_each)))
+        fitting = self._cache.backend.batch_limit(bytes_each, self._setup.gpu_share)
+        return self._setup.batch_size or min(LARGEST_BATCH, fitting)
 
     def _store_image(self, made: Made) -> dict[str, Any]:
         member, stimulus = made
@@ -137,6 +141,6 @@ class Worker:
 
 
 def _explained(error: Exception) -> str:
-    if devices.is_out_of_memory(error):
+    if is_out_of_memory(error):
         return "out of memory, even alone; use a smaller size, fewer workers or a larger machine"
     return str(error) if isinstance(error, BadInput) else f"{type(error).__name__}: {error}"[:500]

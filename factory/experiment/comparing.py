@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from factory.errors import BadInput, unknown
-from factory.experiment.target import Location, open_target, refuse_mixed_versions, users_sql
+from factory.experiment.catalog_view import Location, open_view, refuse_mixed_versions, users_sql
 from factory.store.database import Database, Row, literal
 
 
@@ -15,7 +15,7 @@ class Comparison:
 
 def compare(target: Location, a: str, b: str, where: str | None = None) -> Comparison:
     """`a` and `b` are models, or single variants. Seeds are averaged first; the mean and SD are over sources."""
-    return open_target(target).read(lambda database: _compare(database, a, b, where or "true"))
+    return open_view(target).read(lambda database: _compare(database, a, b, where or "true"))
 
 
 def _compare(database: Database, a: str, b: str, where: str) -> Comparison:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from factory.experiment.selection import Rule, counts_of
 from factory.store.database import Row
-from factory.synthesis.declarations import MODELS
+from factory.synthesis.registry import MODELS
+from factory.synthesis.setting import Setting
 
 _PREPARED = {
     "texture": "converted to gray, cropped centrally and resized by antialiased cubic interpolation",
@@ -54,7 +55,7 @@ def methods_text(rows: Sequence[Row], rule: Rule, bits: int) -> str:
             papers.update(MODELS[name].papers)
         else:
             parts.append(f"**{name}.** Revision {revision} is described in the manual of the release named above.")
-    return "\n\n".join([*parts, "## References", *sorted(papers)]) + "\n"
+    return "\n\n".join([*parts, "## References", *sorted(papers)] if papers else parts) + "\n"
 
 
 def _overview(rows: Sequence[Row]) -> str:
@@ -75,19 +76,13 @@ def _variant(name: str, rows: Sequence[Row]) -> str:
     first = rows[0]
     params = json.loads(first["params"])
     prepared, matched = _PREPARED[params.pop("prepare")], _MATCHED[params.pop("match")]
-    files = [params.pop(key, None) for key in ("weights", "decoder")]
-    weights = ""
-    if first["weights_sha256"]:
-        origin = "a local file" if files[0] else f"timm/{params['network']}.tv_in1k"
-        hashes = " with the decoder ".join(part[:12] for part in first["weights_sha256"].split("+"))
-        weights = f", with the weights of {origin} (SHA-256 {hashes})"
-    model = MODELS.get(first["model"])
-    cited = "; ".join(map(_citation, model.papers)) + "; " if model else ""
-    settings = ", ".join(f"{key} = {'as in the source' if value is None else value}" for key, value in params.items())
+    model = MODELS.get(first["model"], Setting)  # a later release may have made it
+    cited = "".join(f"{_citation(paper)}; " for paper in model.papers)
+    settings = model.methods_text(params, (first["weights_sha256"] or "").split("+"), _code)
     stalled = sum(row["stop_reason"] == "stalled" for row in rows)
     return (
         f"For {_code(name)} ({_counted(len(rows), 'stimulus', 'stimuli')}), sources were {prepared}, and the model "
-        f"{first['model']} ({cited}revision {first['revision']}) was run from seeded noise with {settings}{weights}; "
+        f"{first['model']} ({cited}revision {first['revision']}) was run from seeded noise with {settings}; "
         f"{matched}."
         + (f" In {stalled} of them the loss stopped falling before the last iteration." if stalled else "")
     )

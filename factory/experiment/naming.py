@@ -4,8 +4,10 @@ import random
 from collections import Counter, defaultdict
 
 from factory.errors import BadInput
-from factory.experiment.folders import carried, new_folder, read_set, safe_name, write_csv, write_file
-from factory.experiment.target import Location
+from factory.experiment.catalog_view import Location
+from factory.experiment.csv_files import write_csv
+from factory.experiment.folders import new_folder, safe_name, write_file
+from factory.experiment.sets import carried, read_set
 from factory.store.database import Row
 
 MAX_TRIALS = 1_000_000

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput, Problems
-from factory.experiment.folders import carried, new_folder, read_set, write_csv, write_file
-from factory.experiment.target import Location
+from factory.experiment.catalog_view import Location
+from factory.experiment.csv_files import write_csv
+from factory.experiment.folders import new_folder, write_file
+from factory.experiment.sets import carried, read_set
 from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
 from factory.store.base import in_threads
 from factory.store.database import Row
@@ -75,23 +77,31 @@ def _design(stimuli: Sequence[Row], repeats: int, chance: random.Random) -> list
 def spaced(trials: Sequence[Row], chance: random.Random) -> list[Row]:
     """A random order with `GAP` trials between repeats of a source."""
     left = Counter(trial["source"] for trial in trials)
-    (commonest, most), *_ = left.most_common(1)
+    ((commonest, most),) = left.most_common(1)
+    # The commonest sources need `most - 1` rounds of `GAP + 1` trials, and then one last trial each.
     if (most - 1) * (GAP + 1) + list(left.values()).count(most) > len(trials):
         raise BadInput(
             f"{commonest} has {most} of the {len(trials)} trials, so {GAP} others cannot lie between all its repeats; "
             f"pick at least {GAP + 1} sources, with similar numbers of variants"
         )
     waiting, order = list(trials), list[Row]()
+
+    def only_just_fits(repeats: int) -> bool:
+        return (repeats + 2) * (GAP + 1) > len(waiting)
+
     while waiting:
         recent = {trial["source"] for trial in order[-GAP:]}
-        allowed = left.keys()
-        # Once the commonest sources only just fit, they must go whenever they may.
-        if (most + 2) * (GAP + 1) > len(waiting) and (max(left.values()) + 2) * (GAP + 1) > len(waiting):
+        allowed: Collection[str] = left
+        # Then the commonest sources must go whenever they may. `most`, an upper bound, mostly spares the counting.
+        if only_just_fits(most) and only_just_fits(max(left.values())):
             urgent = max(count for source, count in left.items() if source not in recent)
-            allowed = {source: count for source, count in left.items() if count == urgent}.keys()
-        while (source := waiting[index := chance.randrange(len(waiting))]["source"]) in recent or source not in allowed:
-            pass
-        waiting[index], waiting[-1] = waiting[-1], waiting[index]
+            allowed = {source for source, count in left.items() if count == urgent}
+        while True:
+            index = chance.randrange(len(waiting))
+            source = waiting[index]["source"]
+            if source in allowed and source not in recent:
+                break
+        waiting[index], waiting[-1] = waiting[-1], waiting[index]  # taking the last is quick
         order.append(waiting.pop())
         left[source] -= 1
         if not left[source]:
@@ -118,15 +128,15 @@ def _write_trial(
     folder: Path, number: int, trial: Row, synthesis: tuple[Samples, int], original: Samples, background: int, seed: int
 ) -> Row:
     (pixels, bits), chance = synthesis, random.Random(f"{seed} {number}")
-    side = min(pixels.shape) // 2
-    if side <= 2 * EDGE or pixels.shape != original.shape:
+    side = min(pixels.shape[1:]) // 2
+    if side <= 2 * EDGE or pixels.shape[1:] != original.shape[1:]:
         raise BadInput(f"{trial['image']} must be over {4 * EDGE} px a side, and of its original's size")
     odd, usual = (original, pixels) if trial["oddball"] == "original" else (pixels, original)
-    crops = [(usual, corner) for corner in _corners(pixels.shape, side, trial["layout"], chance)]
-    crops.insert(trial["oddball_position"] - 1, (odd, _corners(pixels.shape, side, trial["layout"], chance)[0]))
+    crops = [(usual, corner) for corner in _corners(pixels.shape[1:], side, trial["layout"], chance)]
+    crops.insert(trial["oddball_position"] - 1, (odd, _corners(pixels.shape[1:], side, trial["layout"], chance)[0]))
     files, places = Row(), Row()
     for position, (image, (top, left)) in enumerate(crops, 1):
-        patch = image[top : top + side, left : left + side] / WHITE - background / 255
+        patch = image[:, top : top + side, left : left + side] / WHITE - background / 255
         name = files[f"image_{position}"] = f"images/trial{number:05}_{position}.png"
         write_file(folder / name, encode_png(quantize(background / 255 + _aperture(side) * patch), bits))
         places |= {f"top_{position}": top, f"left_{position}": left}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from factory.errors import BadInput
-from factory.experiment.folders import new_folder, safe_name, write_csv, write_file
+from factory.experiment.catalog_view import CatalogView, Location, open_view
+from factory.experiment.csv_files import write_csv
+from factory.experiment.folders import new_folder, safe_name, write_file
 from factory.experiment.methods import methods_text
 from factory.experiment.selection import Rule, counts_of, select
-from factory.experiment.target import Location, Target, open_target
 from factory.inputs.images import decode_png, encode_png
 from factory.store.base import in_threads
 from factory.store.database import Row
@@ -45,12 +46,12 @@ def pick(
     rule = Rule(
         where, best, by, tuple(dict.fromkeys(name.strip().lower() for name in names)), balance and balance.lower()
     )
-    opened = open_target(target)
+    view = open_view(target)
     with new_folder(to, "set") as folder:
-        rows, short = opened.read(lambda database: select(database, rule, opened.study is not None), checked=True)
+        rows, short = view.read(lambda database: select(database, rule, view.study is not None), checked=True)
         paths = _paths(rows)
         hashes = {row["image"]: row["image_sha256"] for row in rows}
-        for _ in in_threads(lambda key: export(opened, key, hashes.get(key), folder / paths[key], bits), paths):
+        for _ in in_threads(lambda key: export(view, key, hashes.get(key), folder / paths[key], bits), paths):
             pass
         rows = [
             dict.fromkeys(_FIRST_COLUMNS) | row | {"image": paths[row["image"]], "original": paths[row["original"]]}
@@ -61,8 +62,8 @@ def pick(
     return Picked(Path(to), rows, short, counts_of(rows, rule.balance))
 
 
-def export(target: Target, key: str, sha256: str | None, path: Path, bits: int = 8) -> None:
-    master = target.png(key, sha256)
+def export(view: CatalogView, key: str, sha256: str | None, path: Path, bits: int = 8) -> None:
+    master = view.png(key, sha256)
     write_file(path, master if bits == 16 else encode_png(decode_png(master), bits))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from factory.store import catalog, tables
-from factory.store.activity import STALE_SECONDS, Notice
+from factory.store.activity import STALE_SECONDS, ActivityFile
 from factory.store.base import Store, in_threads
 from factory.store.database import Database
 from factory.store.local import PARTIAL
@@ -26,15 +26,15 @@ def find_orphans(store: Store, hidden: Collection[str] = (), checked: bool = Fal
 
 def remove_orphans(store: Store) -> tuple[int, str | None]:
     """How many were deleted, and otherwise why none."""
-    with Notice(store, "prune") as notice:
-        if notice.others("run"):
+    with ActivityFile(store, "prune") as activity:
+        if activity.others("run"):
             return 0, f"a run is writing to this output, or was killed less than {STALE_SECONDS // 60} minutes ago"
         catalog.publish(store)  # an older catalog may name an image that has been displaced since
         orphans = find_orphans(store, checked=True)
         if orphans and not tables.read(store, lambda database: database.has_rows("FROM journal_log")):
             return 0, "there are images but no rows at all, which looks like lost records"
         list(in_threads(store.delete, orphans))
-        now = store.entry(notice.key).modified
+        now = store.entry(activity.key).modified
         for entry in list(store.entries(PARTIAL)):
             if now - entry.modified > STALE_SECONDS:
                 store.delete(entry.key)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import BadInput
-from factory.experiment.target import Location, open_target, shown_variant, users_sql
+from factory.experiment.catalog_view import Location, open_view, shown_variant, users_sql
 from factory.store import activity
 from factory.store.database import Database, Row
-from factory.synthesis.declarations import MODELS
+from factory.synthesis.registry import MODELS
 
 if TYPE_CHECKING:
     import pyarrow
@@ -25,7 +25,7 @@ def query(target: Location, sql: str) -> "pyarrow.Table":
                 raise BadInput("the query returns no rows; end it with a SELECT, as nothing can change the catalog")
             return result.to_arrow_table()
 
-    return open_target(target).read(ask)
+    return open_view(target).read(ask)
 
 
 def read_catalog(target: Location) -> "pyarrow.Table":
@@ -54,14 +54,14 @@ class Status:
 
 
 def status(target: Location) -> Status:
-    opened = open_target(target)
+    view = open_view(target)
 
     def summarize(database: Database) -> Status:
-        each = opened.study.total // len(opened.study.variants) if opened.study else "NULL"
+        each = view.study.total // len(view.study.variants) if view.study else "NULL"
         name = shown_variant(database)
         database.execute(f"""CREATE TABLE timings AS
                              SELECT {name} AS variant, total_seconds, epoch(finished_at) AS ended FROM stimuli""")
-        asked = f"(SELECT {name} AS variant FROM study_variants)" if opened.study else "(SELECT '' AS variant LIMIT 0)"
+        asked = f"(SELECT {name} AS variant FROM study_variants)" if view.study else "(SELECT '' AS variant LIMIT 0)"
         variants = database.rows(f"""
             SELECT variant, coalesce(made, 0) AS made, coalesce(failed, 0) AS failed, {each} AS total, seconds
             FROM (SELECT variant, count(*) AS made, avg(total_seconds) AS seconds FROM timings GROUP BY ALL)
@@ -81,7 +81,7 @@ def status(target: Location) -> Status:
             ).fetchall()
             if model in MODELS and revision < MODELS[model].revision
         ]
-        runs = activity.running(opened.store)
-        return Status(opened.store.location, variants, recent["rate"], recent["last"], errors, runs, earlier)
+        runs = activity.running(view.store)
+        return Status(view.store.location, variants, recent["rate"], recent["last"], errors, runs, earlier)
 
-    return opened.read(summarize)
+    return view.read(summarize)

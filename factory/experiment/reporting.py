@@ -10,20 +10,22 @@ from jinja2 import Environment, PackageLoader
 
 from factory.errors import BadInput, Damaged
 from factory.experiment import plots
+from factory.experiment.catalog_view import Location, open_view, shown_variant, users_sql
 from factory.experiment.folders import new_folder
 from factory.experiment.picking import export
-from factory.experiment.target import Location, open_target, shown_variant, users_sql
 from factory.store.base import in_threads
-from factory.store.database import Database, Row
+from factory.store.database import Database, Row, literal
+from factory.synthesis.registry import MODELS
 
 SHEET_STIMULI, SHEET_SOURCES, SHEET_VARIANTS = 1000, 100, 24
 _EXAMPLES = 20  # of each concern
 _PLOTTED = 400  # stimuli of each variant
+_TEXTURES = ", ".join(literal(name) for name, model in MODELS.items() if model.kind == "texture")
 CONCERNS = {
     "Likely copies": (
         "MS-SSIM is above 0.9; or, for a texture, 64 px crops correlate with the original above 0.75, and 0.15 above "
         "its own baseline.",
-        "ms_ssim > 0.9 OR (model NOT LIKE '%texform' AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15))",
+        f"ms_ssim > 0.9 OR (model IN ({_TEXTURES}) AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15))",
     ),
     "Stalled": (
         "The loss stopped falling before the last iteration; or, with the refined recipe, before the last third.",
@@ -46,9 +48,9 @@ class _Contents:
 
 def report(target: Location, to: Location, where: str | None = None) -> Path:
     """Returns the path of index.html. An earlier report in the same folder is replaced."""
-    opened = open_target(target)
+    view = open_view(target)
     with new_folder(to, "report", replace=True) as folder:
-        contents = opened.read(lambda database: _gather(database, where))
+        contents = view.read(lambda database: _gather(database, where))
         examples = contents.doubts + [row for concern in contents.concerns for row in concern["rows"]]
         rows = {row["id"]: row for row in contents.sheet + examples}
         hashes = {row["original"]: None for row in rows.values()} | {
@@ -57,7 +59,7 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
 
         def copy(key: str) -> str | None:
             try:
-                export(opened, key, hashes[key], folder / "pictures" / Path(key).name)
+                export(view, key, hashes[key], folder / "pictures" / Path(key).name)
             except Damaged as error:
                 return str(error)
             return None
@@ -65,7 +67,7 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
         damaged = list(filter(None, in_threads(copy, hashes)))
         page = Environment(loader=PackageLoader("factory.experiment"), autoescape=True).get_template("report.html")
         text = page.render(
-            location=opened.store.location,
+            location=view.store.location,
             where=where,
             contents=contents,
             damaged=damaged,

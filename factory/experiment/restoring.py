@@ -1,23 +1,22 @@
 """Writes a lost original again: from its other copy, or else from its source."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from factory.errors import BadInput, Damaged
-from factory.experiment.target import Target
+from factory.experiment.catalog_view import CatalogView
 from factory.inputs.scan import read_file
 from factory.store import originals
-from factory.store.base import is_s3
 from factory.store.database import Database, Row
+from factory.store.opening import is_s3
 from factory.store.schema import original_key
-from factory.synthesis.declarations import MODELS
 from factory.synthesis.parameters import Size
+from factory.synthesis.registry import stored_setting
 
 
-def restore_originals(target: Target, keys: list[str]) -> list[str]:
+def restore_originals(view: CatalogView, keys: list[str]) -> list[str]:
     """Returns what is to be said of those that stay lost. Their stimuli are never touched."""
 
     def origins(database: Database) -> list[Row]:
@@ -26,13 +25,13 @@ def restore_originals(target: Target, keys: list[str]) -> list[str]:
                                 FROM stimuli SEMI JOIN wanted USING (original)""")
 
     lost = []
-    for row in target.read(origins):
+    for row in view.read(origins):
         try:
-            png = target.png(row["original"])
+            png = view.png(row["original"])
         except Damaged:
-            png = _prepared_again(target, row)
+            png = _prepared_again(view, row)
         if original_key(png) == row["original"]:
-            originals.keep(target.store, png)
+            originals.keep(view.store, png)
         elif png:
             lost.append(f"{row['original']} is lost, and this release prepares {row['source']} otherwise; restore the "
                         "file from a backup or a picked set of 16 bits, or use `run --remake`")  # fmt: skip
@@ -42,25 +41,25 @@ def restore_originals(target: Target, keys: list[str]) -> list[str]:
     return lost
 
 
-def _sources(target: Target, name: str) -> Iterator[bytes]:
+def _sources(view: CatalogView, name: str) -> Iterator[bytes]:
     """An output does not know where its manifest lies. Guessing is safe, as the hash decides."""
-    folders = [target.study.manifest.folder] if target.study else [Path.cwd()]
-    if not is_s3(target.store.location):
-        folders += [Path(target.store.location), *Path(target.store.location).parents]
+    folders = [view.study.manifest.folder] if view.study else [Path.cwd()]
+    if not is_s3(view.store.location):
+        folders += [Path(view.store.location), *Path(view.store.location).parents]
     for folder in folders:
         with suppress(BadInput):
             yield read_file(name, folder)
 
 
-def _prepared_again(target: Target, row: Row) -> bytes:
+def _prepared_again(view: CatalogView, row: Row) -> bytes:
     """Empty where it cannot be done."""
     from factory.inputs.images import decode, encode_png
     from factory.inputs.preparation import prepare
 
-    for data in _sources(target, row["source"]):
-        if hashlib.sha256(data).hexdigest() == row["source_sha256"] and row["model"] in MODELS:
+    for data in _sources(view, row["source"]):
+        if hashlib.sha256(data).hexdigest() == row["source_sha256"]:
             with suppress(BadInput):
-                setting = MODELS[row["model"]].read(json.loads(row["params"]))
+                setting = stored_setting(row["model"], row["params"])
                 frame = prepare(decode(data, setting.white), setting.preparation())
-                return encode_png(frame[setting.crop(Size(*frame.shape))])
+                return encode_png(frame[:, *setting.crop(Size(*frame.shape[1:]))])
     return b""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from factory.errors import BadInput, Problems
 from factory.experiment import sittings
+from factory.experiment.catalog_view import CatalogView, Location, open_view, users_sql
 from factory.experiment.responses import Answer, Columns, read_responses
-from factory.experiment.target import Location, Target, open_target, users_sql
 from factory.store import catalog, files
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
@@ -46,21 +46,21 @@ def screen(
         raise BadInput("--participant, --repeat and the columns' options go with --responses, and --where without it")
     if repeat not in (None, "session", "correction"):
         raise BadInput(f"--repeat must be session or correction, not {repeat!r}")
-    opened = open_target(target)
+    view = open_view(target)
     if responses:
         problems = Problems()
         with problems.collect(str(responses)):
             answers = read_responses(Path(responses), participant, columns)
-            result = _import(opened, answers, Path(responses).name, repeat, on_remark)
+            result = _import(view, answers, Path(responses).name, repeat, on_remark)
         problems.raise_any()
     else:
-        result = _classify(opened, where, on_progress)
-    catalog.publish(opened.store)
+        result = _classify(view, where, on_progress)
+    catalog.publish(view.store)
     return result
 
 
 def _import(
-    target: Target, answers: list[Answer], file_name: str, repeat: str | None, on_remark: Callable[[str], None]
+    view: CatalogView, answers: list[Answer], file_name: str, repeat: str | None, on_remark: Callable[[str], None]
 ) -> Screened:
     def known(database: Database) -> tuple[dict[str, str], list[Row]]:
         database.create("answered", {"id": "VARCHAR"}, ({"id": one} for one in {answer.id for answer in answers}))
@@ -70,7 +70,7 @@ def _import(
         )
         return dict(database.execute("FROM shown").fetchall()), stored
 
-    (images, stored), problems = target.read(known), Problems()
+    (images, stored), problems = view.read(known), Problems()
     for answer in answers:
         if answer.id not in images:
             problems.add(f"line {answer.line}: no stimulus here has the id {answer.id!r}; is this the right target?")
@@ -82,9 +82,9 @@ def _import(
                        "count twice; if this file was never imported, give --repeat session")  # fmt: skip
     placed = sittings.place(answers, file_name, {row["response"]: row for row in stored}, repeat)
     if rows := placed.new + placed.rescored:
-        catalog.open_for_writing(target.store)
+        catalog.open_for_writing(view.store)
         now = datetime.now(UTC)
-        files.append(target.store, RESPONSES, [r | {"image_sha256": images[r["id"]], "recorded_at": now} for r in rows])
+        files.append(view.store, RESPONSES, [r | {"image_sha256": images[r["id"]], "recorded_at": now} for r in rows])
     if placed.later_sessions:
         on_remark(f"{placed.later_sessions:,} of the participants had answered these stimuli before. This counts as "
                   "another session, beside the earlier one.")  # fmt: skip
@@ -97,33 +97,33 @@ def _import(
     return Screened(len(rows), placed.known)
 
 
-def _classify(target: Target, where: str | None, on_progress: Callable[[int, int], None]) -> Screened:
+def _classify(view: CatalogView, where: str | None, on_progress: Callable[[int, int], None]) -> Screened:
     def chosen(database: Database) -> list[Row]:
         with users_sql(database, "--where"):
             return database.rows(f"""SELECT id, image, image_sha256, original, likeness FROM stimuli
                                      WHERE ({where or "true"}\n) ORDER BY original""")
 
-    rows = target.read(chosen)
+    rows = view.read(chosen)
     if not rows:
         raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
     new = [row for row in rows if row["likeness"] is None]
     if new:
-        catalog.open_for_writing(target.store)
-        _classify_rows(target, new, on_progress)
+        catalog.open_for_writing(view.store)
+        _classify_rows(view, new, on_progress)
     return Screened(len(new), len(rows) - len(new))
 
 
-def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, int], None]) -> None:
+def _classify_rows(view: CatalogView, rows: list[Row], on_progress: Callable[[int, int], None]) -> None:
     import torch
     from safetensors.torch import load_file
 
     from factory.inputs.images import decode_png
-    from factory.inputs.weights import download
-    from factory.synthesis import devices
+    from factory.inputs.model_files import download
+    from factory.synthesis.backend import open_backend
     from factory.synthesis.engine import as_tensor
-    from factory.synthesis.observer import CLASSIFIER, EMBEDDER, Observer, likeness
+    from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 
-    device = devices.choose_device("auto")
+    device = open_backend().device
     way_out = "screen once where huggingface.co can be reached and copy its cache, or use --responses"
     observer = Observer(load_file(download(CLASSIFIER, way_out)), load_file(download(EMBEDDER, way_out)), device)
 
@@ -133,12 +133,12 @@ def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, 
 
     @lru_cache(1)
     def seen_original(key: str) -> tuple[torch.Tensor, torch.Tensor]:
-        return seen(target.png(key))
+        return seen(view.png(key))
 
     for first in range(0, len(rows), _COMMIT_EVERY):
         some, found = rows[first : first + _COMMIT_EVERY], []
         for row, png in zip(
-            some, in_threads(lambda row: target.png(row["image"], row["image_sha256"]), some), strict=True
+            some, in_threads(lambda row: view.png(row["image"], row["image_sha256"]), some), strict=True
         ):
             (chances, embedding), (original_chances, original_embedding) = seen(png), seen_original(row["original"])
             own = chances[original_chances.argmax()]
@@ -149,4 +149,4 @@ def _classify_rows(target: Target, rows: list[Row], on_progress: Callable[[int, 
             }
             found.append(row | scores | {"classifier": CLASSIFIER, "recorded_at": datetime.now(UTC)})
             on_progress(first + len(found), len(rows))
-        files.append(target.store, CLASSIFIED, found)
+        files.append(view.store, CLASSIFIED, found)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from factory.errors import BadInput, unknown
-from factory.experiment.target import refuse_mixed_versions, users_sql
+from factory.experiment.catalog_view import refuse_mixed_versions, users_sql
 from factory.store.database import Database, Row, identifier
 from factory.store.schema import RECIPE, SOURCE
 

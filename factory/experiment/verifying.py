@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from factory.errors import Damaged
 from factory.experiment import restoring
+from factory.experiment.catalog_view import CatalogView, Location, open_view
 from factory.experiment.pruning import find_orphans, remove_orphans
-from factory.experiment.target import Location, Target, open_target
 from factory.store import catalog, files, inspection, marker, originals, tables
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
@@ -42,69 +42,69 @@ class Verification:
 
 def verify(target: Location, repair: bool = False, prune: bool = False) -> Verification:
     """`repair` rebuilds records and originals, and takes damaged stimuli out, so that the next run makes them again."""
-    opened = open_target(target)
-    if not marker.is_output(opened.store):
+    view = open_view(target)
+    if not marker.is_output(view.store):
         return Verification(remarks=["nothing has been run into this output, or all its records are gone"])
-    records = inspection.inspect(opened.store)
+    records = inspection.inspect(view.store)
     result = Verification(faults=records.faults, remarks=records.remarks, repaired=repair)
     if repair:
-        inspection.repair(opened.store, records)
+        inspection.repair(view.store, records)
     else:
         result.unmended += records.faults
     hidden = () if repair else records.damaged
-    _check_retracted(opened, result, hidden)
-    _check_stimuli(opened, result, hidden)
+    _check_retracted(view, result, hidden)
+    _check_stimuli(view, result, hidden)
     if repair:
-        files.append(opened.store, RETRACTIONS, [row | {"recorded_at": datetime.now(UTC)} for row in result.damaged])
-        catalog.publish(opened.store)
+        files.append(view.store, RETRACTIONS, [row | {"recorded_at": datetime.now(UTC)} for row in result.damaged])
+        catalog.publish(view.store)
     if prune and records.touches_rows:
         result.not_pruned_because = "the journal has lost rows, so an image that none names may be all that is left"
     elif prune and records.faults and not repair:
         result.not_pruned_because = "the records are not whole; add --repair"
     elif prune:
-        result.pruned, result.not_pruned_because = remove_orphans(opened.store)
-    result.orphans = result.pruned or len(find_orphans(opened.store, hidden))
+        result.pruned, result.not_pruned_because = remove_orphans(view.store)
+    result.orphans = result.pruned or len(find_orphans(view.store, hidden))
     return result
 
 
-def _damage(target: Target, row: _Stored) -> Row | None:
+def _damage(view: CatalogView, row: _Stored) -> Row | None:
     try:
-        target.png(row.image, row.image_sha256)
+        view.png(row.image, row.image_sha256)
     except Damaged as error:
         reason = f"{error.key} is {error.state}"
         return {"id": row.id, "generation": row.generation, "image_sha256": row.image_sha256, "reason": reason}
     return None
 
 
-def _check_stimuli(target: Target, result: Verification, hidden: Collection[str]) -> None:
+def _check_stimuli(view: CatalogView, result: Verification, hidden: Collection[str]) -> None:
     def named(database: Database) -> tuple[list[_Stored], list[str]]:
         rows = database.execute(f"SELECT {', '.join(_Stored._fields)} FROM stimuli").fetchall()
         return list(map(_Stored._make, rows)), database.value("SELECT list(DISTINCT original) FROM stimuli") or []
 
     def broken_copies(original: str) -> list[str]:
         copies = originals.copies(original) if has_spares else [original]
-        return [key for key in copies if originals.whole_copy(target.store, key) is None]
+        return [key for key in copies if originals.whole_copy(view.store, key) is None]
 
-    (rows, used), has_spares = target.read(named, hidden=hidden), marker.stored_format(target.store) != 1
-    result.checked, result.damaged = len(rows), list(filter(None, in_threads(lambda row: _damage(target, row), rows)))
+    (rows, used), has_spares = view.read(named, hidden=hidden), marker.stored_format(view.store) != 1
+    result.checked, result.damaged = len(rows), list(filter(None, in_threads(lambda row: _damage(view, row), rows)))
     faults = {
-        original: [f"{key} is {'damaged' if target.store.exists(key) else 'missing'}" for key in broken]
+        original: [f"{key} is {'damaged' if view.store.exists(key) else 'missing'}" for key in broken]
         for original, broken in zip(used, in_threads(broken_copies, used), strict=True)
         if broken
     }
     result.faults += [fault for some in faults.values() for fault in some]
     if result.repaired and faults:
-        result.unmended += restoring.restore_originals(target, list(faults))
+        result.unmended += restoring.restore_originals(view, list(faults))
     else:
         result.unmended += [fault for some in faults.values() for fault in some]
 
 
-def _check_retracted(target: Target, result: Verification, hidden: Collection[str]) -> None:
+def _check_retracted(view: CatalogView, result: Verification, hidden: Collection[str]) -> None:
     """An image may be whole again, as after a copy that was completed later. Its row then comes back."""
     gone = "FROM journal_log SEMI JOIN retractions_log USING (id) ANTI JOIN made USING (id)"
     query = f"SELECT {', '.join(_Stored._fields)} {gone}"
-    rows = list(map(_Stored._make, tables.read(target.store, lambda d: d.execute(query).fetchall(), hidden=hidden)))
-    damage = in_threads(lambda row: _damage(target, row), rows)
+    rows = list(map(_Stored._make, tables.read(view.store, lambda d: d.execute(query).fetchall(), hidden=hidden)))
+    damage = in_threads(lambda row: _damage(view, row), rows)
     whole = [{"id": row.id} for row, damaged in zip(rows, damage, strict=True) if not damaged]
     if len(rows) > len(whole):
         result.remarks.append(f"{len(rows) - len(whole):,} stimuli were taken out earlier, for a run to make again")
@@ -114,10 +114,10 @@ def _check_retracted(target: Target, result: Verification, hidden: Collection[st
     def bring_back(database: Database) -> None:
         database.create("whole", {"id": "VARCHAR"}, whole)
         again = f"SELECT * REPLACE (generation + 1 AS generation) {gone} SEMI JOIN whole USING (id)"
-        files.add_segment(target.store, JOURNAL, database.export(again))
+        files.add_segment(view.store, JOURNAL, database.export(again))
 
     result.faults.append(f"{len(whole):,} stimuli are out of the catalog, though their images are whole")
     if result.repaired:
-        tables.read(target.store, bring_back, checked=True)
+        tables.read(view.store, bring_back, checked=True)
     else:
         result.unmended.append(result.faults[-1])

@@ -14,12 +14,12 @@ from PIL import Image
 from factory.errors import BadInput
 from factory.inputs import profiles
 from factory.synthesis.parameters import Size
+from factory.synthesis.setting import LUMINANCE
 
 MAX_PIXELS = 160_000_000
 WHITE = 65535
 Samples = NDArray[np.uint16]
 
-_LUMINANCE = (0.2125, 0.7154, 0.0721)  # as in skimage.color.rgb2gray, which would need a float64 copy of each channel
 _FORMATS = "PNG, JPEG, TIFF, GIF, WebP, BMP or PGM"
 _RASTER_LOADERS = ("png", "jpeg", "uhdr", "tiff", "gif", "webp", "heif")
 _NEVER_READ = {  # by how the file starts
@@ -70,9 +70,9 @@ class Picture:
 
     def luminance(self) -> NDArray[np.float32]:
         """Gray in 0..1, ignoring transparency."""
-        weights = _LUMINANCE if self.color.shape[2] == 3 else (1.0,)
+        weights = LUMINANCE if self.color.shape[2] == 3 else (1.0,)
         gray = np.zeros(self.color.shape[:2], np.float32)
-        for channel, weight in enumerate(weights):
+        for channel, weight in enumerate(weights):  # scikit-image would need a float64 copy of each
             gray += self.color[..., channel] / np.float32(WHITE / weight)
         return gray
 
@@ -195,14 +195,16 @@ def _with_pillow(data: bytes) -> tuple[NDArray[Any], None]:
 
 
 def encode_png(samples: Samples, bits: int = 16) -> bytes:
+    """From (channels, height, width) samples: gray, or red, green and blue."""
+    pixels, is_gray = samples.transpose(1, 2, 0), len(samples) == 1
     if bits == 8:
-        image = pyvips.Image.new_from_array(np.rint(samples / 257).astype(np.uint8), interpretation="b-w")
-    else:
-        image = pyvips.Image.new_from_array(samples, interpretation="grey16")
+        pixels = np.rint(pixels / 257).astype(np.uint8)
+    gray, color = ("b-w", "srgb") if bits == 8 else ("grey16", "rgb16")
+    image = pyvips.Image.new_from_array(pixels, interpretation=gray if is_gray else color)
     # The low bytes of a stimulus are noise, so harder compression gains nothing.
     return image.pngsave_buffer(bitdepth=bits, keep="none", compression=1, filter="sub")
 
 
 def decode_png(data: bytes) -> Samples:
-    """A gray image that `encode_png` wrote."""
-    return decode(data, WHITE).color[..., 0]
+    """What `encode_png` wrote, as (channels, height, width)."""
+    return decode(data, WHITE).color.transpose(2, 0, 1)

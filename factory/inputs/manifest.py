@@ -13,9 +13,11 @@ from factory.errors import BadInput, Problems, unknown
 from factory.inputs import yaml_tree
 from factory.inputs.yaml_tree import Tree
 from factory.machine import IS_WINDOWS
-from factory.store.base import is_s3
-from factory.synthesis.declarations import MODELS, declaration
-from factory.synthesis.parameters import Setting, Size, parameter, read_integer, read_value
+from factory.store.opening import is_s3
+from factory.synthesis.devices import AUTO, KINDS
+from factory.synthesis.parameters import Size, parameter, read_integer, read_value
+from factory.synthesis.registry import MODELS, declaration
+from factory.synthesis.setting import Setting
 
 MAX_SEEDS = 1_000_000
 MAX_SEED = 2**53  # what JSON, R and spreadsheets hold exactly
@@ -29,14 +31,14 @@ class Resources:
     """How the work is done. None of it changes what a stimulus is."""
 
     workers: int | None = parameter(None, "Worker processes", read=read_integer, between=(1, 10_000))
-    device: str = parameter("auto", "Where to compute", choices=("auto", "cpu", "cuda"))
+    device: str = parameter(AUTO, "Where to compute", choices=(AUTO, *KINDS))
     batch_size: int | None = parameter(None, "Most stimuli at once in a worker", read=read_integer, between=(1, 4096))
     gpus_per_worker: float = parameter(1.0, "Below 1, workers share a GPU", between=(0.05, 1))
     worker_patience: float = parameter(600.0, "Seconds without progress before a worker is replaced", between=(1, 1e6))
     store_patience: float = parameter(300.0, "Seconds for which an S3 outage is waited out", between=(0, 600))
 
 
-class Entry(NamedTuple):
+class ModelEntry(NamedTuple):
     setting: Setting
     name: str | None
     swept: tuple[str, ...]  # the parameters that tell the variants of one name apart
@@ -48,7 +50,7 @@ class Manifest:
     folder: Path
     output: str
     images: list[str]
-    entries: list[Entry]
+    entries: list[ModelEntry]
     seeds: Sequence[int]
     resources: Resources
     hints: list[str]  # on what is valid, but may not be meant
@@ -107,7 +109,7 @@ def read_manifest(path: Path, problems: Problems, output: str | None = None) -> 
     return Manifest(folder, location, images, entries, seeds, resources, _hints(entries))
 
 
-def _hints(entries: Sequence[Entry]) -> list[str]:
+def _hints(entries: Sequence[ModelEntry]) -> list[str]:
     sizes: dict[str, dict[Size, None]] = {}
     for entry in entries:
         if "size" in entry.swept and entry.setting.size:
@@ -170,9 +172,9 @@ def _resources(given: dict[str, Tree]) -> Resources:
     return Resources(**values)
 
 
-def _entries(tree: dict[str, Tree], problems: Problems) -> list[Entry]:
+def _entries(tree: dict[str, Tree], problems: Problems) -> list[ModelEntry]:
     defaults: dict[str, Tree] = {}
-    entries: list[Entry] = []
+    entries: list[ModelEntry] = []
     with problems.collect("defaults"):
         defaults = _mapping(tree.get("defaults", ""))
         known = sorted({name for model in MODELS.values() for name in model.parameters()})
@@ -185,7 +187,7 @@ def _entries(tree: dict[str, Tree], problems: Problems) -> list[Entry]:
     return entries
 
 
-def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems, number: int) -> Iterator[Entry]:
+def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems, number: int) -> Iterator[ModelEntry]:
     given = {"model": item} if isinstance(item, str) else dict(_mapping(item))
     if "model" not in given:
         raise BadInput(f"has no `model`; write it like {{model: conv5, iterations: 500}}, not {str(item)[:60]}")
@@ -204,4 +206,4 @@ def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems
         swept = ("model",) * (len(models) > 1) + tuple(key for key, values in sweeps.items() if len(values) > 1)
         for values in itertools.product(*sweeps.values()):
             with problems.collect(f"models, entry {number}"):
-                yield Entry(model.read(dict(zip(sweeps, values, strict=True))), name, swept, frozenset(sweeps))
+                yield ModelEntry(model.read(dict(zip(sweeps, values, strict=True))), name, swept, frozenset(sweeps))

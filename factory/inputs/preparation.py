@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from factory.errors import BadInput
 from factory.inputs.images import Picture, Samples, as_floats, decode, quantize
 from factory.inputs.samples import sample_path
-from factory.synthesis.parameters import BACKGROUND, MIN_SIDE, Preparation, Size
+from factory.synthesis.parameters import Size
+from factory.synthesis.setting import BACKGROUND, MIN_SIDE, Preparation
 
 Floats = NDArray[np.float32]
 
@@ -34,11 +35,14 @@ def doubt(picture: Picture) -> str | None:
 
 
 def prepare(picture: Picture, how: Preparation) -> Samples:
+    """(channels, height, width)."""
     if how.size is None or how.method == "none":
-        return quantize(picture.gray())
-    if how.method == "object":
-        return quantize(_object_on_gray(picture, how, how.size))
-    return quantize(resize(_central_crop(picture.gray(), how.size), how.size))
+        frame = picture.gray()
+    elif how.method == "object":
+        frame = _object_on_gray(picture, how, how.size)
+    else:
+        frame = resize(_central_crop(picture.gray(), how.size), how.size)
+    return quantize(frame)[None]
 
 
 def prepare_sample(name: str, how: Preparation) -> Floats:

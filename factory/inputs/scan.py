@@ -15,7 +15,8 @@ from factory.errors import BadInput, Problems
 from factory.inputs.manifest import TABLE_ENDINGS, Manifest, is_picture_name, resolve
 from factory.inputs.samples import sample_path
 from factory.inputs.tables import MAX_TABLE_BYTES, TableRow, read_table
-from factory.store.base import Entry, Store, in_threads, is_s3, open_store
+from factory.store.base import Store, StoredFile, in_threads
+from factory.store.opening import is_s3, open_store
 from factory.store.schema import MARKER, is_image_key
 
 MAX_SOURCES = 1_000_000
@@ -27,7 +28,7 @@ _TABLES = (*TABLE_ENDINGS, ".txt")
 class SourceFile:
     name: str
     store: Store
-    entry: Entry
+    entry: StoredFile
     labels: dict[str, str] | None = field(default=None)  # None where no table lists it; empty for an empty cell
 
     def read(self) -> bytes:
@@ -103,7 +104,7 @@ class _Scanner:
         store, key = self._split(location)
         return self._named(store, store.entry(key), relative)
 
-    def _named(self, store: Store, entry: Entry, relative: bool) -> SourceFile:
+    def _named(self, store: Store, entry: StoredFile, relative: bool) -> SourceFile:
         name = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
         if relative and not is_s3(name):
             with suppress(ValueError):  # on Windows, no relative path leads to another drive
@@ -112,7 +113,7 @@ class _Scanner:
             raise BadInput(f"the file name {name!a} is not UTF-8; rename the file")
         return SourceFile(_nfc(name), store, entry)
 
-    def _scan(self, location: str, written: str) -> Iterator[tuple[Store, Entry]]:
+    def _scan(self, location: str, written: str) -> Iterator[tuple[Store, StoredFile]]:
         store, key = self._split(location)
         parts = key.split("/")
         # Only what the user wrote can be a pattern; the manifest's own folder may have brackets in its name.
@@ -136,7 +137,7 @@ class _Scanner:
             if wanted and not clutter and not entry.key.startswith(inside) and not self._is_result(store, entry):
                 yield store, entry
 
-    def _is_result(self, store: Store, entry: Entry) -> bool:
+    def _is_result(self, store: Store, entry: StoredFile) -> bool:
         """For an output that is the scanned folder itself, or lies above it."""
         location = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
         return is_image_key(location.removeprefix(f"{self.output}/"))

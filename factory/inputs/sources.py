@@ -14,7 +14,8 @@ from factory.inputs.scan import SourceFile
 from factory.machine import allotted_cores
 from factory.store.base import in_threads
 from factory.store.local import write_atomically
-from factory.synthesis.parameters import Setting, Size
+from factory.synthesis.parameters import Size
+from factory.synthesis.setting import Setting
 
 Record = dict[str, Any]  # a row of the `inputs` log
 OnCheck = Callable[[int, int], None]  # receives how many files have been read, and how many must be

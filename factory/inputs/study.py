@@ -13,10 +13,12 @@ from factory.inputs.scan import find_sources
 from factory.inputs.sources import OnCheck, Source, inspect
 from factory.inputs.variants import Variant, identify_all
 from factory.store import logs, marker, tables
-from factory.store.base import Store, open_store
+from factory.store.base import Store
 from factory.store.database import Database
+from factory.store.opening import open_store
 from factory.store.schema import INPUTS, RECIPE, SOURCE
 from factory.synthesis.parameters import Size
+from factory.synthesis.registry import stored_setting
 
 MAX_STIMULI = 10_000_000
 # A null never equals a null, and models without a network have no weights.
@@ -83,15 +85,19 @@ def _label_patch(source: Source) -> dict[str, str]:
 
 
 def _hub_hashes(store: Store) -> dict[str, str]:
-    """By network, as the rows have them."""
+    """By the files' names, as the rows have them."""
 
     def hashes(database: Database) -> dict[str, str]:
         tables.load_failures(database)
-        recipes = " UNION ".join(f"SELECT DISTINCT params, weights_sha256 FROM {view}" for view in ("made", "unmade"))
-        found = database.execute(f"""
-            SELECT params ->> 'network', min(split_part(weights_sha256, '+', 1)) FROM ({recipes})
-            WHERE weights_sha256 IS NOT NULL AND (params ->> 'weights') IS NULL GROUP BY ALL""")
-        return dict(found.fetchall())
+        recipes = " UNION ".join(f"SELECT DISTINCT {', '.join(RECIPE)} FROM {view}" for view in ("made", "unmade"))
+        found: dict[str, str] = {}
+        for row in database.rows(f"FROM ({recipes}) WHERE weights_sha256 IS NOT NULL ORDER BY weights_sha256"):
+            with suppress(BadInput):  # of a later release
+                files = stored_setting(row["model"], row["params"]).files()
+                for file, sha256 in zip(files, row["weights_sha256"].split("+"), strict=False):
+                    if file.repository and not file.given:
+                        found.setdefault(file.name, sha256)
+        return found
 
     with suppress(Damaged):  # whoever reads the rows next reports it, or repairs it
         return tables.read(store, hashes)
@@ -121,7 +127,7 @@ def load_study(
         manifest.entries,
         manifest.folder,
         problems,
-        lambda network: hub.get(network) or in_rows().get(network, unrecorded),
+        lambda name: hub.get(name) or in_rows().get(name, unrecorded),
     )
 
     settings = [entry.setting for entry in manifest.entries] if to_run else []
@@ -138,11 +144,10 @@ def load_study(
     if store is None:
         raise BadInput(f"{path}: output is missing")
 
+    from_hub = {file.declared.name: file.sha256 for variant in variants for file in variant.files if not file.path}
     current = [source.record() for source in sources] + [
-        dict.fromkeys(INPUTS.columns) | {"name": network, "stamp": "hub", "sha256": sha256, "checks": "[]"}
-        for network, sha256 in {
-            one.files.network: one.files.encoder.sha256 for one in variants if one.files and not one.files.encoder.path
-        }.items()
+        dict.fromkeys(INPUTS.columns) | {"name": name, "stamp": "hub", "sha256": sha256, "checks": "[]"}
+        for name, sha256 in from_hub.items()
     ]
     known = {(record["name"], record["stamp"]): record for record in records}
     return Study(manifest, store, sources, variants, [r for r in current if known.get((r["name"], r["stamp"])) != r])

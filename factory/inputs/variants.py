@@ -1,25 +1,22 @@
 """A variant is a model's setting with its weights, under the name that the catalog shows."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from factory.errors import BadInput, Problems
-from factory.inputs import weights
-from factory.inputs.manifest import Entry, resolve
-from factory.inputs.weights import NetworkFiles
-from factory.synthesis.parameters import Setting
-from factory.synthesis.settings.families import WithNetwork
-from factory.synthesis.settings.texforms import NeuroFovea
+from factory.inputs.manifest import ModelEntry
+from factory.inputs.model_files import FoundFiles, KnownHash, locate
+from factory.synthesis.setting import ModelFile, Setting
 
 
 @dataclass(frozen=True)
 class Variant:
-    entry: Entry  # its setting has each file named by its hash, so that no path enters an id
-    files: NetworkFiles | None
+    entry: ModelEntry  # its setting holds no path, as none may enter an id
+    files: FoundFiles
     revision: int
     weights_sha256: str | None
 
@@ -45,30 +42,26 @@ class Variant:
     @cached_property
     def name(self) -> str:
         """The model and whatever is not its default; or the given name and whatever is swept."""
-        entry, defaults = self.entry, self.setting.defaults(self.revision)
-        shown = entry.swept if entry.name else [key for key in defaults if getattr(entry.setting, key) != defaults[key]]
-        parts = (f"{key}={_short(getattr(entry.setting, key))}" for key in sorted(shown))
+        entry, defaults, values = self.entry, self.setting.defaults(self.revision), self.setting.named_values()
+        shown = entry.swept if entry.name else [key for key in values if values[key] != defaults.get(key, MISSING)]
+        parts = (f"{key}={_short(self.setting.model if key == 'model' else values[key])}" for key in sorted(shown))
         return "_".join([entry.name or self.setting.model, *parts])
 
     def at_revision(self, revision: int, weights_sha256: str | None = None) -> "Variant":
         """What the same lines of a manifest mean at another revision."""
         now, then = self.setting.defaults(self.revision), self.setting.defaults(revision)
         changed = {key: value for key, value in then.items() if value != now[key] and key not in self.entry.given}
-        return Variant(self.entry._replace(setting=replace(self.setting, **changed)), None, revision, weights_sha256)
+        return Variant(
+            self.entry._replace(setting=replace(self.setting, **changed)), FoundFiles(), revision, weights_sha256
+        )
 
 
-def identify(entry: Entry, folder: Path, hub_sha256: Callable[[str], str] = lambda network: "") -> Variant:
-    """`hub_sha256` can spare the download of a network where only its identity is needed."""
-    setting, files = entry.setting, None
-    if isinstance(setting, WithNetwork):
-        given = {key: path for key in ("weights", "decoder") if (path := getattr(setting, key, None))}
-        paths = {key: Path(resolve(path, folder)) for key, path in given.items()}
-        decoder = paths.get("decoder", weights.OWN_DECODER if isinstance(setting, NeuroFovea) else None)
-        files = weights.locate(setting.network, paths.get("weights"), decoder, hub_sha256(setting.network))
-        found = {"weights": files.encoder, "decoder": files.decoder}
-        hashes: dict[str, Any] = {key: f"sha256:{file.sha256}" for key, file in found.items() if file and key in given}
-        setting = replace(setting, **hashes)
-    return Variant(entry._replace(setting=setting), files, setting.revision, files.identity if files else None)
+def identify(entry: ModelEntry, folder: Path, known: KnownHash = lambda name: "") -> Variant:
+    """`known` can spare the download of a file where only its identity is needed."""
+    files = locate(entry.setting.files(), folder, known)
+    own = {file.declared.parameter: (file.sha256, file.path) for file in files if file.declared.given}
+    setting = entry.setting.without_paths(own) if own else entry.setting
+    return Variant(entry._replace(setting=setting), files, setting.revision, files.identity or None)
 
 
 def _short(value: object) -> str:
@@ -79,20 +72,22 @@ def _short(value: object) -> str:
     return height if height == width else text.removesuffix(".0")
 
 
-def identify_all(
-    entries: Sequence[Entry], folder: Path, problems: Problems, hub_sha256: Callable[[str], str]
-) -> list[Variant]:
-    variants, unavailable = [], set()
+def identify_all(entries: Sequence[ModelEntry], folder: Path, problems: Problems, known: KnownHash) -> list[Variant]:
+    variants = []
+    unavailable: set[tuple[ModelFile, ...]] = set()  # a sweep must not wait for the same failed download many times
     for entry in entries:
-        needs = tuple(getattr(entry.setting, key, None) for key in ("network", "weights", "decoder"))
-        if needs not in unavailable:  # one failed download is enough
+        with problems.collect("models"):
+            if (files := entry.setting.files()) in unavailable:
+                continue
             try:
-                variants.append(identify(entry, folder, hub_sha256))
-            except BadInput as error:
-                unavailable.add(needs)
-                problems.add(*(f"weights: {problem}" for problem in error.problems))
-    # Two entries that a new default has made alike are still two for the stimuli of an earlier release.
-    if repeats([variant.at_revision(1) for variant in variants]):
+                variants.append(identify(entry, folder, known))
+            except BadInput:
+                unavailable.add(files)
+                raise
+    # A new default can make two entries alike that an earlier release told apart. Whether they are twins then depends
+    # on the output, and `revisions.as_stored` decides. Here only those are refused that have always been twins.
+    have_always_repeated = bool(repeats([variant.at_revision(1) for variant in variants]))
+    if have_always_repeated:
         problems.add(*repeats(variants))
     return variants
 

@@ -7,6 +7,7 @@ import yaml
 
 from factory.errors import BadInput, Problems
 from factory.inputs.text import read_text
+from factory.synthesis.parameters import Unquoted
 
 Tree: TypeAlias = "str | list[Tree] | dict[str, Tree]"
 
@@ -26,7 +27,7 @@ def parse(data: bytes, problems: Problems) -> Tree:
     if len(data) > MAX_BYTES:
         raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB for a manifest; list the images in a CSV table")
     try:
-        root = yaml.compose(_tidied(read_text(data)), yaml.BaseLoader)
+        root = yaml.compose(_without_tabs(read_text(data)), _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
@@ -37,12 +38,18 @@ def parse(data: bytes, problems: Problems) -> Tree:
     return {} if root is None else _Converter(problems).convert(root, 0)
 
 
-def _tidied(text: str) -> str:
-    """Tabs and no-break spaces, where they can only mean a space."""
-    text = re.sub(r"(?m)^[ \t\xa0]+", lambda indent: indent[0].replace("\xa0", " "), text)
-    if not re.search(r"(?m)^\t* +\S", text):
-        text = re.sub(r"(?m)^\t+", lambda indent: "  " * len(indent[0]), text)
-    return re.sub(r"(?m)(?<=[:,\-])[ \t\xa0]+|[ \t\xa0]+(?=#|$)", lambda gap: " " * len(gap[0]), text)
+def _without_tabs(text: str) -> str:
+    """Beside lines that are indented with spaces, a tab's width would be a guess. YAML then refuses it."""
+    indents = {line[0] for line in text.splitlines() if line.strip()}
+    if {"\t", " "} <= indents:
+        return "\n".join(line if line.startswith("\t") else line.expandtabs(2) for line in text.splitlines())
+    return text.expandtabs(2)
+
+
+class _Loader(yaml.BaseLoader):
+    def peek(self, index: int = 0) -> str:
+        """Text from a web page has no-break spaces. They part words as spaces do, and stay as they are in a name."""
+        return super().peek(index).replace("\xa0", " ")
 
 
 class _Converter:
@@ -55,7 +62,8 @@ class _Converter:
             raise BadInput(f"expands past the limit of {_MAX_VALUES:,} values, {_MAX_DEPTH} deep; use fewer aliases")
         if isinstance(node, yaml.ScalarNode):
             # Curly quotes come from word processors and slides, and mean straight ones.
-            return re.sub(r"^[“‘](.*)[”’]$", r"\1", node.value.strip())
+            text, curly = re.subn(r"^[“‘](.*)[”’]$", r"\1", node.value.strip())
+            return text if curly or node.style else Unquoted(text)
         if isinstance(node, yaml.SequenceNode):
             return [self.convert(item, depth + 1) for item in node.value]
         own: dict[str, Tree] = {}

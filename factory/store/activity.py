@@ -1,4 +1,4 @@
-"""Notices of work under way in an output: for `status`, and to keep pruning and running apart."""
+"""Files that announce work under way in an output: for `status`, and to keep pruning and running apart."""
 
 import json
 import socket
@@ -18,7 +18,7 @@ STALE_SECONDS = 900  # after which none of its workers can still be writing
 _PROGRESS = {"host", "to_make", "made", "failed", "workers", "per_minute", "seconds_left"}
 
 
-class Notice:
+class ActivityFile:
     """Stays fresh for as long as the `with` block lasts. A killed process leaves it to go stale."""
 
     def __init__(self, store: Store, kind: str, details: Callable[[], dict[str, Any]] = dict) -> None:
@@ -46,9 +46,9 @@ class Notice:
             self.store.delete(self.key)
 
     def others(self, kind: str) -> dict[str, float]:
-        """The keys of the fresh notices of a kind, with their ages by the store's clock. Stale ones are removed.
+        """The keys of the fresh files of a kind, with their ages by the store's clock. Stale ones are removed.
 
-        Each side posts its own notice before it looks for the other's, so both cannot miss.
+        Each side writes its own file before it looks for the other's, so both cannot miss.
         """
         now, fresh = self.store.entry(self.key).modified, {}
         for entry in list(self.store.entries("active")):
@@ -60,10 +60,10 @@ class Notice:
 
 
 def running(store: Store) -> list[dict[str, Any]]:
-    """A notice that cannot be read is passed over. If its run is alive, it is written again in a moment."""
+    """A file that cannot be read is passed over. If its run is alive, it is written again in a moment."""
     found = []
     for entry in store.entries("active"):
         if entry.key.startswith("active/run-") and time.time() - entry.modified < SILENT_SECONDS:
             with suppress(FileNotFoundError, ValueError):
                 found.append(json.loads(store.get(entry.key)))
-    return [notice for notice in found if isinstance(notice, dict) and notice.keys() >= _PROGRESS]
+    return [one for one in found if isinstance(one, dict) and one.keys() >= _PROGRESS]

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 THREADS = 8
 _CHUNK = 16 * 2**20
 
 
-class Entry(NamedTuple):
+class StoredFile(NamedTuple):
     key: str
     size: int
     modified: float  # by the store's clock
@@ -40,11 +40,11 @@ class Store(ABC):
     def put_file(self, key: str, path: Path) -> None: ...
 
     @abstractmethod
-    def entries(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[StoredFile]:
         """Everything under a folder, down to `depth` subfolders. It is no snapshot."""
 
     @abstractmethod
-    def entry(self, key: str) -> Entry: ...
+    def entry(self, key: str) -> StoredFile: ...
 
     @abstractmethod
     def delete(self, key: str) -> None:
@@ -57,7 +57,7 @@ class Store(ABC):
             return False
         return True
 
-    def download(self, entry: Entry, path: Path) -> None:
+    def download(self, entry: StoredFile, path: Path) -> None:
         def chunk(start: int) -> bytes:
             return self.get_range(entry.key, start, min(entry.size, start + _CHUNK))
 
@@ -68,21 +68,7 @@ class Store(ABC):
                 file.writelines(map(chunk, range(0, entry.size, _CHUNK)))
 
 
-def is_s3(location: str) -> bool:
-    return location[:5].lower() == "s3://"
-
-
-def open_store(location: str) -> Store:
-    if is_s3(location):
-        from factory.store.s3 import S3Store
-
-        return S3Store(location)
-    from factory.store.local import LocalStore
-
-    return LocalStore(Path(location))
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Returned], items: Iterable[Item], threads: int = THREADS) -> Iterator[Returned]:
     """An ordered map that overlaps waiting, and holds only a few hundred items at a time."""
     remaining = iter(items)
     with ThreadPoolExecutor(threads) as pool:

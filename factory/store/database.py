@@ -13,7 +13,7 @@ import duckdb
 
 from factory.errors import StoreUnavailable
 from factory.machine import allotted_cores
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 
 if TYPE_CHECKING:
     from factory.store.ranged import RangedFiles
@@ -107,14 +107,14 @@ class Database:
         reader = f"read_json({literal(path)}, format = 'newline_delimited', columns = {{{types}}})"
         self.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {reader}")
 
-    def fetch(self, entry: Entry) -> Path:
+    def fetch(self, entry: StoredFile) -> Path:
         """A scratch copy."""
         path = self.scratch_file(".parquet")
         with self._needing_room():
             self.store.download(entry, path)
         return path
 
-    def in_ranges(self, entry: Entry) -> str:
+    def in_ranges(self, entry: StoredFile) -> str:
         """A path at which DuckDB reads only as much of the file as a query needs."""
         if self._ranged is None:
             from factory.store.ranged import RangedFiles

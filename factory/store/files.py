@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 from factory.store.schema import SPARE, Log
 
 
@@ -67,10 +67,10 @@ def is_segment(key: str) -> bool:
     return "/seg-" in key
 
 
-def listed(store: Store, folder: str) -> list[Entry]:
+def listed(store: Store, folder: str) -> list[StoredFile]:
     """A listing is no snapshot: it can miss both a merge's inputs and its result. The next then shows that result."""
 
-    def listing() -> dict[str, Entry]:
+    def listing() -> dict[str, StoredFile]:
         return {e.key: e for e in store.entries(folder) if re.search(r"/(part|seg)-[\w-]+\.parquet$", e.key)}
 
     latest = listing()
@@ -80,6 +80,6 @@ def listed(store: Store, folder: str) -> list[Entry]:
             return sorted(latest.values())
 
 
-def own_key(entry: Entry) -> str:
+def own_key(entry: StoredFile) -> str:
     """The same for a file and its spare."""
     return entry.key.removeprefix(SPARE)

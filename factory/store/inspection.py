@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from factory.store import catalog, files, format_1, logs, marker, published, tables
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 from factory.store.database import Database
 from factory.store.schema import CATALOG, DAMAGED, INPUTS, JOURNAL, LOGS, MARKER, RESPONSES, SPARE, Log
 
@@ -39,7 +39,7 @@ def _twin(key: str) -> str:
     return key.removeprefix(SPARE) if key.startswith(SPARE) else SPARE + key
 
 
-def _is_whole(database: Database, entry: Entry) -> bool:
+def _is_whole(database: Database, entry: StoredFile) -> bool:
     path = database.fetch(entry)
     is_whole = files.fits_checksum(entry.key, path) if files.checksum_of(entry.key) else database.can_read(path)
     path.unlink()

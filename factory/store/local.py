@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from factory.errors import BadInput, FileLocked, StoreUnavailable
 from factory.machine import IS_WINDOWS
-from factory.store.base import Entry, Result, Store
+from factory.store.base import Returned, Store, StoredFile
 
 PARTIAL = ".partial"  # the folder of writes under way
 _LOCK_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1, 1, 2)
@@ -22,12 +22,14 @@ def stamp(path: Path) -> str:
     return _entry("", path.stat()).stamp
 
 
-def _entry(key: str, status: os.stat_result) -> Entry:
+def _entry(key: str, status: os.stat_result) -> StoredFile:
     # Copying tools preserve the modification time, but cannot preserve the change time.
-    return Entry(key, status.st_size, status.st_mtime, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    return StoredFile(
+        key, status.st_size, status.st_mtime, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    )
 
 
-def once_unlocked(action: Callable[[], Result]) -> Result:
+def once_unlocked(action: Callable[[], Returned]) -> Returned:
     """Windows refuses to replace or delete a file that any program has open, if only a virus scanner for a moment."""
     for pause in _LOCK_PAUSES:
         with suppress(PermissionError):
@@ -107,10 +109,10 @@ class LocalStore(Store):
         with self._errors(), path.open("rb") as source:
             _replace(self.root / key, self.root / PARTIAL, lambda file: shutil.copyfileobj(source, file, 2**20))
 
-    def entries(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[StoredFile]:
         return self._walk(folder, depth, frozenset())
 
-    def _walk(self, folder: str, depth: int | None, above: frozenset[Path]) -> Iterator[Entry]:
+    def _walk(self, folder: str, depth: int | None, above: frozenset[Path]) -> Iterator[StoredFile]:
         with self._errors(), suppress(FileNotFoundError), os.scandir(self.root / folder) as found:
             here = (self.root / folder).resolve()
             for item in () if here in above else found:  # a link may lead back up
@@ -121,7 +123,7 @@ class LocalStore(Store):
                 elif depth != 0 and not item.name.startswith("."):
                     yield from self._walk(key, depth and depth - 1, above | {here})
 
-    def entry(self, key: str) -> Entry:
+    def entry(self, key: str) -> StoredFile:
         with self._errors():
             return _entry(key, (self.root / key).stat())
 

@@ -10,7 +10,7 @@ import duckdb
 
 from factory.errors import Damaged, FileLocked, StoreUnavailable
 from factory.store import files
-from factory.store.base import Entry, Result, Store, in_threads
+from factory.store.base import Returned, Store, StoredFile, in_threads
 from factory.store.database import SMALL, Database, Row, identifier, literal
 from factory.store.schema import INPUTS, JOURNAL, SPARE, Log
 
@@ -22,8 +22,8 @@ class Replaced(Exception):
 
 
 def reading(
-    store: Store, work: Callable[[Database], Result], checked: bool = False, hidden: Collection[str] = ()
-) -> Result:
+    store: Store, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
+) -> Returned:
     """Calls `work` again, with a new database, if a merge or a publication elsewhere takes a file from under it."""
     for attempt in range(_ATTEMPTS):
         try:
@@ -36,7 +36,7 @@ def reading(
     raise StoreUnavailable(f"{store.location} keeps changing while it is read; try again")
 
 
-def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[Entry]:
+def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[StoredFile]:
     """One entry for each file of these folders: its own, or else its spare's."""
     spares = [SPARE + folder for folder in folders if folder not in (JOURNAL.folder, INPUTS.folder)]
     found = in_threads(lambda folder: files.listed(store, folder), [*spares, *folders])
@@ -44,7 +44,7 @@ def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) 
     return [by_key[key] for key in sorted(by_key)]
 
 
-def of_log(log: Log, entries: Sequence[Entry]) -> list[Entry]:
+def of_log(log: Log, entries: Sequence[StoredFile]) -> list[StoredFile]:
     return [entry for entry in entries if files.own_key(entry).startswith(f"{log.folder}/")]
 
 
@@ -61,7 +61,7 @@ def rows_of(store: Store, log: Log) -> list[Row]:
     return reading(store, rows)
 
 
-def define(database: Database, log: Log, entries: Sequence[Entry]) -> None:
+def define(database: Database, log: Log, entries: Sequence[StoredFile]) -> None:
     """Defines `log.view`, with the winning rows, and the same with `_all`. Of large files only the keys are read."""
     paths = _paths(database, log, entries)
     try:
@@ -83,10 +83,10 @@ def add_rows(database: Database, log: Log, query: str) -> None:
         UNION ALL BY NAME {query}""")
 
 
-def _paths(database: Database, log: Log, entries: Sequence[Entry]) -> dict[str, Entry]:
+def _paths(database: Database, log: Log, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
     """Where DuckDB can read each file."""
 
-    def checked(entry: Entry) -> Path | None:
+    def checked(entry: StoredFile) -> Path | None:
         path = database.fetch(entry)
         if files.fits_checksum(entry.key, path):
             return path
@@ -103,7 +103,7 @@ def _paths(database: Database, log: Log, entries: Sequence[Entry]) -> dict[str, 
     return fetched | {database.in_ranges(entry): entry for entry in set(entries) - set(whole)}
 
 
-def _define_union(database: Database, log: Log, paths: Mapping[str, Entry]) -> None:
+def _define_union(database: Database, log: Log, paths: Mapping[str, StoredFile]) -> None:
     """Every row, each with a unique `place`."""
     rows = "SELECT " + ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in log.columns.items())
     rows += " WHERE false"
@@ -149,7 +149,7 @@ def merge(store: Store, log: Log) -> None:
             files.add_segment(store, log, database.export(f"FROM {log.view}"))
             list(in_threads(delete, by_size[:count]))
 
-    def delete(entry: Entry) -> None:
+    def delete(entry: StoredFile) -> None:
         with suppress(FileLocked):  # it only repeats rows, and the next merge takes it
             if log.has_spare:
                 store.delete(SPARE + files.own_key(entry))

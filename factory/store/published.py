@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from factory.store import files
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 from factory.store.database import Database
 from factory.store.schema import CATALOG, FORMAT
 
@@ -18,7 +18,7 @@ _TAIL = 2**16
 
 
 class Published(NamedTuple):
-    entry: Entry
+    entry: StoredFile
     footer: bytes
 
     @property
@@ -27,11 +27,11 @@ class Published(NamedTuple):
         found = re.search(rb"stimulus_factory_format\x18.(\d+)", self.footer, re.DOTALL)
         return int(found[1]) if found else None
 
-    def is_from(self, entries: Sequence[Entry]) -> bool:
+    def is_from(self, entries: Sequence[StoredFile]) -> bool:
         return _digest(entries).encode() in self.footer
 
 
-def _digest(entries: Sequence[Entry]) -> str:
+def _digest(entries: Sequence[StoredFile]) -> str:
     return hashlib.sha256(" ".join(map(files.own_key, entries)).encode()).hexdigest()
 
 
@@ -55,7 +55,7 @@ def is_unchanged(store: Store, published: Published) -> bool:
         return False
 
 
-def write(database: Database, query: str, entries: Sequence[Entry]) -> None:
+def write(database: Database, query: str, entries: Sequence[StoredFile]) -> None:
     metadata = {"stimulus_factory_format": FORMAT, "stimulus_factory_logs": _digest(entries)}
     path = database.export(query, metadata | {_CHECKSUM.decode(): _BLANK.decode()})
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:

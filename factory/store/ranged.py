@@ -5,7 +5,7 @@ from typing import Any
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
-from factory.store.base import Entry, Store
+from factory.store.base import Store, StoredFile
 
 
 class RangedFiles(AbstractFileSystem):
@@ -15,10 +15,10 @@ class RangedFiles(AbstractFileSystem):
     def __init__(self, store: Store) -> None:
         super().__init__()
         self._store = store
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, StoredFile] = {}
         self.error: Exception | None = None
 
-    def add(self, entry: Entry) -> str:
+    def add(self, entry: StoredFile) -> str:
         self._entries[entry.key] = entry
         return f"{self.protocol}://{entry.key}"
 

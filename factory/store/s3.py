@@ -16,7 +16,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from factory.errors import BadInput, StoreUnavailable
-from factory.store.base import Entry, Result, Store, in_threads
+from factory.store.base import Returned, Store, StoredFile, in_threads
 
 _PART = 32 * 2**20
 _CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
@@ -75,7 +75,7 @@ class S3Store(Store):
     def _at(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self._prefix + key}
 
-    def _call(self, key: str, request: Callable[[], Result]) -> Result:
+    def _call(self, key: str, request: Callable[[], Returned]) -> Returned:
         started, pause = time.monotonic(), 0.5
         while True:
             signed = self._signs
@@ -134,7 +134,7 @@ class S3Store(Store):
             raise _Denied(f"{where}: the store denies {operation} to these credentials; {_PERMISSIONS}") from None
         raise BadInput(f"{where}: the store refused the request ({code}); {_CREDENTIALS}") from None
 
-    def _read(self, key: str, request: Callable[[], Result]) -> Result:
+    def _read(self, key: str, request: Callable[[], Returned]) -> Returned:
         """Amazon hides a missing key behind 403 unless the whole bucket may be listed. A narrow listing tells."""
         try:
             return self._call(key, request)
@@ -187,7 +187,7 @@ class S3Store(Store):
             raise
         return None
 
-    def entries(self, folder: str, depth: int | None = None) -> Iterator[Entry]:
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[StoredFile]:
         request = {"Bucket": self.bucket, "Prefix": self._prefix + (f"{folder}/" if folder else "")}
         request |= {"Delimiter": "/"} if depth == 0 else {}
         while True:
@@ -195,14 +195,16 @@ class S3Store(Store):
             for item in page.get("Contents", ()):
                 if depth is None or item["Key"].count("/", len(request["Prefix"])) <= depth:
                     key = item["Key"].removeprefix(self._prefix)
-                    yield Entry(key, item["Size"], item["LastModified"].timestamp(), f"{item['Size']} {item['ETag']}")
+                    yield StoredFile(
+                        key, item["Size"], item["LastModified"].timestamp(), f"{item['Size']} {item['ETag']}"
+                    )
             if not page["IsTruncated"]:
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
 
-    def entry(self, key: str) -> Entry:
+    def entry(self, key: str) -> StoredFile:
         head = self._read(key, lambda: self._s3.head_object(**self._at(key)))
-        return Entry(
+        return StoredFile(
             key, head["ContentLength"], head["LastModified"].timestamp(), f"{head['ContentLength']} {head['ETag']}"
         )
 

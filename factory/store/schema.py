@@ -55,7 +55,7 @@ JOURNAL = Log(
         **_typed("DOUBLE", "clipped_fraction ms_ssim xcorr_32 xcorr_64 xcorr_128"),
         **_typed("DOUBLE", "self_xcorr_32 self_xcorr_64 self_xcorr_128 synthesis_seconds total_seconds"),
         "batch_size": "INTEGER",
-        **_typed("VARCHAR", "device precision host versions"),
+        **_typed("VARCHAR", "device precision host versions module_fingerprint"),
         "finished_at": "TIMESTAMPTZ",
     },
     "id",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from factory.store import logs, published, recovery
-from factory.store.base import Entry, Result, Store
+from factory.store.base import Returned, Store, StoredFile
 from factory.store.database import Database, identifier, literal
 from factory.store.schema import CATALOG, FAILURES, JOURNAL, NOTES, SCREEN_SCORES, Log
 
@@ -12,17 +12,17 @@ BEHIND_CATALOG = JOURNAL.folder, "notes"  # the folders that the catalog is writ
 
 
 class Loaded(NamedTuple):
-    entries: list[Entry]
+    entries: list[StoredFile]
     is_published: bool
     lost: list[Log]  # those with rows that only the catalog still holds
 
 
 def read(
-    store: Store, work: Callable[[Database], Result], checked: bool = False, hidden: Collection[str] = ()
-) -> Result:
+    store: Store, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
+) -> Returned:
     """Calls `work` with what `load` defines."""
 
-    def loaded(database: Database) -> Result:
+    def loaded(database: Database) -> Returned:
         load(database)
         return work(database)
 

@@ -1,55 +1,24 @@
-"""Chooses a device, and describes it."""
+"""The kinds of device, as far as a driver must know them. It loads without PyTorch, unlike `backend.py`."""
 
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import torch
-
-from factory.errors import BadInput, unknown
+import shutil
+from pathlib import Path
+from typing import NamedTuple
 
 
-@contextmanager
-def cpu_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+class DeviceKind(NamedTuple):
+    name: str  # in a manifest, and for PyTorch
+    resource: str  # for Ray
+    batch_seconds: float  # the most that a kill loses, unless one stimulus takes longer
+    first_pace: float  # seconds for each estimated second of one core, until some have been timed
 
 
-def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise BadInput(unknown("device", name, ("auto", "cpu", "cuda")))
-    if name == "cuda" and not torch.cuda.is_available():
-        raise BadInput("device is cuda, but PyTorch sees no GPU; install a CUDA build or set device: cpu")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+CPU = DeviceKind("cpu", "CPU", 5, 1)
+GPU = DeviceKind("cuda", "GPU", 90, 1 / 100)
+AUTO = "auto"
+KINDS = {kind.name: kind for kind in (CPU, GPU)}
 
 
-def try_out(device: torch.device) -> None:
-    """A GPU can be listed and still fail at its first operation."""
-    try:
-        torch.ones(2, 2, device=device).square().sum().item()
-    except RuntimeError as error:
-        raise BadInput(f"its {device.type} device fails at once ({str(error).strip().splitlines()[0]})") from None
-
-
-def describe(device: torch.device, has_convolutions: bool) -> dict[str, str]:
-    """The catalog's `device` and `precision`. PyTorch has one TF32 switch for convolutions, and one for products."""
-    if device.type == "cuda":
-        is_tf32 = torch.backends.cuda.matmul.allow_tf32 or (has_convolutions and torch.backends.cudnn.allow_tf32)
-        return {"device": torch.cuda.get_device_name(device), "precision": "tf32" if is_tf32 else "float32"}
-    kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    return {"device": f"cpu ({kind}, threads: {torch.get_num_threads()})", "precision": "float32"}
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU allocator and the CUDA libraries raise a plain RuntimeError.
-    markers = ("can't allocate memory", "out of memory", "ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(text in str(error) for text in markers)
-
-
-def is_broken(error: BaseException) -> bool:
-    """After a CUDA fault, nothing more will work in this process."""
-    return isinstance(error, torch.AcceleratorError) and not is_out_of_memory(error)
+def may_use_gpu(name: str) -> bool:
+    """PyTorch has the last word, but takes seconds to load. Without a driver it need not be asked."""
+    has_driver = shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()
+    return name == GPU.name or (name == AUTO and bool(has_driver))

@@ -1,4 +1,5 @@
-"""Batched L-BFGS with pixel bounds. A step has fixed shapes and reads nothing back from the device.
+"""Batched L-BFGS with pixel bounds. A step has fixed shapes, reads nothing back from the device, and updates its
+state in place, so that it can be recorded once and replayed.
 
 Every step evaluates one trial image for each member. A member whose trial is accepted takes a new direction, and the
 others shorten their step, so each has its own line search and history.
@@ -10,14 +11,21 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-Loss = Callable[[Tensor], Tensor]  # (batch, height, width) to (batch,)
-Progress = Callable[[float], None]  # receives the share of the work that is done
+Loss = Callable[[Tensor], Tensor]  # a batch of images to (batch,)
 
 HISTORY = 20
 _SUFFICIENT_DECREASE = 1e-4
 _FORGET_AFTER = 5  # failed trials in a row
 _GIVE_UP_AFTER = 14
-_STEPS_BETWEEN_READS = 16  # on an accelerator
+
+
+@dataclass(frozen=True)
+class Problem:
+    loss: Loss
+    start: Tensor
+    bounds: tuple[Tensor, Tensor]  # each (batch,)
+    precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient  # symmetric, positive and linear
+    history: int = HISTORY
 
 
 @dataclass
@@ -31,6 +39,10 @@ class Descent:
     stalled: Tensor
     clipped: Tensor  # for each pixel, whether it is held at a bound
     free: "Descent | None" = None  # the first part, if the rest was held to a histogram
+
+
+def _update(state: Tensor, which: Tensor, new: Tensor) -> None:
+    torch.where(which, new, state, out=state)
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
@@ -69,11 +81,11 @@ class _History:
         self.steps[at] = torch.where(keep, step, self.steps[at])
         self.changes[at] = torch.where(keep, change, self.changes[at])
         replaced = (self.slots == self.next[:, None]) & keep
-        self.curvatures = torch.where(replaced, curvature, self.curvatures)
-        rest = self.inverse.masked_fill(replaced[:, :, None] | replaced[:, None, :], 0)
-        column = (replaced.to(step.dtype) - _project(rest, _project(self.steps, change))) / curvature
-        self.inverse = torch.where(replaced[:, None, :], column[:, :, None], rest)
-        self.next = (self.next + keep[:, 0]) % len(self.slots)
+        _update(self.curvatures, replaced, curvature)
+        self.inverse.masked_fill_(replaced[:, :, None] | replaced[:, None, :], 0)
+        column = (replaced.to(step.dtype) - _project(self.inverse, _project(self.steps, change))) / curvature
+        _update(self.inverse, replaced[:, None, :], column[:, :, None])
+        self.next.add_(keep[:, 0]).remainder_(len(self.slots))
 
     def forget(self, which: Tensor) -> None:
         self.inverse.masked_fill_(which[:, :, None], 0)
@@ -87,28 +99,18 @@ class _History:
 
 
 class Lbfgs:
-    """Minimizes `loss` from `start`. Bounds are (batch,); `precondition` is symmetric, positive and linear.
+    """`budgets` gives each member its own number of steps, from 1 to `iterations`."""
 
-    `budgets` gives each member its own number of steps, from 1 to `iterations`.
-    """
-
-    def __init__(
-        self,
-        loss: Loss,
-        start: Tensor,
-        bounds: tuple[Tensor, Tensor],
-        iterations: int,
-        precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient,
-        history: int = HISTORY,
-        budgets: Tensor | None = None,
-    ) -> None:
-        self._loss, self._shape = loss, start.shape
+    def __init__(self, problem: Problem, iterations: int, budgets: Tensor | None = None) -> None:
+        start = problem.start
+        self._loss, self._shape = problem.loss, start.shape
         self._budget = iterations if budgets is None else budgets[:, None]
-        self._precondition = lambda flat: precondition(flat.view(start.shape)).flatten(1)
-        self._low, self._high = (bound[:, None] for bound in bounds)
+        self._precondition = lambda flat: problem.precondition(flat.view(start.shape)).flatten(1)
+        self._low, self._high = (bound[:, None] for bound in problem.bounds)
         self._pixels = start.flatten(1).clamp(self._low, self._high)
-        self._value, self._gradient = self._evaluate(self._pixels)
-        self._history = _History(self._pixels, history)
+        # Autograd may hand back an expanded view, which could not be written to.
+        self._value, self._gradient = (part.clone() for part in self._evaluate(self._pixels))
+        self._history = _History(self._pixels, problem.history)
         # The first trial moves the pixels by a hundredth of their range.
         size = self._precondition(self._gradient).square().mean(1, keepdim=True).sqrt()
         self._scale = 0.01 * (self._high - self._low) / size.clamp_min(1e-30)
@@ -143,29 +145,27 @@ class Lbfgs:
         convex = accepted & (curvature > -1e-6 * slope) & (spread > 0)
 
         self._history.add(step, change, curvature, convex)
-        self._scale = torch.where(convex, curvature / spread, self._scale)
-        self._pixels = torch.where(accepted, trial, self._pixels)
-        self._gradient = torch.where(accepted, gradient, self._gradient)
-        self._value = torch.where(accepted, value, self._value)
+        _update(self._scale, convex, curvature / spread)
+        _update(self._pixels, accepted, trial)
+        _update(self._gradient, accepted, gradient)
+        _update(self._value, accepted, value)
 
         parabola = (-slope / (2 * (gain - slope))).nan_to_num(0.0).clamp(0.1, 0.5)
-        self._failures = torch.where(accepted, 0, self._failures + self._active)
+        self._failures.add_(self._active).masked_fill_(accepted, 0)
         forget = self._failures == _FORGET_AFTER
         self._history.forget(forget)
-        self._length = torch.where(convex | forget, 1.0, self._length * torch.where(accepted, 2.0, parabola))
+        self._length.mul_(parabola.masked_fill_(accepted, 2)).masked_fill_(convex | forget, 1)
 
-        self._iterations = self._iterations + accepted
-        self._evaluations = self._evaluations + self._active
+        self._iterations += accepted
+        self._evaluations += self._active
         self._losses.scatter_(1, self._iterations, self._value)
-        self._active = self._active & (self._iterations < self._budget) & (self._failures < _GIVE_UP_AFTER)
+        self._active &= (self._iterations < self._budget) & (self._failures < _GIVE_UP_AFTER)
 
-    def run(self, progress: Progress) -> Descent:
-        """Step until every member has used its iterations or stalled."""
-        while self._active.any():
-            for _ in range(1 if self._pixels.is_cpu else _STEPS_BETWEEN_READS):
-                self.step()
-            progress(float(torch.where(self._active, self._iterations / self._budget, 1.0).mean()))
-        return self.result()
+    def is_active(self) -> bool:
+        return bool(self._active.any())
+
+    def share_done(self) -> float:
+        return float(torch.where(self._active, self._iterations / self._budget, 1.0).mean())
 
     def result(self) -> Descent:
         steps = torch.arange(self._losses.shape[1], device=self._value.device)

@@ -9,6 +9,10 @@ GATYS = (
     "Gatys, L. A., Ecker, A. S., & Bethge, M. (2015). Texture synthesis using convolutional neural networks. "
     "Advances in Neural Information Processing Systems, 28."
 )
+JAGADEESH = (
+    "Jagadeesh, A. V., & Gardner, J. L. (2022). Texture-like representation of objects in human visual cortex. "
+    "Proceedings of the National Academy of Sciences, 119(17), e2115302119."
+)
 LIU = (
     "Liu, G., Gousseau, Y., & Xia, G.-S. (2016). Texture synthesis through convolutional neural networks and spectrum "
     "constraints. 23rd International Conference on Pattern Recognition, 3234-3239."

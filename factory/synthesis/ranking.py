@@ -1,7 +1,7 @@
 """Histogram matching that a descent can pass through.
 
 An image is given by one key for each pixel: the pixel with the n-th smallest key gets the n-th darkest gray level.
-Keys and images are (batch, height, width), and sorted levels (batch, pixels).
+Keys have the shape of images, and sorted levels are (batch, channels, pixels).
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ _RAMP = 0.2
 
 
 def spread_levels(source: Tensor) -> Tensor:
-    """The sorted gray levels of one picture, with its rounding undone: each is spread evenly around its value.
+    """The sorted levels of one channel, with its rounding undone: each is spread evenly around its value.
 
     Steps of 1/255 would make the loss too rough to descend. The darkest and the lightest level stay as they are.
     """
@@ -34,20 +34,20 @@ def spread_levels(source: Tensor) -> Tensor:
 
 def _rise(values: Tensor) -> Tensor:
     """For each rank, how much `values` grow over the ranks around it."""
-    reach = max(2, int(_REACH * values.shape[1]))
+    reach = max(2, int(_REACH * values.shape[-1]))
     padded = functional.pad(values, (reach, reach), "replicate")
-    return padded[:, 2 * reach :] - padded[:, : -2 * reach]
+    return padded[..., 2 * reach :] - padded[..., : -2 * reach]
 
 
 def movable_share(levels: Tensor) -> Tensor:
     """The share of pixels whose gray level follows a small change of rank."""
-    return (_rise(levels) > _LEAST_RISE * levels.std(1, keepdim=True)).float().mean(1)
+    return (_rise(levels) > _LEAST_RISE * levels.std(2, keepdim=True)).float().mean((1, 2))
 
 
 def keys_of(images: Tensor, noise: Tensor) -> Tensor:
     """Keys in the order of the pixels. A ramp over the ranks parts those that are equal, as at a bound."""
-    ramp = torch.linspace(-0.5, 0.5, images[0].numel(), device=images.device)
-    return images + with_levels(images, _RAMP * images.std((1, 2))[:, None] * ramp, noise)
+    ramp = torch.linspace(-0.5, 0.5, images[0, 0].numel(), device=images.device)
+    return images + with_levels(images, _RAMP * images.std((2, 3))[..., None] * ramp, noise)
 
 
 class _ByRank(torch.autograd.Function):
@@ -55,19 +55,19 @@ class _ByRank(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, keys: Tensor, levels: Tensor) -> Tensor:
-        ascending, order = keys.sort(dim=1, stable=True)
+        ascending, order = keys.sort(dim=2, stable=True)
         ctx.save_for_backward(ascending, order, levels)
-        return torch.empty_like(levels).scatter_(1, order, levels)
+        return torch.empty_like(levels).scatter_(2, order, levels)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         ascending, order, levels = ctx.saved_tensors
-        pull = gradients[0].gather(1, order)
+        pull = gradients[0].gather(2, order)
         # Neighbors in rank that move together keep their ranks, so what they share has no effect.
-        shared = _rise(pull.cumsum(1)) / _rise(torch.ones_like(pull[:1]).cumsum(1))
+        shared = _rise(pull.cumsum(2)) / _rise(torch.ones_like(pull[:1]).cumsum(2))
         slope = _rise(levels) / _rise(ascending).clamp_min(1e-9)
-        return torch.empty_like(pull).scatter_(1, order, slope * (pull - shared)), None
+        return torch.empty_like(pull).scatter_(2, order, slope * (pull - shared)), None
 
 
 def by_rank(keys: Tensor, levels: Tensor) -> Tensor:
-    return _ByRank.apply(keys.flatten(1), levels).view(keys.shape)
+    return _ByRank.apply(keys.flatten(2), levels).view(keys.shape)

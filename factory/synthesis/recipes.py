@@ -5,69 +5,71 @@ already have the histogram, and changes only which pixel gets which gray level. 
 because they decide what kind of picture comes out.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from factory.synthesis import ranking
-from factory.synthesis.lbfgs import HISTORY, Descent, Lbfgs, Loss, Progress
-from factory.synthesis.models.base import Targets, bounds, pixel_range
-from factory.synthesis.settings.families import Texture
+from factory.synthesis.backend import Backend, OnProgress
+from factory.synthesis.lbfgs import Descent, Loss, Problem
+from factory.synthesis.optimized import Optimized
+from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
 
+_START_CONTRAST = 0.1  # the noise's SD over the range of gray levels
 _RANKED_SHARE = 1 / 3  # of the iterations
 _SHARPEST = 0.75  # the most of a gradient that is left unblurred
 
 
-def gray_levels(setting: Texture, sources: Tensor) -> Targets:
+def gray_levels(setting: Optimized, sources: Tensor) -> Targets:
     """What `descend` needs of the sources. Their histogram is there only if the stimulus is to get it anyway."""
-    if setting.recipe == "refined" and setting.match == "histogram" and setting.iterations > 1:
-        return pixel_range(sources) | {"levels": torch.stack([ranking.spread_levels(source) for source in sources])}
+    if setting.holds_histogram():
+        levels = torch.stack([ranking.spread_levels(plane) for plane in sources.flatten(0, 1)])
+        return pixel_range(sources) | {"levels": levels.unflatten(0, sources.shape[:2])}
     return pixel_range(sources)
 
 
+def from_gray_noise(loss: Loss, noise: Tensor, targets: Targets) -> Problem:
+    """Starts from faint white noise in the middle of the range."""
+    low, high = bounds(targets)
+    return Problem(loss, per_image((low + high) / 2) + _START_CONTRAST * per_image(high - low) * noise, (low, high))
+
+
 def _blurred(images: Tensor) -> Tensor:
-    for axis in 1, 2:
+    for axis in 2, 3:
         images = (images.roll(1, axis) + 2 * images + images.roll(-1, axis)) / 4
     return images
 
 
 def descend(
-    loss: Loss,
-    start: Tensor,
-    noise: Tensor,
-    targets: Targets,
-    iterations: int,
-    progress: Progress,
-    precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient,
-    history: int = HISTORY,
+    backend: Backend, problem: Problem, iterations: int, noise: Tensor, targets: Targets, progress: OnProgress
 ) -> Descent:
     """`noise` orders pixels of equal value."""
-    low, high = bounds(targets)
     if "levels" not in targets:
-        return Lbfgs(loss, start, (low, high), iterations, precondition, history).run(progress)
+        return backend.minimize(problem, iterations, progress)
 
-    levels = targets["levels"]
+    levels, (low, high) = targets["levels"], problem.bounds
     # Where most pixels share a few tones, reordering soon ends, and the steps do more good before it.
     movable = ranking.movable_share(levels)
     reserved = (_RANKED_SHARE * iterations * movable.sqrt()).long().clamp_min(1)
 
     def calmed(gradient: Tensor) -> Tensor:
         """Keeps single pixels from being dithered to imitate a gray that the histogram lacks, above all in tones."""
-        return torch.lerp(_blurred(gradient), gradient, _SHARPEST * movable[:, None, None])
+        return torch.lerp(_blurred(gradient), gradient, _SHARPEST * per_image(movable))
 
-    free = Lbfgs(loss, start, (low, high), iterations, precondition, history, iterations - reserved).run(
-        lambda share: progress((1 - _RANKED_SHARE) * share)
+    free = backend.minimize(
+        problem, iterations, lambda share: progress((1 - _RANKED_SHARE) * share), iterations - reserved
     )
-    ranked = Lbfgs(
-        lambda keys: loss(ranking.by_rank(keys, levels)),
-        ranking.keys_of(free.images, noise),
-        (2 * low - high, 2 * high - low),  # out of reach, as keys that met at a bound would lose their order
-        iterations,
-        lambda gradient: calmed(precondition(calmed(gradient))),
-        history,
-        iterations - free.iterations,
-    ).run(lambda share: progress(1 - _RANKED_SHARE * (1 - share)))
+    reordering = replace(
+        problem,
+        loss=lambda keys: problem.loss(ranking.by_rank(keys, levels)),
+        start=ranking.keys_of(free.images, noise),
+        bounds=(2 * low - high, 2 * high - low),  # out of reach, as keys that met at a bound would lose their order
+        precondition=lambda gradient: calmed(problem.precondition(calmed(gradient))),
+    )
+    ranked = backend.minimize(
+        reordering, iterations, lambda share: progress(1 - _RANKED_SHARE * (1 - share)), iterations - free.iterations
+    )
 
     images = ranking.by_rank(ranked.images, levels)
     later = torch.arange(iterations + 1, device=images.device) - free.iterations[:, None]
@@ -77,6 +79,6 @@ def descend(
         iterations=free.iterations + ranked.iterations,
         evaluations=free.evaluations + ranked.evaluations,
         stalled=ranked.stalled,
-        clipped=(images <= low[:, None, None]) | (images >= high[:, None, None]),
+        clipped=(images <= per_image(low)) | (images >= per_image(high)),
         free=free,
     )

@@ -1,6 +1,6 @@
-"""How like its original a stimulus is. Images are (height, width) in 0..1. An undefined score is None."""
+"""How like its original a stimulus is. They are judged by their luminance. An undefined score is None."""
 
-import itertools
+import math
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.matching import LEVELS
+from factory.synthesis.setting import LUMINANCE
 
 CROP_SIDES = (32, 64, 128)
 _RANDOM_CROPS = 10
@@ -16,6 +17,11 @@ _OWN_PLACE = 16  # px around the central crop that the baseline leaves out
 _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 _TAPS = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 _TAPS /= _TAPS.sum()
+
+
+def _luminance(image: Tensor) -> Tensor:
+    """(channels, height, width) to (height, width)."""
+    return image[0] if len(image) == 1 else torch.tensordot(image.new_tensor(LUMINANCE), image, 1)
 
 
 def _blur(maps: Tensor) -> Tensor:
@@ -30,12 +36,15 @@ def _blur(maps: Tensor) -> Tensor:
 
 
 def ms_ssim(image: Tensor, original: Tensor) -> float | None:
-    """Wang, Simoncelli & Bovik (2003)."""
-    if -(-min(image.shape) // 16) < len(_TAPS):
+    """Wang, Simoncelli & Bovik (2003), for two (height, width) images."""
+    coarsest_side = math.ceil(min(image.shape) / 2 ** (len(_SCALE_WEIGHTS) - 1))
+    if coarsest_side < len(_TAPS):
         return None
+    # Centering keeps the variances, which are differences of large sums, exact enough in single precision.
     pair, terms = torch.stack([image, original]).float() - 0.5, []
     for scale in range(len(_SCALE_WEIGHTS)):
         x, y = pair
+        # Contrast and structure count at every scale, and luminance only at the coarsest.
         mean_x, mean_y, squares, product = (_blur(part) for part in (x, y, x * x + y * y, x * y))
         term = (2 * (product - mean_x * mean_y) + 0.03**2) / (squares - mean_x**2 - mean_y**2 + 0.03**2)
         if scale == len(_SCALE_WEIGHTS) - 1:
@@ -48,10 +57,15 @@ def ms_ssim(image: Tensor, original: Tensor) -> float | None:
 
 def _fast_length(side: int) -> int:
     """The next with no prime factor above 5, as an FFT likes it."""
-    return next(length for length in itertools.count(side) if 30**13 % length == 0)
+    rest = side
+    for factor in 2, 3, 5:
+        while rest % factor == 0:
+            rest //= factor
+    return side if rest == 1 else _fast_length(side + 1)
 
 
 def _box_sums(values: Tensor, side: int) -> Tensor:
+    """The sum over each square of that side, from a table of running sums."""
     table = functional.pad(values.cumsum(0).cumsum(1), (1, 0, 1, 0))
     return table[side:, side:] - table[side:, :-side] - table[:-side, side:] + table[:-side, :-side]
 
@@ -63,10 +77,10 @@ def crop_corners(shape: tuple[int, ...], side: int, random: np.random.RandomStat
 
 
 class Scorer:
-    """Holds what the stimuli of one original share."""
+    """Holds what the stimuli of one original share. Images are (channels, height, width) in 0..1."""
 
     def __init__(self, original: Tensor) -> None:
-        self.original = original
+        self._original = original = _luminance(original)
         self._sides = [side for side in CROP_SIDES if side <= min(original.shape)]
         self._padded = tuple(_fast_length(side) for side in original.shape)
         levels = (original * LEVELS).round().long()
@@ -85,11 +99,13 @@ class Scorer:
         """The highest normalized cross-correlation over the positions with a norm, or NaN."""
         crop = image[corner[0] : corner[0] + side, corner[1] : corner[1] + side].double()
         template = crop - crop.mean()
+        # Convolving with the flipped template is correlating with it. It has no mean, so the original's drops out.
         template = (template / template.norm()).flip(0, 1).to(self._dtype)
         # Only the template's rows need the first transform, and only the valid rows the last.
         spectrum = torch.fft.fft(torch.fft.rfft(template, self._padded[1]), self._padded[0], 0).mul_(self._spectrum)
         rows = torch.fft.ifft(spectrum, dim=0)[side - 1 : image.shape[0]]
         products = torch.fft.irfft(rows, self._padded[1])[:, side - 1 : image.shape[1]]
+        # No correlation is as low as -2, so that marks the positions that do not count.
         best = torch.where(inverse_norms > 0, products * inverse_norms, -2).max()
         return torch.where((best > -2) & (crop.max() > crop.min()), best.clamp(-1, 1), torch.nan)
 
@@ -97,19 +113,20 @@ class Scorer:
     def _baselines(self) -> dict[int, Tensor]:
         baselines = {}
         for side in self._sides:
-            top, left = ((length - side) // 2 for length in self.original.shape)
+            top, left = ((length - side) // 2 for length in self._original.shape)
             elsewhere = self._inverse_norms[side].clone()
             elsewhere[tuple(slice(max(0, at - _OWN_PLACE), at + _OWN_PLACE + 1) for at in (top, left))] = 0
-            baselines[side] = self._best_match(self.original, (top, left), side, elsewhere)
+            baselines[side] = self._best_match(self._original, (top, left), side, elsewhere)
         return baselines
 
     def __call__(self, image: Tensor, random: np.random.RandomState) -> dict[str, float | None]:
+        image = _luminance(image)
         found = {f"self_xcorr_{side}": value for side, value in self._baselines.items()}
         for side in self._sides:
             corners = crop_corners(image.shape, side, random)
             matches = [self._best_match(image, corner, side, self._inverse_norms[side]) for corner in corners]
             found[f"xcorr_{side}"] = torch.stack(matches).nanmean()
-        scores: dict[str, float | None] = {"ms_ssim": ms_ssim(image, self.original)}
+        scores: dict[str, float | None] = {"ms_ssim": ms_ssim(image, self._original)}
         for name in (f"{prefix}xcorr_{side}" for prefix in ("", "self_") for side in CROP_SIDES):
             scores[name] = float(found[name]) if name in found and not found[name].isnan() else None
         return scores

@@ -1,1 +1,1 @@
-"""One file of mathematics for each family of models."""
+"""One folder for each family of models. Only `registry.py` names them."""

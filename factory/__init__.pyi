@@ -1,0 +1,19 @@
+from .errors import BadInput as BadInput
+from .errors import Damaged as Damaged
+from .errors import StoreUnavailable as StoreUnavailable
+from .errors import SynthesisFailed as SynthesisFailed
+from .execution.one_stimulus import synthesize as synthesize
+from .execution.planning import plan as plan
+from .execution.running import run as run
+from .experiment.comparing import compare as compare
+from .experiment.naming import naming_trials as naming_trials
+from .experiment.oddity import oddity_trials as oddity_trials
+from .experiment.picking import pick as pick
+from .experiment.querying import query as query
+from .experiment.querying import read_catalog as read_catalog
+from .experiment.querying import status as status
+from .experiment.reporting import report as report
+from .experiment.screening import screen as screen
+from .experiment.verifying import verify as verify
+
+__version__: str

@@ -1,0 +1,36 @@
+"""Reads a picked set back."""
+
+from pathlib import Path
+
+from factory.errors import BadInput
+from factory.experiment.catalog_view import Location
+from factory.experiment.csv_files import unguarded
+from factory.inputs.tables import read_table
+from factory.store.database import Row
+
+
+def read_set(location: Location) -> tuple[Path, list[Row]]:
+    """A picked set's folder and rows. Users may have deleted rows, or saved the table from a spreadsheet."""
+    table = Path(location) if Path(location).is_file() else Path(location) / "stimuli.csv"
+    if not table.is_file():
+        raise BadInput(f"{location} has no stimuli.csv; make a set with `factory pick`")
+    try:
+        rows = [{k: unguarded(v) for k, v in row.cells.items()} for row in read_table(table.read_bytes(), ["id"])]
+    except BadInput as error:
+        raise BadInput(*(f"{table}: {problem}" for problem in error.problems)) from None
+    if not rows:
+        raise BadInput(f"{table} lists no stimuli")
+    if lacking := [name for name in ("source", "variant", "image", "original") if name not in rows[0]]:
+        raise BadInput(f"{table} lacks the column {lacking[0]!r}; pick the set again")
+    files = {row[name] for row in rows for name in ("image", "original")}
+    if missing := sorted(name for name in files if not (table.parent / name).is_file()):
+        raise BadInput(
+            *(f"{table.parent / name} is missing; delete its row, or pick the set again" for name in missing)
+        )
+    return table.parent, list({row["id"]: row for row in rows}.values())
+
+
+def carried(row: Row) -> Row:
+    """What a trial list repeats of a set's row."""
+    names = ("id", "source", "variant", "model", "seed", "image_sha256")
+    return {name: row[name] for name in names if name in row} | {k: v for k, v in row.items() if k.startswith("label_")}

@@ -1,0 +1,18 @@
+"""From a location to its store."""
+
+from pathlib import Path
+
+from factory.store.base import Store
+from factory.store.local import LocalStore
+
+
+def is_s3(location: str) -> bool:
+    return location[:5].lower() == "s3://"
+
+
+def open_store(location: str) -> Store:
+    if is_s3(location):
+        from factory.store.s3 import S3Store  # boto3 is slow to load
+
+        return S3Store(location)
+    return LocalStore(Path(location))

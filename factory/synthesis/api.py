@@ -1,0 +1,97 @@
+"""What the engine asks of a model. Images are (batch, channels, height, width) in 0..1."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from factory.synthesis import recipes
+from factory.synthesis.backend import Backend, OnProgress
+from factory.synthesis.lbfgs import Descent
+from factory.synthesis.optimized import Optimized
+from factory.synthesis.parameters import Size
+from factory.synthesis.setting import ModelFile, Setting
+from factory.synthesis.targets import Targets
+
+Weights = Mapping[str, Tensor]
+SettingT = TypeVar("SettingT", bound=Setting)
+OptimizedT = TypeVar("OptimizedT", bound=Optimized)
+Shared = TypeVar("Shared")
+
+
+class Conversion(NamedTuple):
+    """What the converter of a `ModelFile` is given."""
+
+    file: ModelFile
+    path: Path
+    earlier: Weights  # from the model's files before this one
+    photographs: Callable[[], Tensor]  # always the same few, for calibrating
+
+
+@dataclass
+class Context:
+    """What outlives a model: the backend, the converted files, and whatever was built from them."""
+
+    backend: Backend
+    weights: Weights = field(default_factory=dict)
+    module: torch.nn.Module | None = None  # the caller's own, in place of a file of code
+    _built: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.backend.device
+
+    def shared(self, build: Callable[[Weights, torch.device], Shared]) -> Shared:
+        """Built once, for all models that use these weights."""
+        if build not in self._built:
+            self._built[build] = build(self.weights, self.device)
+        return self._built[build]
+
+
+class Model(ABC, Generic[SettingT]):
+    def __init__(self, setting: SettingT, frame: Size, context: Context) -> None:
+        self.setting, self.frame, self.context = setting, frame, context
+
+    @abstractmethod
+    def statistics(self, images: Tensor) -> dict[str, Tensor]:
+        """What the model measures, in named groups that have the batch as their first axis."""
+
+    @abstractmethod
+    def analyze(self, sources: Tensor) -> Targets:
+        """Everything of the sources that their stimuli may depend on."""
+
+    @abstractmethod
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        """One value for each image."""
+
+    @abstractmethod
+    def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent | Tensor:
+        """From white noise of unit variance: a descent, or just the images. It may add to `targets` for `loss`."""
+
+    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
+        """Why one stored stimulus plainly failed as this model. `losses` end before any matching."""
+        return None
+
+
+class StatisticsModel(Model[OptimizedT], Generic[OptimizedT]):
+    """Needs only `statistics`. It descends from gray noise on their mean squared error."""
+
+    def _vector(self, images: Tensor) -> Tensor:
+        return torch.cat([group.reshape(len(images), -1) for group in self.statistics(images).values()], 1)
+
+    def analyze(self, sources: Tensor) -> Targets:
+        # Even the darkest and the lightest pixel stay unknown, unless the stimulus is to get the histogram anyway.
+        limits = {"darkest": sources.new_zeros(len(sources)), "lightest": sources.new_ones(len(sources))}
+        levels = recipes.gray_levels(self.setting, sources) if self.setting.holds_histogram() else limits
+        return {"statistics": self._vector(sources)} | levels
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        return (self._vector(images) - targets["statistics"]).square().mean(1)
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
+        problem = recipes.from_gray_noise(lambda images: self.loss(images, targets), noise, targets)
+        return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)

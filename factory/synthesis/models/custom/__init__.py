@@ -1,0 +1,1 @@
+"""A metamer of a lab's own PyTorch module."""

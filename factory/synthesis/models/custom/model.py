@@ -1,0 +1,57 @@
+"""The statistics are whatever a lab's module returns."""
+
+import copy
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from factory.errors import BadInput
+from factory.synthesis.api import Context, StatisticsModel
+from factory.synthesis.models.custom.loading import blaming, build_module
+from factory.synthesis.models.custom.setting import Custom
+from factory.synthesis.models.custom.vetting import vet
+from factory.synthesis.optimized import Optimized
+from factory.synthesis.parameters import Size
+
+
+def _named(response: object) -> dict[str, object]:
+    if isinstance(response, Mapping):
+        return {str(name): part for name, part in response.items()}
+    if isinstance(response, list | tuple):
+        return {f"response_{index}": part for index, part in enumerate(response)}
+    return {"response": response}
+
+
+def _checked(response: object, batch: int) -> Tensor:
+    if not isinstance(response, Tensor):
+        raise BadInput(f"the module returns {type(response).__name__}; it must return a tensor, or a dict of tensors")
+    if response.shape[:1] != (batch,):
+        raise BadInput(
+            f"the module mixes the batch: for {batch} images it returns shape {tuple(response.shape)}, whose first "
+            "axis must be the batch"
+        )
+    return (torch.view_as_real(response.resolve_conj()) if response.is_complex() else response).float()
+
+
+class CustomModel(StatisticsModel[Custom]):
+    def __init__(self, setting: Custom, frame: Size, context: Context) -> None:
+        super().__init__(setting, frame, context)
+        if context.module is None:
+            module = build_module(setting, context.weights, frame)
+        elif setting.code or setting.arguments != "{}":
+            raise BadInput(f"a module that is already built takes only {', '.join(Optimized.parameters())}")
+        else:
+            with blaming("the module cannot be copied", None):
+                module = copy.deepcopy(context.module)  # the caller's stays as it is
+        self._module = module.cpu().float().eval()
+        for parameter in module.parameters():
+            parameter.requires_grad_(False)
+        vet(self.statistics, frame, setting.location)
+        self._module.to(context.device)
+
+    def statistics(self, images: Tensor) -> dict[str, Tensor]:
+        responses = _named(self._module(images.clone()))  # it may work in place
+        if not responses:
+            raise BadInput("the module returns nothing; it must return a tensor, or a dict of tensors")
+        return {name: _checked(response, len(images)) for name, response in responses.items()}

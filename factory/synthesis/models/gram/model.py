@@ -1,0 +1,70 @@
+"""Textures that match Gram matrices, with or without the Fourier amplitudes."""
+
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from factory.synthesis import recipes
+from factory.synthesis.api import Context, StatisticsModel
+from factory.synthesis.models.gram.cells import InCells, cells
+from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
+from factory.synthesis.models.gram.setting import GramTexture, Powerspec
+from factory.synthesis.networks.vgg import Vgg
+from factory.synthesis.parameters import Size
+from factory.synthesis.targets import Targets
+
+GramT = TypeVar("GramT", bound=GramTexture)
+_LAYER_WEIGHT = 1e9
+
+
+class GramModel(StatisticsModel[GramT], Generic[GramT]):
+    def __init__(self, setting: GramT, frame: Size, context: Context) -> None:
+        super().__init__(setting, frame, context)
+        self._network, self._layers, count = context.shared(Vgg), setting.matched_layers(), setting.cells_across()
+        gridded = self._layers if count > 1 else ()
+        self._grids = {layer: cells(frame, count, setting.network, layer, context.device) for layer in gridded}
+
+    def _features(self, images: Tensor) -> dict[str, tuple[Tensor, ...]]:
+        """For each layer, those of each cell."""
+        outputs = zip(self._layers, self._network.features(images, self._layers, self.setting.pooling), strict=True)
+        return {name: InCells.apply(one, self._grids[name]) if self._grids else (one,) for name, one in outputs}
+
+    def _matrices(self, images: Tensor) -> dict[str, Tensor]:
+        """For each layer, (batch, cells, filters, filters)."""
+        return {name: torch.stack(list(map(gram_matrix, parts)), 1) for name, parts in self._features(images).items()}
+
+    def statistics(self, images: Tensor) -> dict[str, Tensor]:
+        """The matrices are symmetric, so only their upper triangles count."""
+        matrices = self._matrices(images)
+        return {name: one[:, :, *torch.triu_indices(*one.shape[2:])] for name, one in matrices.items()}
+
+    def analyze(self, sources: Tensor) -> Targets:
+        return self._matrices(sources) | recipes.gray_levels(self.setting, sources)
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        terms = [
+            GramDistance.apply(part, targets[name][:, cell])
+            for name, parts in self._features(images).items()
+            for cell, part in enumerate(parts)
+        ]
+        return _LAYER_WEIGHT / self.setting.cells_across() ** 2 * torch.stack(terms).sum(0)
+
+
+def _amplitudes(images: Tensor) -> Targets:
+    return {"amplitudes": torch.fft.rfft2(images).abs()}
+
+
+class SpectrumModel(GramModel[Powerspec]):
+    def statistics(self, images: Tensor) -> dict[str, Tensor]:
+        return super().statistics(images) | _amplitudes(images)
+
+    def analyze(self, sources: Tensor) -> Targets:
+        return super().analyze(sources) | _amplitudes(sources)
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        # The nearest image with the source's amplitudes: moving it does not change the distance to first order.
+        phases = torch.fft.rfft2(images.detach()).angle()
+        nearest = torch.fft.irfft2(torch.polar(targets["amplitudes"], phases), self.frame)
+        spectrum = (255 * (images - nearest)).square().mean((1, 2, 3))
+        return super().loss(images, targets) / len(self._layers) + self.setting.beta / 2 * spectrum

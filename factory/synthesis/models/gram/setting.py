@@ -1,0 +1,155 @@
+"""Gram matrices of any VGG layers, and the presets of Wallis et al. (2017)."""
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+from factory.errors import BadInput, unknown
+from factory.synthesis.networks.setting import WithNetwork, layer_names, network_file
+from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture
+from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
+from factory.synthesis.parameters import parameter
+from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, ModelFile, redefault
+
+_EVERY_LAYER = layer_names("vgg19")
+_FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
+_SECONDS_BY_BLOCK = (0.4, 1.7, 3.0, 4.6, 5.6, 6.5)  # for a megapixel and a step, as far as a block's first layer
+
+
+@dataclass(frozen=True, kw_only=True)
+class GramTexture(Texture, WithNetwork):
+    implementation = f"{__package__}.model:GramModel"
+    papers = GATYS, WALLIS
+    departures: ClassVar[tuple[str, ...]] = (
+        "Unless the published normalized weights are given, the network is torchvision's, with its filters rescaled "
+        "to a mean activation of 1 over seven photographs instead of over ImageNet.",
+        "The optimizer is a projected L-BFGS instead of SciPy's L-BFGS-B.",
+        "Pooling is by average unless set otherwise, as in Gatys's code; the text of Wallis et al. has max pooling.",
+        REFINED_DEPARTURE,
+    )
+
+    pooling: str = parameter("average", "The network's 2 x 2 pooling", choices=("average", "max"))
+
+    def matched_layers(self) -> tuple[str, ...]:
+        """In the network's order."""
+        raise NotImplementedError
+
+    def cells_across(self) -> int:
+        return 1
+
+    def _poolings(self) -> int:
+        """How many come before the end of the deepest layer."""
+        passed = _EVERY_LAYER[: _EVERY_LAYER.index(self.matched_layers()[-1]) + 1]
+        return sum(name.startswith("pool") for name in passed)
+
+    def files(self) -> tuple[ModelFile, ...]:
+        whole = _EVERY_LAYER.index(self.matched_layers()[-1]) > _EVERY_LAYER.index("relu5_1")
+        return (network_file(self.network, self.weights, whole),)
+
+    def size_rule(self) -> tuple[int, int]:
+        return max(MIN_SIDE, 2 ** self._poolings() * max(2, self.cells_across())), 1
+
+    def bytes_per_pixel(self) -> int:
+        return 1200 + 500 * max(len(self.matched_layers()), self._poolings() + 1)
+
+    def seconds_per_megapixel(self) -> float:
+        return self.iterations * _SECONDS_BY_BLOCK[self._poolings()]
+
+
+def _read_layers(text: str) -> str:
+    """In the network's order, so that the order in which they were written makes no other stimulus."""
+    names = set(re.split(r"\s*\+\s*", text.lower()))
+    for name in sorted(names - set(_EVERY_LAYER)):
+        if re.search(r"[,\s]", name):
+            raise BadInput(f"{text!r} is not a set of layers; join them with +, as in relu1_1+pool1")
+        # Caffe's "conv" layers are read after the ReLU and PyTorch's before it, so the word is not taken for either.
+        if name.replace("conv", "relu") in _EVERY_LAYER:
+            raise BadInput(f"layers are taken after the ReLU; write {name.replace('conv', 'relu')} for {name}")
+        raise BadInput(unknown("layer", name, _EVERY_LAYER))
+    return "+".join(sorted(names, key=_EVERY_LAYER.index))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gram(GramTexture):
+    model = "gram"
+    summary = "Gram matrices of any VGG layers, in each cell of a grid"
+    papers = GATYS, JAGADEESH
+    departures = (
+        *GramTexture.departures,
+        "On a grid, activations are multiplied by a cell's weights before the product, as by Jagadeesh and Gardner; "
+        "each cell's matrix is divided by the sum of its squared weights, and the cells count equally.",
+    )
+
+    layers: str = parameter("relu1_1+pool1+pool2+pool3+pool4", "VGG layers, joined by +", read=_read_layers)
+    grid: int = parameter(1, "Cells along each side, each with matrices of its own", between=(1, 8))
+
+    def matched_layers(self) -> tuple[str, ...]:
+        return tuple(self.layers.split("+"))
+
+    def cells_across(self) -> int:
+        return self.grid
+
+    def check(self) -> None:
+        for name in self.matched_layers():
+            if name not in layer_names(self.network):
+                raise BadInput(f"{self.network} has no layer {name}; choose another, or set network: vgg19")
+        super().check()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Preset(GramTexture):
+    revision = 2
+    changes = REFINED_CHANGE, CLEANER_SOURCES
+    preset: ClassVar[tuple[str, ...]]
+
+    def matched_layers(self) -> tuple[str, ...]:
+        return self.preset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv1(_Preset):
+    model, preset = "conv1", _FIRST_OF_BLOCKS[:1]
+    summary = "Gatys texture: the Gram matrix of relu1_1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv2(_Preset):
+    model, preset = "conv2", _FIRST_OF_BLOCKS[:2]
+    summary = "Gatys texture: Gram matrices of relu1_1 and relu2_1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv3(_Preset):
+    model, preset = "conv3", _FIRST_OF_BLOCKS[:3]
+    summary = "Gatys texture: Gram matrices of relu1_1 to relu3_1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv4(_Preset):
+    model, preset = "conv4", _FIRST_OF_BLOCKS[:4]
+    summary = "Gatys texture: Gram matrices of relu1_1 to relu4_1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv5(_Preset):
+    model, preset = "conv5", _FIRST_OF_BLOCKS
+    summary = "Gatys texture: Gram matrices of relu1_1 to relu5_1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Powerspec(_Preset):
+    model, preset = "powerspec", ("relu1_1", "pool1", "pool2", "pool3", "pool4")
+    summary = "Liu texture: Gram matrices of relu1_1 and pool1 to pool4, and the Fourier amplitudes"
+    implementation = f"{__package__}.model:SpectrumModel"
+    papers = LIU, WALLIS
+    departures = (
+        *GramTexture.departures,
+        "The spectrum term is weighted as in Gonthier's version of the model, with pixels in 0..255 and against the "
+        "mean of the five layer terms.",
+    )
+
+    iterations: int = redefault(Optimized, "iterations", 2000)
+    beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
+
+
+SETTINGS = Conv1, Conv2, Conv3, Conv4, Conv5, Powerspec, Gram

@@ -1,0 +1,1 @@
+"""NeuroFovea texforms (Deza et al. 2019)."""

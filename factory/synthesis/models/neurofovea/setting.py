@@ -1,0 +1,77 @@
+"""The NeuroFovea texform, with its encoder and decoder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from factory.synthesis.networks.setting import WithNetwork
+from factory.synthesis.papers import DEZA
+from factory.synthesis.parameters import parameter
+from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Setting, redefault
+from factory.synthesis.texforms.setting import CUT_OUT_DEPARTURE, Texform
+
+_PUBLISHED_ALPHA = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuroFovea(Texform, WithNetwork):
+    model = "neurofovea-texform"
+    summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
+    implementation = f"{__package__}.model:NeuroFoveaModel"
+    revision = 2
+    papers = (DEZA,)
+    changes = (
+        Change(2, "alpha is 1 by default, the decoder is new, and the background stays gray", {"alpha": 0.8}),
+        CLEANER_SOURCES,
+    )
+    departures = (
+        "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
+        "one of our own, after which each window's mean luminance is restored.",
+        "With our decoder the default alpha is 1, where the paper's equation 1 against Fast-FS is smallest; the "
+        "paper's 0.8 is the default only with the published decoder.",
+        "With our decoder, the texform of a cut-out object fades towards the edge of the frame, by a soft box that "
+        "depends only on the object size that was set, and the contrast adjustment leaves the background's gray alone.",
+        "Windows are blended by their weights instead of overwriting one another.",
+        "Fixation is Fast-FS's unless set otherwise, as the paper gives none.",
+        "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels.",
+        CUT_OUT_DEPARTURE,
+    )
+
+    match: str = redefault(Setting, "match", "contrast")
+    network: str = redefault(WithNetwork, "network", "vgg16")
+    scale: float = redefault(Texform, "scale", 0.25)
+    aspect: float = redefault(Texform, "aspect", 2.0)
+    alpha: float = parameter(
+        1.0, "The noise's share of the mixed features; 0.8 with AdaIN's decoder.pth", between=(0, 1)
+    )
+    decoder: str | None = parameter(None, "A local decoder file, in place of the built-in one")
+
+    @classmethod
+    def read(cls, given: Mapping[str, object]) -> Self:
+        """The default `alpha` belongs to the decoder. Ours are safetensors, so a .pth file is the published kind."""
+        published = str(given.get("decoder")).strip().lower().endswith(".pth")
+        return super().read({"alpha": _PUBLISHED_ALPHA, **given} if published else given)
+
+    def files(self) -> tuple[ModelFile, ...]:
+        own = Path(__file__).with_name("decoder.safetensors")
+        return *super().files(), ModelFile("decoder", "decoder", f"{__package__}.decoder:convert", self.decoder, own)
+
+    @classmethod
+    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
+        others = super().methods_text(
+            {name: value for name, value in values.items() if name != "decoder"}, hashes, quote
+        )
+        return f"{others} and {'a local' if values['decoder'] else 'the built-in'} decoder (SHA-256 {hashes[1][:12]})"
+
+    def size_rule(self) -> tuple[int, int]:
+        return 32, 8
+
+    def bytes_per_pixel(self) -> int:
+        return 1000
+
+    def seconds_per_megapixel(self) -> float:
+        return 6.0
+
+
+SETTINGS = (NeuroFovea,)

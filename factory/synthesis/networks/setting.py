@@ -1,0 +1,50 @@
+"""What the models with a VGG network declare."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from factory.synthesis.parameters import parameter
+from factory.synthesis.setting import ModelFile, Setting
+
+CONVOLUTIONS_PER_BLOCK = {"vgg19": (2, 2, 4, 4, 4), "vgg16": (2, 2, 3, 3, 3)}
+
+
+def layer_names(network: str) -> list[str]:
+    """In the network's order."""
+    return [
+        name
+        for block, count in enumerate(CONVOLUTIONS_PER_BLOCK[network], 1)
+        for name in [*(f"relu{block}_{index + 1}" for index in range(count)), f"pool{block}"]
+    ]
+
+
+def network_file(network: str, given: str | None = None, whole: bool = False) -> ModelFile:
+    """Unless it is wanted `whole`, a network ends at relu5_1, which spares a third to a half of the weights."""
+    other = next(name for name in CONVOLUTIONS_PER_BLOCK if name != network)
+    return ModelFile(
+        "weights",
+        network,
+        f"{__package__}.vgg_weights:convert_file",
+        given,
+        repository=f"timm/{network}.tv_in1k",
+        way_out=f"set `weights` to a local file, or set network: {other}",
+        form="whole" if whole else "1",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithNetwork(Setting):
+    network: str = parameter("vgg19", "The pretrained network", choices=tuple(CONVOLUTIONS_PER_BLOCK))
+    weights: str | None = parameter(None, "A local weights file, in place of the hub's")
+
+    def files(self) -> tuple[ModelFile, ...]:
+        return (network_file(self.network, self.weights),)
+
+    @classmethod
+    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
+        others = super().methods_text(
+            {name: value for name, value in values.items() if name != "weights"}, hashes, quote
+        )
+        origin = "a local file" if values["weights"] else network_file(values["network"]).repository
+        return f"{others}, with the weights of {origin} (SHA-256 {hashes[0][:12]})"

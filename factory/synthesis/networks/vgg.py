@@ -1,0 +1,40 @@
+"""VGG-16 and VGG-19 (Simonyan & Zisserman 2015) for gray images, as far as their weights go."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from factory.synthesis.api import Weights
+from factory.synthesis.networks.convolution import Convolution
+
+
+class Vgg:
+    """Weights have keys like `conv1_1.weight`, in the form that `vgg_weights.convert` gives."""
+
+    def __init__(self, weights: Weights, device: torch.device) -> None:
+        names = sorted({key.partition(".")[0] for key in weights if key.startswith("conv")})
+        self.convolutions = {
+            name: Convolution(weights[f"{name}.weight"].to(device), weights[f"{name}.bias"].to(device))
+            for name in names
+        }
+
+    def walk(self, images: Tensor, pooling: str, reflect: bool = False) -> Iterator[tuple[str, Tensor]]:
+        """Yields each layer's name and (batch, channels, height, width) output, for images in 0..1."""
+        pool = functional.avg_pool2d if pooling == "average" else functional.max_pool2d
+        # The plane of ones carries the input's offset, so that zero padding comes after standardization.
+        features = torch.cat([images, torch.ones_like(images)], 1).contiguous(memory_format=torch.channels_last)
+        for name, convolution in self.convolutions.items():
+            block, index = int(name[4]), int(name[6])
+            if index == 1 and block > 1:
+                features = pool(features, 2)
+                yield f"pool{block - 1}", features
+            features = convolution(features, reflect)
+            yield f"relu{block}_{index}", features
+        yield "pool5", pool(features, 2)
+
+    def features(self, images: Tensor, layers: Sequence[str], pooling: str, reflect: bool = False) -> list[Tensor]:
+        """The outputs of `layers`, which are in the network's order. Nothing deeper is computed."""
+        walk = self.walk(images, pooling, reflect)
+        return [next(output for name, output in walk if name == layer) for layer in layers]

@@ -1,0 +1,1 @@
+"""The steerable pyramid, pooling windows, the statistics within them, and their kernels."""

@@ -1,1 +1,0 @@
-"""The models' parameters, size rules and revisions. Nothing here imports PyTorch, so planning is instant."""

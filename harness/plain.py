@@ -1,0 +1,115 @@
+"""The published methods in plain PyTorch: the baselines of the benchmarks, and the oracles of the tests."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from factory.synthesis import recipes
+from factory.synthesis.api import Weights
+from factory.synthesis.models.gram.setting import GramTexture, Powerspec
+from factory.synthesis.models.neurofovea import decoder
+from factory.synthesis.pyramid import windows
+from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.targets import pixel_range
+from factory.synthesis.texforms.setting import Texform
+
+
+def vgg(
+    weights: Weights, image: Tensor, layers: tuple[str, ...], pooling: str, padding: str = "constant"
+) -> list[Tensor]:
+    x, found = torch.stack([image, torch.ones_like(image)])[None], {}
+    for name in sorted(key.removesuffix(".weight") for key in weights if key.startswith("conv") and "weight" in key):
+        if name.endswith("_1") and name != "conv1_1":
+            x = found[f"pool{int(name[4]) - 1}"] = (
+                functional.avg_pool2d if pooling == "average" else functional.max_pool2d
+            )(x, 2)
+        if layers[-1] in found:
+            break
+        x = x if padding == "constant" else functional.pad(x, (1, 1, 1, 1), padding)
+        x = functional.conv2d(x, weights[f"{name}.weight"], weights[f"{name}.bias"], padding=int(padding == "constant"))
+        found[name.replace("conv", "relu")] = x.relu_()
+        if layers[-1] in found:
+            break
+    return [found[layer][0] for layer in layers]
+
+
+class GramLoss:
+    """For one (height, width) image in 0..1."""
+
+    def __init__(self, setting: GramTexture, weights: Weights, source: Tensor) -> None:
+        self.setting, self.weights = setting, weights
+        self.targets, self.amplitudes = self.grams(source), torch.fft.fft2(source).abs()
+
+    def grams(self, image: Tensor) -> list[Tensor]:
+        maps = (
+            layer.flatten(1) for layer in vgg(self.weights, image, self.setting.matched_layers(), self.setting.pooling)
+        )
+        return [rows @ rows.T / rows.shape[1] for rows in maps]
+
+    def __call__(self, image: Tensor) -> Tensor:
+        pairs = zip(self.grams(image), self.targets, strict=True)
+        terms = torch.stack([1e9 * ((gram - target) ** 2).sum() / (4 * len(gram) ** 2) for gram, target in pairs])
+        if not isinstance(self.setting, Powerspec):
+            return terms.sum()
+        nearest = torch.fft.ifft2(self.amplitudes * torch.exp(1j * torch.fft.fft2(image.detach()).angle())).real
+        return terms.mean() + self.setting.beta / 2 * ((255 * (image - nearest)) ** 2).mean()
+
+
+def gray_noise(source: Tensor, noise: Tensor) -> Tensor:
+    """The start that our own descent takes."""
+    return recipes.from_gray_noise(None, noise[None, None], pixel_range(source[None])).start[0, 0]
+
+
+def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterations: int, each_iteration) -> None:
+    """Gatys's recipe: L-BFGS-B with 20 pairs, on pixels in 0..255 that are bounded to the source's range."""
+    from scipy.optimize import Bounds, minimize
+
+    def value_and_gradient(flat):
+        pixels = torch.from_numpy(flat).to(start).view(start.shape).requires_grad_()
+        value = loss(pixels / 255)
+        value.backward()
+        return value.item(), pixels.grad.flatten().double().cpu().numpy()
+
+    minimize(
+        value_and_gradient,
+        255 * start.clamp(low, high).flatten().double().cpu().numpy(),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(255 * low, 255 * high),
+        options={"maxiter": iterations, "maxcor": 20, "ftol": 0, "gtol": 0},
+        callback=lambda intermediate_result: each_iteration(intermediate_result.fun),
+    )
+
+
+class NeuroFovea:
+    """Three encoder passes (content, style and noise), AdaIN in a loop over windows, and our decoder's weights."""
+
+    def __init__(self, setting: Texform, weights: Weights, device: torch.device) -> None:
+        self.alpha, self.weights = setting.alpha, weights
+        every = windows.log_polar(setting.size, setting.scale, setting.aspect, setting.fixation)
+        self.windows = torch.zeros(len(every), *(side // decoder.CELL for side in setting.size), device=device)
+        for dense, window in zip(self.windows, windows.in_blocks(every, setting.size, decoder.CELL), strict=True):
+            dense[window.area] = torch.from_numpy(window.weights)
+        self.blank = self.encode(torch.full((32, 32), BACKGROUND / 255, device=device)).mean((1, 2), keepdim=True)
+
+    def encode(self, image: Tensor) -> Tensor:
+        return vgg(self.weights, image, ("relu4_1",), "max", "reflect")[0]
+
+    def mix(self, source: Tensor, noise: Tensor) -> Tensor:
+        content, style, noisy = (self.encode(image) for image in (source, source, source.mean() + source.std() * noise))
+        styled = torch.zeros_like(content)
+        for window in self.windows:
+            inside = window > 1e-9
+            share, moments = window[inside] / window[inside].sum(), []
+            for features in style[:, inside], noisy[:, inside]:
+                mean = (features @ share)[:, None]
+                moments += [mean, ((features - mean) ** 2 @ share + 1e-5).sqrt()[:, None]]
+            style_mean, style_sd, noise_mean, noise_sd = moments
+            styled[:, inside] += window[inside] * (style_mean + style_sd * (noisy[:, inside] - noise_mean) / noise_sd)
+        return torch.lerp(content, styled / self.windows.sum(0), self.alpha)
+
+    def __call__(self, source: Tensor, noise: Tensor) -> Tensor:
+        change = (self.mix(source, noise) - self.blank)[None]
+        return decoder.reconstruct(
+            change, lambda name, x: functional.conv2d(x, self.weights[f"decoder.{name}"], padding="same")
+        )
