@@ -26,9 +26,9 @@ def test_windows(case):
     expected, levels, side = np.load(DATA / f"fs/{case}_windows.npz"), reference_windows(case), int(case[-3:])
     assert len(levels[0]) == expected["count"]
     for window, stored, peak in zip(levels[0], expected["windows_u16"], expected["peak"], strict=True):
-        difference = stored / 65535 * peak
-        difference[window.area] -= window.weights
-        assert np.abs(difference).max() < 1e-5
+        whole = np.zeros((side, side))
+        whole[window.area] = window.weights
+        assert np.abs(stored / 65535 * peak - whole[::7, ::7]).max() < 1e-5
     for level, some in enumerate(levels):
         assert np.allclose([window.weights.sum() for window in some], expected["weight"][:, level], rtol=1e-6)
         assert [box_side(window, Size(side >> level, side >> level))[0] for window in some] == expected["box"][
