@@ -25,7 +25,13 @@ app = typer.Typer(
 )
 for command in (
     *(manifest_commands.init, manifest_commands.models, manifest_commands.plan, manifest_commands.run),
-    *(catalog_commands.status, catalog_commands.query, catalog_commands.compare, catalog_commands.verify),
+    *(
+        catalog_commands.status,
+        catalog_commands.query,
+        catalog_commands.compare,
+        catalog_commands.verify,
+        catalog_commands.statistics,
+    ),
     *(experiment_commands.report, experiment_commands.pick, experiment_commands.screen),
 ):
     app.command()(command)

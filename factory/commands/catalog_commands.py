@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import factory
+from factory.commands.progress import showing_progress
 from factory.commands.terminal import complain, describe_progress, say, table
+from factory.machine import keep_freed_memory
 
 if TYPE_CHECKING:
     import pyarrow
@@ -129,3 +131,15 @@ def verify(
         say("With --repair, records and originals are rebuilt, and the next run makes damaged stimuli again.")
     if not found.is_whole:
         raise typer.Exit(1)
+
+
+def statistics(
+    target: TargetArgument,
+    to: Annotated[str, typer.Option(metavar="FILE.parquet", help="A local file.")],
+    where: Where = None,
+) -> None:
+    """Write each stimulus's and original's statistics under its model."""
+    keep_freed_memory()
+    with showing_progress() as show:
+        count = factory.statistics(target, to, where, lambda done, total: show(done / total, "measuring"))
+    say(f"Wrote the statistics of {count:,} images to {to}")

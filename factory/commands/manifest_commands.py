@@ -53,7 +53,7 @@ def models(name: Annotated[str | None, typer.Argument(help="Show only this model
         for key, declared in model.parameters().items():
             choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
             default = "-" if declared.default is None else str(declared.default)
-            say(f"  {key:<13}{default:<12}{declared.metadata['meaning']}{choices}")
+            say(f"  {key:<13}{default:<11} {declared.metadata['meaning']}{choices}")
         say()
 
 

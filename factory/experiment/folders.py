@@ -1,4 +1,4 @@
-"""The local folders that commands hand to users: whole or not at all, with names that are safe everywhere."""
+"""The local folders and files that commands hand to users: whole or not at all, with names that are safe everywhere."""
 
 import functools
 import json
@@ -6,7 +6,7 @@ import re
 import shutil
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,11 +26,7 @@ def kind_of(folder: Path) -> str | None:
 @contextmanager
 def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]:
     """Yields a hidden folder that takes the name `to` at the end. `replace` allows an earlier one of the same kind."""
-    if is_s3(str(to)):
-        raise BadInput(f"--to {to}: must be a local folder")
-    final = Path(to).expanduser().resolve()
-    partial = final.with_name(f".{final.name}-{uuid.uuid4().hex[:8]}")
-    try:
+    with _beside(to) as (final, partial):
         occupied = final.exists() and (not final.is_dir() or any(final.iterdir()))
         if occupied and not (replace and kind_of(final) == kind):
             raise BadInput(f"--to {to}: is already there and is not empty; name a new folder")
@@ -43,6 +39,28 @@ def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]
             if final.exists():
                 final.rmdir()
             once_unlocked(lambda: partial.rename(final))
+
+
+@contextmanager
+def new_file(to: Location, may_replace: Callable[[Path], bool]) -> Iterator[Path]:
+    """Yields a hidden path whose file takes the name `to` at the end."""
+    with _beside(to) as (final, partial):
+        if final.exists() and not (final.is_file() and may_replace(final)):
+            raise BadInput(f"--to {to}: is already there, and this command did not write it; name a new file")
+        partial.mkdir(parents=True)
+        yield partial / final.name
+        once_unlocked(lambda: (partial / final.name).replace(final))
+
+
+@contextmanager
+def _beside(to: Location) -> Iterator[tuple[Path, Path]]:
+    """Yields the path, and that of a hidden folder beside it, which does not outlast the block."""
+    if is_s3(str(to)):
+        raise BadInput(f"--to {to}: must be a local path")
+    final = Path(to).expanduser().resolve()
+    partial = final.with_name(f".{final.name}-{uuid.uuid4().hex[:8]}")
+    try:
+        yield final, partial
     except OSError as error:
         if error.errno is None:  # the store's, not this folder's
             raise

@@ -1,0 +1,114 @@
+"""Writes each stimulus's and original's statistics under its model, for use as regressors."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from factory.errors import BadInput, Problems
+from factory.experiment.catalog_view import CatalogView, Location, open_view, users_sql
+from factory.experiment.folders import new_file
+from factory.experiment.measuring import Measurer
+from factory.inputs.model_files import FoundFiles, locate
+from factory.store.base import in_threads
+from factory.store.database import Database, Row
+from factory.store.schema import RECIPE
+from factory.synthesis.registry import stored_setting
+from factory.synthesis.setting import Setting
+
+_KIND = {b"stimulus-factory": b"statistics"}
+_PREFIX = "stat_"  # as with labels, so that no group of a lab's own can be taken for another column
+_COLUMNS = [
+    *((name, pa.string()) for name in ("role", "id", "source", "variant", "model")),
+    ("revision", pa.int32()),
+    ("seed", pa.int64()),
+    *((name, pa.string()) for name in ("image", "original", "shapes")),
+]
+_ROW_GROUP_BYTES = 2**26
+
+
+def statistics(
+    target: Location,
+    to: Location,
+    where: str | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> int:
+    """Returns the number of rows: one for each stimulus, and one for each original under each variant.
+
+    Given a manifest with a lab's own model, this runs its code. An earlier file of statistics is replaced.
+    """
+    view = open_view(target)
+    with new_file(to, _holds_statistics) as path:
+        rows = view.read(lambda database: _chosen(database, view, where))
+        if not rows:
+            raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
+        by_variant = itertools.groupby(rows, lambda row: [row[name] for name in RECIPE])
+        variants = [_with_originals(list(some)) for _, some in by_variant]
+        measurer, problems, groups = Measurer(), Problems(), dict[str, None]()
+        for some in variants:  # a Parquet file needs all its columns before its first row
+            with problems.collect(some[0]["variant"]):
+                groups |= dict.fromkeys(next(_measured(view, measurer, some[:1]))[1])
+        problems.raise_any()
+
+        schema = pa.schema(_COLUMNS + [(_PREFIX + name, pa.list_(pa.float32())) for name in groups], _KIND)
+        total, waiting, size = sum(map(len, variants)), [], 0
+        with parquet.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
+            measured = itertools.chain.from_iterable(_measured(view, measurer, some) for some in variants)
+            for done, (row, found) in enumerate(measured, 1):
+                shapes = json.dumps({name: values.shape for name, values in found.items()})
+                waiting.append(row | {"shapes": shapes} | {_PREFIX + name: one.ravel() for name, one in found.items()})
+                size += sum(values.nbytes for values in found.values())
+                if size > _ROW_GROUP_BYTES or done == total:
+                    writer.write_table(pa.Table.from_pylist(waiting, schema))
+                    waiting, size = [], 0
+                on_progress(done, total)
+    return total
+
+
+def _holds_statistics(path: Path) -> bool:
+    with suppress(pa.ArrowException, OSError):
+        return parquet.read_schema(path).metadata == _KIND
+    return False
+
+
+def _chosen(database: Database, view: CatalogView, where: str | None) -> list[Row]:
+    columns = f"id, source, variant, seed, image, image_sha256, original, module_fingerprint, {', '.join(RECIPE)}"
+    with users_sql(database, "--where"):
+        database.execute(f"CREATE TABLE chosen AS SELECT {columns} FROM stimuli WHERE ({where or 'true'}\n)")
+    indexed = "JOIN (SELECT variant, variant_index FROM study_variants) USING (variant)" if view.study else ""
+    return database.rows(f"FROM chosen {indexed} ORDER BY variant, {', '.join(RECIPE)}, source, original, seed")
+
+
+def _with_originals(stimuli: list[Row]) -> list[Row]:
+    rows = []
+    for (_, original), some in itertools.groupby(stimuli, lambda row: (row["source"], row["original"])):
+        made = [row | {"role": "stimulus"} for row in some]
+        rows += [
+            made[0] | {"role": "original", "image": original} | dict.fromkeys(("id", "seed", "image_sha256")),
+            *made,
+        ]
+    return rows
+
+
+def _setting_and_files(view: CatalogView, row: Row) -> tuple[Setting, FoundFiles]:
+    """Only a manifest can name a file of the user's. So no code is ever run because an output says so."""
+    if view.study:
+        variant = view.study.variants[row["variant_index"]]
+        return variant.setting, variant.files
+    setting = stored_setting(row["model"], row["params"])
+    if setting.runs_users_code or any(file.given for file in setting.files()):
+        raise BadInput("needs a file of your own, which an output does not hold; give the manifest as the target")
+    hashes = dict(zip((file.name for file in setting.files()), (row["weights_sha256"] or "").split("+"), strict=False))
+    return setting, locate(setting.files(), known=hashes.__getitem__)
+
+
+def _measured(view: CatalogView, measurer: Measurer, rows: list[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
+    """The rows are of one variant."""
+    measure = measurer.of(*_setting_and_files(view, rows[0]), rows[0]["module_fingerprint"])
+    pngs = in_threads(lambda row: view.png(row["image"], row["image_sha256"]), rows)
+    return zip(rows, map(measure, pngs), strict=True)
