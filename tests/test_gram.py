@@ -34,7 +34,7 @@ def test_a_preset_is_gram_with_its_layers(vgg16, name):
 
 def test_every_layer_is_the_hubs_but_for_each_filters_scale(vgg16):
     weights, image = weights_of(gram(layers="pool5")), read_gray("ps/gravel.png").float()[None, None, :64, :96]
-    assert all(torch.equal(weights[key], value) for key, value in vgg16.items())
+    assert all(relative(weights[key], value) < 1e-4 for key, value in vgg16.items())
     found = dict(Vgg(weights, torch.device("cpu")).walk(image, "max"))
     assert list(found) == layer_names("vgg16")
     features, names = (image - IMAGENET_MEAN[:, None, None]) / IMAGENET_SD[:, None, None], iter(found)

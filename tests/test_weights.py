@@ -134,3 +134,11 @@ def test_missing_weights_name_the_ways_out(tmp_path, cli, monkeypatch):
     text = cli("run", write_manifest(tmp_path, models=["conv1", "conv2"]), status=2)
     assert text.count("cannot download timm/vgg19.tv_in1k") == 1
     assert "`weights`" in text and "network: vgg16" in text
+
+
+def test_an_empty_cache_gets_the_weights_that_release_0_1_0_cached(tmp_path, monkeypatch):
+    """Otherwise one id would stand for two networks, by the age of the machine's cache."""
+    monkeypatch.setenv("FACTORY_CACHE", str(tmp_path))
+    weights = weights_of(MODELS["conv5"](network="vgg16"))
+    norms = [weights[f"conv{block}_1.weight"].norm().item() for block in range(1, 6)]
+    assert norms == pytest.approx([376.4634, 18.2925, 20.1148, 38.491, 38.6693], rel=1e-4)

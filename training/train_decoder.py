@@ -93,7 +93,7 @@ class Trainer:
             layers = self.network.features(made, STYLE_LAYERS, "max", reflect=True)
             losses["features"] = 0.02 * _relative(layers[-1], mixed.relu())
             losses["style"] = 0.04 * _relative(_style(layers), style)
-            losses["level"] = 0.05 * (made - sources).mean((2, 3)).abs().mean()
+            losses["level"] = 0.05 * (made - sources).mean((1, 2, 3)).abs().mean()
         return losses
 
     @torch.no_grad()
@@ -136,9 +136,9 @@ def _relative(values: Tensor, target: Tensor) -> Tensor:
 def _pixel_loss(decoded: Tensor, images: Tensor) -> Tensor:
     """Mean luminance counts little, as the model restores it. Fine detail and a clean background count extra."""
     error = decoded - images
-    edges = _rms(error.diff(dim=1)) + _rms(error.diff(dim=2))
-    halo = (error * (images == BACKGROUND / 255)).abs().mean((1, 2))
-    return (_rms(error - error.mean((1, 2), keepdim=True)) + 0.3 * _rms(error) + edges + halo).mean()
+    edges = _rms(error.diff(dim=2)) + _rms(error.diff(dim=3))
+    halo = (error * (images == BACKGROUND / 255)).abs().mean((1, 2, 3))
+    return (_rms(error - error.mean((2, 3), keepdim=True)) + 0.3 * _rms(error) + edges + halo).mean()
 
 
 def _train(trainer: Trainer, first: int, steps: int, texture_from: float, save: Callable[[int], None]) -> None:

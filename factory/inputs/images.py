@@ -68,6 +68,14 @@ class Picture:
             hashed.update(np.ascontiguousarray(plane, "<u2").data)
         return hashed.digest()
 
+    def shrunk(self, factor: int) -> "Picture":
+        """Each block of that side becomes its mean, in which transparent pixels have no color."""
+        if self.alpha is None:
+            return Picture(np.atleast_3d(pyvips.Image.new_from_array(self.color).shrink(factor, factor).numpy()), None)
+        image = pyvips.Image.new_from_array(np.dstack([self.color, self.alpha])).premultiply(max_alpha=WHITE)
+        samples = quantize(image.shrink(factor, factor).unpremultiply(max_alpha=WHITE).numpy() / WHITE)
+        return Picture(samples[..., :-1], samples[..., -1])
+
     def luminance(self) -> NDArray[np.float32]:
         """Gray in 0..1, ignoring transparency."""
         weights = LUMINANCE if self.color.shape[2] == 3 else (1.0,)
@@ -122,13 +130,13 @@ def quantize(image: NDArray[Any]) -> Samples:
     return np.rint(image.astype(np.float64).clip(0, 1) * WHITE).astype(np.uint16)
 
 
-def decode(data: bytes, white: float | None = None) -> Picture:
+def decode(data: bytes, white: float | None = None, with_profile: bool = True) -> Picture:
     """Goes by content, not by name. An RGB picture's own color profile is applied, and no other gamma."""
     if not data:
         raise BadInput("the file is empty; copy it again")
     try:
         samples, profile = _with_pillow(data) if re.match(rb"BM|P[1-6]\s", data) else _with_vips(data)
-        return Picture.from_array(samples, white, profile)
+        return Picture.from_array(samples, white, profile if with_profile else None)
     except BadInput:
         raise
     except Image.DecompressionBombError:

@@ -124,9 +124,13 @@ def _convert(files: FoundFiles) -> bytes:
 
 @cache
 def _photographs() -> "Tensor":
+    """Their color profiles are ignored, as they were for the converted files that users' caches already hold."""
     import torch
 
-    from factory.inputs.preparation import prepare_sample
+    from factory.inputs.images import as_floats, decode
+    from factory.inputs.preparation import prepare
+    from factory.inputs.samples import sample_path
 
+    pictures = (decode(sample_path(name).read_bytes(), with_profile=False) for name in _CALIBRATION)
     how = Preparation("texture", Size(256, 256))
-    return torch.stack([torch.from_numpy(prepare_sample(name, how)) for name in _CALIBRATION])
+    return torch.stack([torch.from_numpy(as_floats(prepare(picture, how))) for picture in pictures])
