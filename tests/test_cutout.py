@@ -10,7 +10,9 @@ from skimage import data
 
 from factory.inputs.cutout import cut_out
 from factory.inputs.images import Picture
-from factory.inputs.preparation import doubt
+from factory.inputs.preparation import doubt, prepare
+from factory.synthesis.parameters import Size
+from factory.synthesis.setting import Preparation
 
 Y, X = np.mgrid[:280, :280]
 RADIUS = np.hypot(Y - 140, X - 140)
@@ -106,3 +108,20 @@ def test_a_large_picture_is_cut_alike_and_keeps_its_detail():
     assert np.abs(found.opacity[3::6, 3::6] - JUG).mean() < 0.015
     assert (found.opacity * (found.gray - 0.5))[3::6, 3::6][~ndimage.binary_dilation(JUG)].max() < 0.2
     assert (found.gray[800:880, 650:730] == picture.luminance()[800:880, 650:730]).all()
+
+
+@pytest.mark.parametrize("background", [(255, 255, 255, 255), (20, 230, 30, 255), (0, 0, 0, 0)])
+@pytest.mark.parametrize(("radius", "shrunk"), [(1000, True), (300, False)])
+def test_a_large_picture_is_shrunk_only_as_far_as_its_object_allows(monkeypatch, background, radius, shrunk):
+    y, x = np.ogrid[:2200, :3100]
+    fur = np.stack(
+        [120 + 60 * np.sin(x / radius * 40) * np.sin(y / radius * 40)] * 3 + [np.full((2200, 3100), 255)], -1
+    )
+    picture = Picture.from_array(
+        np.where((np.hypot(y - 1100, x - 1500) < radius)[..., None], fur, background).astype("u1")
+    )
+    how = Preparation("object", Size(640, 640))
+    assert (cut_out(picture).gray.shape != picture.size) == shrunk
+    quick = prepare(picture, how) / 257
+    monkeypatch.setattr("factory.inputs.cutout._SURPLUS", 99)
+    assert np.abs(quick - prepare(picture, how) / 257).mean() < 1

@@ -11,10 +11,24 @@ from factory.inputs.plain_background import from_plain
 
 _BORDER_SHARE = 0.6  # of the border that must have one color; a tight crop touches the rest
 _WORKING_EXTENT = 512  # pixels, which is an object's size in the default frame
+_SURPLUS, _LEAST_SURPLUS = 2, 1.4  # so that it is the cubic resize that decides what detail stays
 _SCREEN = 0.25  # how much more green than red or blue a screen has
 
 
-def cut_out(picture: Picture) -> Cutout:
+def cut_out(picture: Picture, extent: float = _WORKING_EXTENT) -> Cutout:
+    """A large picture is shrunk first, as far as leaves its object well over `extent` pixels across."""
+    extent = max(extent, _WORKING_EXTENT)
+    factor = int(max(picture.size) / (_SURPLUS * extent))
+    while factor > 1:
+        found = _cut_out(picture.shrunk(min(factor, min(picture.size) // 2)))
+        across = _extent(found.opacity > found.opacity.max() / 2)
+        if across >= _LEAST_SURPLUS * extent:
+            return found
+        factor = int(factor * across / (_LEAST_SURPLUS * extent))  # the object fills only part of the picture
+    return _cut_out(picture)
+
+
+def _cut_out(picture: Picture) -> Cutout:
     """A picture with no such background is opaque throughout."""
     gray = picture.luminance()
     if picture.alpha is not None and picture.alpha.min() < WHITE // 2:

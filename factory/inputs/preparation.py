@@ -66,7 +66,7 @@ def resize(image: Floats, size: Size) -> Floats:
 def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     from factory.inputs.cutout import cut_out
 
-    gray, opacity, _ = cut_out(picture)
+    gray, opacity, _ = cut_out(picture, how.object_size * max(frame))
     rows, columns = (np.flatnonzero((opacity > min(0.1, opacity.max() / 2)).any(axis)) for axis in (1, 0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     gray, opacity = gray[box], opacity[box]
