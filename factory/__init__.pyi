@@ -2,6 +2,7 @@ from .errors import BadInput as BadInput
 from .errors import Damaged as Damaged
 from .errors import StoreUnavailable as StoreUnavailable
 from .errors import SynthesisFailed as SynthesisFailed
+from .execution.checking import check as check
 from .execution.one_stimulus import synthesize as synthesize
 from .execution.planning import plan as plan
 from .execution.running import run as run

@@ -55,6 +55,10 @@ class NodeUnusable(WorkerLost):
         return self.cause
 
 
+class WrongDevice(BadInput):
+    """A device does not compute what the CPU does."""
+
+
 class Terminated(KeyboardInterrupt):
     """SIGTERM or SIGHUP, which ends a run as Ctrl-C does."""
 

@@ -7,7 +7,7 @@ import socket
 import sys
 import time
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 import ray
@@ -82,8 +82,33 @@ def check_a_broken_node(folder, cluster):
     cluster.remove_node(node)
 
 
+class Faulty(PretendGpu):
+    """After its first fault, everything in that process fails, as with CUDA."""
+
+    def start(self, setup):
+        import torch
+
+        from factory.synthesis import engine
+
+        if not (marker := Path(setup.output).with_name("faulted")).exists():
+            marker.touch()
+            engine.make = Mock(side_effect=torch.AcceleratorError("CUDA error: an illegal memory access"))
+        return super().start(setup)
+
+
+def check_a_fault_of_the_only_gpu(folder):
+    with (
+        patch("factory.execution.planning.may_use_gpu", lambda device: True),
+        patch("factory.synthesis.backend.gpu_count", lambda *given: 1),
+        patch.object(ray_pool.RayPool, "actor", Faulty),
+    ):
+        summary = factory.run(write_manifest(folder / "fault", 2, seeds=5))
+    assert summary.complete and (folder / "fault/faulted").exists()
+
+
 def main(folder):
     os.environ["FACTORY_CACHE"] = str(writable_folder())
+    check_a_fault_of_the_only_gpu(folder)
     models = [{"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}]
     manifest = write_manifest(folder, 2, models=models, seeds=50_000)
     with ray_cluster({"num_cpus": 0, "num_gpus": 2}) as cluster:

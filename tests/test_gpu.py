@@ -7,9 +7,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from factory.synthesis import engine
+from factory.synthesis import device_check, engine
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
+from factory.synthesis.devices import Tuning
 from factory.synthesis.lbfgs import Lbfgs, Problem
 from factory.synthesis.parameters import Size
 from factory.synthesis.registry import MODELS
@@ -75,7 +76,26 @@ def test_the_gradient_is_the_cpus_and_a_step_never_waits(contexts, name):
 def test_scores_are_the_cpus():
     image, original = read_gray("ps/brick_synth50.png").float(), read_gray("ps/brick.png").float()
     on_cpu, on_gpu = (
-        Scorer(original[None].to(device))(image[None].to(device), np.random.RandomState(0))
+        Scorer(original[None, None].to(device))(
+            image[None, None].to(device), torch.tensor([0], device=device), [np.random.RandomState(0)]
+        )[0]
         for device in ("cpu", "cuda")
     )
     assert on_gpu == pytest.approx(on_cpu, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "custom"])
+@pytest.mark.parametrize("tuning", [Tuning(), Tuning(half_precision=True)])
+def test_the_check_passes(contexts, name, tuning):
+    context = Context(Backend("cuda", tuning), contexts[1].weights)
+    assert device_check.compare(build(name, context).setting, FRAME, context).is_small
+
+
+@pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])
+def test_a_graph_descends_as_the_plain_steps_do(contexts, name):
+    source = engine.PreparedSource((read_gray("ps/gravel.png")[None].numpy() * 65535).astype(np.uint16), b"gravel")
+    plain, graphed = (
+        engine.make(build(name, context, "histogram"), [(source, 0), (source, 1)])[0].measures["loss_after_matching"]
+        for context in (contexts[1], Context(Backend("cuda", Tuning(cuda_graphs=True)), contexts[1].weights))
+    )
+    assert graphed == pytest.approx(plain, rel=0.3)

@@ -6,15 +6,16 @@ from concurrent.futures import Future
 import pytest
 
 import factory
-from factory.errors import WorkerLost
+from factory.errors import NodeUnusable, WorkerLost
 from factory.execution import scheduler
 from factory.execution.jobs import Jobs
 from factory.execution.ledger import Ledger
 from factory.execution.messages import Heartbeat, Outcome
-from factory.execution.pool import Pool, WorkerHandle
+from factory.execution.pool import Capacity, Pool, WorkerHandle
 from factory.execution.running import publication_pause
 from factory.execution.summary import Summary
 from factory.synthesis.devices import KINDS
+from harness.stand_in_gpus import Cluster, Costs
 from harness.studies import TINY, write_manifest
 
 
@@ -56,7 +57,7 @@ class ScriptedPool(Pool):
         self.heartbeat = heartbeat or Heartbeat()
 
     def capacity(self):
-        return KINDS[self.device], self.size
+        return Capacity(KINDS[self.device], self.size, self.size)
 
     def spawn(self):
         self.slots.append(ScriptedHandle(self))
@@ -89,11 +90,12 @@ def test_each_job_goes_out_once_with_seeds_and_models_together(schedule):
     assert visits <= 16 + 2
 
 
-def test_a_stimulus_that_kills_its_worker_fails_alone(schedule):
+@pytest.mark.parametrize("device", KINDS)
+def test_a_stimulus_that_kills_its_worker_fails_alone(schedule, device):
     def script(slot, batch):
         return finished(WorkerLost("segfault")) if any(member.job == 5 for member in batch.members) else made(batch)
 
-    ledger = schedule(ScriptedPool(script), seeds=5)
+    ledger = schedule(ScriptedPool(script, device=device), seeds=5)
     (failure,) = ledger.unwritten_failures
     assert ledger.summary.made == 19 and failure["attempts"] == 3 and "segfault" in failure["error"]
 
@@ -106,7 +108,7 @@ def test_a_hung_worker_is_replaced(schedule):
 
 def test_a_slow_workers_last_batch_is_repeated_elsewhere(schedule, monkeypatch):
     monkeypatch.setattr(scheduler, "_BACKUP_AFTER_SECONDS", 0.05)
-    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else Future(), heartbeat=Heartbeat(1, 0.001))
+    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else Future(), heartbeat=Heartbeat(1, 0.001, 0))
     assert schedule(pool).summary.made == 8
     assert pool.slots[1].batches[-1].members == pool.slots[0].batches[0].members
 
@@ -149,3 +151,48 @@ def test_a_long_run_publishes_ever_less_often():
     while elapsed < 86400:
         elapsed, count = elapsed + publication_pause(elapsed, 0.1), count + 1
     assert count < 50 and publication_pause(10, 0.1) == 15 and publication_pause(10, 5) == 100
+
+
+def test_a_lost_gpus_batches_are_not_made_one_by_one(schedule):
+    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else finished(WorkerLost("gone")), 1, "cuda")
+    assert schedule(pool, seeds=32).summary.made == 128
+    assert [len(batch.members) for batch in pool.slots[1].batches] == [32] * 4
+
+
+def test_the_jobs_of_a_wrong_device_go_to_another(schedule):
+    wrong = NodeUnusable("node a: computes wrongly", "a")
+    pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else finished(wrong), device="cuda")
+    pool.leave_out = lambda unusable: None
+    summary = schedule(pool, seeds=50).summary
+    assert summary.made == 200 and summary.remarks == ["left out node a: computes wrongly"]
+
+
+def texforms(folder, seeds, **sweeps):
+    return write_manifest(folder, 10, seeds=seeds, models=[{"model": "fast-fs-texform", "prepare": "texture"} | sweeps])
+
+
+@pytest.mark.parametrize(
+    ("gpus", "at_once", "sizes"),
+    [(1, 64, [[50, 50]]), (4, 64, [[25]] * 4), (2, 20, [[50]] * 2), (3, 64, [[34], [33], [33]])],
+)
+def test_gpus_get_few_even_batches(tmp_path, gpus, at_once, sizes):
+    cluster = Cluster(gpus, Costs(13, 0.1), at_once=at_once)
+    cluster.run(texforms(tmp_path, 10))
+    assert [worker.sizes for worker in cluster.workers if worker.sizes] == sizes
+
+
+@pytest.mark.parametrize("gpus", [4, 64])
+@pytest.mark.parametrize("costs", [Costs(13, 0.05), Costs(1.7, 0.4, 0.02, 0.01), Costs(120, 1, 0.02, 0.01)])
+@pytest.mark.parametrize("scales", [[0.5], [0.3, 0.4, 0.5, 0.6]])
+def test_gpus_are_kept_busy(tmp_path, gpus, costs, scales):
+    cluster = Cluster(gpus, costs)
+    seconds = cluster.run(texforms(tmp_path, 1000 // len(scales), scale=scales))
+    assert cluster.busy_seconds / (gpus * seconds) > 0.9
+    assert sum(len(worker.sizes) for worker in cluster.workers) < 1.3 * 10_000 / 64  # and not with small batches
+
+
+@pytest.mark.parametrize(("seeds", "most", "nodes", "rounds"), [(1000, 16, 16, 1), (9000, 64, 64, 2), (10, 16, 2, 1)])
+def test_an_autoscaler_is_asked_for_many_nodes_at_once_if_there_is_work(tmp_path, seeds, most, nodes, rounds):
+    cluster = Cluster(0, Costs(13, 0.1), most_gpus=most, node_seconds=100)
+    cluster.run(texforms(tmp_path, seeds))
+    assert len(cluster.arrivals) == nodes and max(cluster.arrivals) < 100 * rounds + 10

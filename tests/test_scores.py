@@ -8,6 +8,11 @@ from factory.synthesis.scores import CROP_SIDES, Scorer, crop_corners, ms_ssim
 from tests.support import read_gray
 
 
+def scored(image, original):
+    scorer = Scorer(original.float()[None, None])
+    return scorer(image.float()[None, None], torch.tensor([0]), [np.random.RandomState(0)])[0]
+
+
 @pytest.mark.parametrize("shape", [(256, 256), (193, 193), (177, 250)])
 @pytest.mark.parametrize("name", ["fs/fast256_synth50.png", "ps/brick.png"])
 def test_ms_ssim_agrees_with_plenoptic(name, shape):
@@ -22,10 +27,7 @@ def test_ms_ssim_agrees_with_plenoptic(name, shape):
 )
 def test_cross_correlation_agrees_with_scikit_image(image, original):
     image, original = read_gray(image)[:200], read_gray(original)[:200]
-    scores, random = (
-        Scorer(original.float()[None])(image.float()[None], np.random.RandomState(0)),
-        np.random.RandomState(0),
-    )
+    scores, random = scored(image, original), np.random.RandomState(0)
     for side in CROP_SIDES:
         corners = crop_corners(image.shape, side, random)
         crops = [image[top : top + side, left : left + side].numpy() for top, left in corners]
@@ -38,11 +40,27 @@ def test_cross_correlation_agrees_with_scikit_image(image, original):
 
 
 def test_a_copy_scores_one_and_what_is_undefined_is_null():
-    original = read_gray("ps/gravel.png")[None, :64, :64].float()
-    scores = Scorer(original)(original, np.random.RandomState(0))
+    original = read_gray("ps/gravel.png")[:64, :64]
+    scores = scored(original, original)
     assert scores["xcorr_32"] == pytest.approx(1, abs=1e-5)
     assert [scores[name] for name in ("ms_ssim", "xcorr_128", "self_xcorr_64", "self_xcorr_32")] == [None] * 4
-    assert Scorer(original)(0 * original, np.random.RandomState(0))["xcorr_32"] is None
+    assert scored(0 * original, original)["xcorr_32"] is None
+
+
+def test_a_batch_gets_each_members_own_scores_from_as_many_operators_as_one():
+    originals = torch.stack([read_gray(f"ps/{name}.png") for name in ("brick", "grass")]).float()[:, None]
+    images = torch.stack([read_gray(f"ps/{name}_synth50.png") for name in ("grass", "brick", "gravel")]).float()[
+        :, None
+    ]
+    images[2], which, counts = 0, torch.tensor([1, 0, 1]), []
+    for count in 1, 3:
+        randoms = [np.random.RandomState(0) for _ in range(count)]
+        with torch.profiler.profile() as profile:
+            found = Scorer(originals)(images[:count], which[:count], randoms)
+        counts.append(sum(event.cpu_parent is None for event in profile.events()))
+    assert counts[0] == counts[1]
+    for scores, image, original in zip(found, images, originals[which], strict=True):
+        assert scores == pytest.approx(scored(image[0], original[0]), abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(10))

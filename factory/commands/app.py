@@ -8,9 +8,9 @@ import sys
 import typer
 
 from factory import __version__
-from factory.commands import catalog_commands, experiment_commands, manifest_commands
+from factory.commands import catalog_commands, experiment_commands, machine_commands, manifest_commands
 from factory.commands.terminal import complain, say
-from factory.errors import BadInput, Damaged, StoreUnavailable
+from factory.errors import BadInput, Damaged, StoreUnavailable, SynthesisFailed
 from factory.machine import address_space_advice, ending_signals
 
 _MOST_PROBLEMS = 100
@@ -24,7 +24,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    *(manifest_commands.init, manifest_commands.models, manifest_commands.plan, manifest_commands.run),
+    *(
+        manifest_commands.init,
+        manifest_commands.models,
+        manifest_commands.plan,
+        manifest_commands.run,
+        machine_commands.check,
+    ),
     *(
         catalog_commands.status,
         catalog_commands.query,
@@ -64,7 +70,7 @@ def main() -> None:
         if len(error.problems) > _MOST_PROBLEMS:
             complain(f"and {len(error.problems) - _MOST_PROBLEMS} more problems")
         sys.exit(2)
-    except (Damaged, StoreUnavailable) as error:
+    except (Damaged, StoreUnavailable, SynthesisFailed) as error:
         complain(f"error: {error}")
         sys.exit(1)
     except Exception as error:

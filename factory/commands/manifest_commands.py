@@ -32,6 +32,10 @@ seeds: 2                     # 0 and 1; or a list
 """
 
 
+def _note(remark: str) -> None:
+    complain(f"Note: {remark}")
+
+
 def init(path: Annotated[Path, typer.Argument()] = Path("manifest.yaml")) -> None:
     """Write a starter manifest."""
     path = path if path.suffix else path / "manifest.yaml"
@@ -67,7 +71,7 @@ def plan(
 ) -> None:
     """Check a manifest, cache its weights, and say what is done and what is left."""
     with showing_progress() as show:
-        planned = factory.plan(manifest, output, remake, cluster, reporting_checks(show))
+        planned = factory.plan(manifest, output, remake, cluster, reporting_checks(show), _note)
     study, each = planned.study, planned.total // len(planned.done)
     say(
         f"{len(study.sources):,} images x {len(study.variants):,} variants "
@@ -100,7 +104,9 @@ def run(
             def on_progress(progress: "RunProgress") -> None:
                 show(progress.share, describe_progress(progress._asdict()))
 
-            summary = factory.run(manifest, output, address, workers, on_progress, remake, reporting_checks(show))
+            summary = factory.run(
+                manifest, output, address, workers, on_progress, remake, reporting_checks(show), _note
+            )
     except KeyboardInterrupt as interrupt:
         complain("Interrupted. What was finished is kept; the same command resumes.")
         raise typer.Exit(143 if isinstance(interrupt, Terminated) else 130) from None

@@ -14,24 +14,25 @@ class Jobs:
         self.plan, self.study = plan, plan.study
         self.total_cost = sum(self._cost(*pair) * count for pair, count in plan.groups.items())
 
-    def _place(self, job: int) -> tuple[int, int]:
+    def place(self, job: int) -> tuple[int, int]:
+        """The indices of its variant and its source."""
         return int(self.plan.jobs["variant_index"][job]), int(self.plan.jobs["source_index"][job])
 
     def variant(self, job: int) -> Variant:
-        return self.study.variants[self._place(job)[0]]
+        return self.study.variants[self.place(job)[0]]
 
     def source(self, job: int) -> Source:
-        return self.study.sources[self._place(job)[1]]
+        return self.study.sources[self.place(job)[1]]
 
     def frame(self, job: int) -> Size:
-        return self.study.frame(*self._place(job))
+        return self.study.frame(*self.place(job))
 
     def _cost(self, variant: int, source: int) -> float:
         return self.study.variants[variant].setting.seconds(self.study.frame(variant, source))
 
     def cost(self, job: int) -> float:
         """Rough seconds on one core."""
-        return self._cost(*self._place(job))
+        return self._cost(*self.place(job))
 
     def row(self, job: int) -> dict[str, Any]:
         variant = self.variant(job)

@@ -17,12 +17,12 @@ class Ledger:
         self.settled = np.zeros(jobs.plan.left, bool)
         self.attempts: Counter[int] = Counter()
         self.unwritten_failures: list[dict[str, Any]] = []
-        self._settled_cost = 0.0
+        self.settled_cost = 0.0
         self.started: float | None = None
 
     def settle(self, job: int, error: str | None) -> None:
         self.settled[job] = True
-        self._settled_cost += self.jobs.cost(job)
+        self.settled_cost += self.jobs.cost(job)
         if error is None:
             self.summary.made += 1
             return
@@ -35,7 +35,7 @@ class Ledger:
         self.unwritten_failures.append(row | details)
 
     def progress(self, cost_under_way: float, workers: int) -> RunProgress:
-        share = min(1.0, (self._settled_cost + cost_under_way) / self.jobs.total_cost)
+        share = min(1.0, (self.settled_cost + cost_under_way) / self.jobs.total_cost)
         elapsed = time.monotonic() - self.started if self.started else 0
         per_minute = seconds_left = None
         if share > 0 and elapsed > 1:

@@ -6,7 +6,6 @@ from factory.errors import BadInput
 from factory.inputs.manifest import Resources
 from factory.inputs.study import Study
 from factory.machine import allotted_memory, gigabytes
-from factory.synthesis.devices import may_use_gpu
 
 _IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
 
@@ -19,9 +18,7 @@ def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int
 
 
 def check(study: Study, groups: Iterable[tuple[int, int]], resources: Resources) -> None:
-    """The system would kill the process without a word. A GPU that runs out says so, and is left to do that."""
-    if may_use_gpu(resources.device):
-        return
+    """For work on the CPU, as the system would kill the process without a word. A GPU that runs out says so."""
     needed, what = most_needed(study, groups, resources.batch_size)
     if needed > (allotted := allotted_memory()):
         raise BadInput(

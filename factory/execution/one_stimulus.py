@@ -15,7 +15,7 @@ from factory.execution.warm_cache import WarmCache
 from factory.inputs.images import WHITE, Picture, decode
 from factory.inputs.manifest import MAX_SEED, ModelEntry
 from factory.inputs.model_files import converted_file
-from factory.inputs.preparation import check
+from factory.inputs.preparation import check, prepare
 from factory.inputs.scan import read_file
 from factory.inputs.variants import identify
 from factory.synthesis import engine
@@ -77,7 +77,7 @@ def synthesize(
         setting.check_size(setting.size or picture.size)
     problems.raise_any()
     variant = identify(ModelEntry(setting, None, ()), Path())
-    warm, files, frame = _warm_cache(device), variant.files, setting.size or picture.size
+    warm, files, frame = _warm_cache(str(device)), variant.files, setting.size or picture.size
     if setting.runs_users_code:  # what it loads may have changed since the last call
         warm = WarmCache(warm.backend)
     with cpu_threads(threads):
@@ -86,8 +86,10 @@ def synthesize(
                 variant.setting, frame, files.converted_name, lambda _: converted_file(files).read_bytes()
             )
         else:
-            built = engine.build_model(setting, frame, Context(warm.backend, module=model))
-        (result,) = engine.make(built, [(warm.source(picture.digest(), setting, lambda: picture), int(seed))])
+            built = warm.checked_model(setting, frame, Context(warm.backend, module=model))
+        (result,) = engine.make(
+            built, [(engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest()), int(seed))]
+        )
     if isinstance(result, SynthesisFailed):
         raise result
     return Synthesis(result.pixels[0] / WHITE, result.measures)

@@ -1,7 +1,7 @@
 """Chooses where a run's work is done: in this process, in a private Ray, or on a cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from factory.errors import BadInput
 from factory.execution import ray_session
@@ -12,17 +12,9 @@ from factory.execution.node_check import code_version
 from factory.execution.pool import InProcess, Pool
 from factory.inputs.manifest import Resources
 from factory.machine import allotted_cores, count_in, free_memory
-from factory.synthesis.devices import CPU, GPU, may_use_gpu
+from factory.synthesis.devices import CPU, GPU
 
 _WORTH_RAY_SECONDS = 25  # less work than this is done before Ray and its workers would have started
-
-
-def _local_gpus(device: str) -> int:
-    if not may_use_gpu(device):
-        return 0
-    from factory.synthesis.backend import gpu_count
-
-    return gpu_count(device)
 
 
 @contextmanager
@@ -33,6 +25,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
         activity_key=activity_key,
         version=code_version(),
         device=resources.device,
+        tuning=resources.tuning,
         threads=1,  # whatever the job's size, so that a stimulus gets the same bytes in any run
         gpu_share=resources.gpus_per_worker,
         batch_size=resources.batch_size,
@@ -47,7 +40,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
             yield pool
         return
 
-    cores, gpus = allotted_cores(), _local_gpus(resources.device)
+    cores, gpus = allotted_cores(), jobs.plan.local_gpus
     if gpus:
         room = gpus * int(1 / resources.gpus_per_worker + 1e-6)
         workers, setup = resources.workers or room, setup._replace(device=GPU.name)
@@ -60,10 +53,18 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
     else:
         workers = max(1, min(cores, free_memory() // memory)) if jobs.total_cost > _WORTH_RAY_SECONDS else 1
         setup = setup._replace(device=CPU.name)
-    if workers == 1 or jobs.plan.left == 1:
-        yield InProcess(setup)
-        return
-    with ray_session.private(workers * setup.threads, gpus):
-        from factory.execution.ray_pool import RayPool
+    is_alone = workers == 1 or jobs.plan.left == 1
+    with ExitStack() as session:
+        # Even one GPU gets a process of its own, as after a fault nothing in that process works again.
+        if gpus or not is_alone:
+            try:
+                session.enter_context(ray_session.private(workers * setup.threads, gpus))
+            except BadInput:
+                if not is_alone:
+                    raise
+            else:
+                from factory.execution.ray_pool import RayPool
 
-        yield RayPool(setup, workers)
+                yield RayPool(setup, workers)
+                return
+        yield InProcess(setup)

@@ -1,6 +1,8 @@
 """Compares a study with its output: what is done, what is left, and what the output has yet to be told."""
 
 import os
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +17,7 @@ from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import tables
 from factory.store.database import Database, Row
 from factory.store.schema import LABELS, VARIANTS, Log
+from factory.synthesis.devices import may_use_gpu
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,6 +32,7 @@ class Plan:
     notes: list[tuple[Log, list[Row]]]
     retracted: dict[str, int]  # by id, the last generation that was taken out
     fingerprints: dict[str, str]  # by variant, of those that run a lab's code
+    local_gpus: int = 0  # that can be used
 
     @property
     def total(self) -> int:
@@ -86,10 +90,12 @@ def plan(
     remake: bool = False,
     cluster: bool = False,
     on_check: OnCheck = lambda done, total: None,
+    on_remark: Callable[[str], None] = warnings.warn,
 ) -> Plan:
     """Checks everything, and caches the weights that the remaining work needs. The output is only read.
 
-    With `remake`, stimuli of earlier revisions do not count. For a `cluster`, this machine's memory does not.
+    With `remake`, stimuli of earlier revisions do not count. For a `cluster`, this machine's memory and GPUs
+    do not. `on_remark` hears what should be known before any work, such as that a GPU is unusable.
     """
     study = load_study(Path(manifest), os.fspath(output) if output else None, on_check=on_check)
     result = tables.read(study.store, lambda database: _compare(database, study, remake))
@@ -102,7 +108,12 @@ def plan(
             converted_file(files)
     problems.raise_any()
     if result.left and not cluster:
-        memory.check(study, result.groups, study.manifest.resources)
+        if may_use_gpu(device := study.manifest.resources.device):
+            from factory.synthesis.backend import gpu_count
+
+            result = replace(result, local_gpus=gpu_count(device, on_remark))
+        if not result.local_gpus:
+            memory.check(study, result.groups, study.manifest.resources)
     return replace(result, fingerprints=user_code.try_models(study, result.fingerprints))
 
 

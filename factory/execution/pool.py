@@ -1,15 +1,21 @@
-"""What the scheduler asks of a source of workers, and the simplest one: a thread of the driver's own process."""
+"""What the scheduler asks of a source of workers, and the simplest one: threads of the driver's own process."""
 
 from abc import ABC, abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from factory.errors import NodeUnusable
+from factory.errors import NodeUnusable, WorkerLost
 from factory.execution.messages import Batch, Heartbeat, Outcome, WorkerSetup
 from factory.synthesis.devices import KINDS, DeviceKind
 
 if TYPE_CHECKING:
     from factory.execution.worker import Worker
+
+
+class Capacity(NamedTuple):
+    device: DeviceKind  # that new workers will use
+    room: int  # for how many workers the present nodes have
+    wanted: int  # those beyond the room wait, which an autoscaler takes as demand
 
 
 class WorkerHandle(ABC):
@@ -32,8 +38,7 @@ class WorkerHandle(ABC):
 
 class Pool(ABC):
     @abstractmethod
-    def capacity(self) -> tuple[DeviceKind, int]:
-        """The device that new workers will use, and how many workers to have."""
+    def capacity(self) -> Capacity: ...
 
     @abstractmethod
     def spawn(self) -> WorkerHandle: ...
@@ -56,11 +61,11 @@ class _ThreadHandle(WorkerHandle):
 
     def __init__(self, setup: WorkerSetup) -> None:
         self.device = KINDS[setup.device]
-        self._thread = ThreadPoolExecutor(1)
-        self.ready: Future[Worker] = self._thread.submit(_start_worker, setup)
+        self._threads = ThreadPoolExecutor(self.device.batches_held)
+        self.ready: Future[Worker] = self._threads.submit(_start_worker, setup)
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
-        return self._thread.submit(self.ready.result().make, batch, supplies.__getitem__)
+        return self._threads.submit(self.ready.result().make, batch, supplies.__getitem__)
 
     def heartbeat(self) -> Heartbeat:
         return self.ready.result().heartbeat
@@ -68,8 +73,8 @@ class _ThreadHandle(WorkerHandle):
     def stop(self) -> None:
         if self.ready.done() and not self.ready.exception():
             self.ready.result().stop()
-            self._thread.shutdown(wait=self.heartbeat().storing)  # a commit under way belongs in the last catalog
-        self._thread.shutdown(wait=False)
+            self._threads.shutdown(wait=self.heartbeat().storing)  # a commit under way belongs in the last catalog
+        self._threads.shutdown(wait=False)
 
 
 def _start_worker(setup: WorkerSetup) -> "Worker":
@@ -80,10 +85,13 @@ def _start_worker(setup: WorkerSetup) -> "Worker":
 
 class InProcess(Pool):
     def __init__(self, setup: WorkerSetup) -> None:
-        self._setup = setup
+        self._setup, self._is_used = setup, False
 
-    def capacity(self) -> tuple[DeviceKind, int]:
-        return KINDS[self._setup.device], 1
+    def capacity(self) -> Capacity:
+        return Capacity(KINDS[self._setup.device], 1, 1)
 
     def spawn(self) -> WorkerHandle:
+        if self._is_used:  # a worker here is lost only to a fault of the device, which lasts as long as the process
+            raise WorkerLost("the GPU has failed, and without Ray no new process can take over")
+        self._is_used = True
         return _ThreadHandle(self._setup)

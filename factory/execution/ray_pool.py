@@ -14,14 +14,18 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from factory.errors import BadInput, NodeUnusable, StoreUnavailable, WorkerLost
 from factory.execution.messages import Batch, Heartbeat, Outcome, WorkerSetup
 from factory.execution.node_check import check_node
-from factory.execution.pool import Pool, WorkerHandle
+from factory.execution.pool import Capacity, Pool, WorkerHandle
 from factory.execution.ray_session import unless_stuck
 from factory.machine import gigabytes, keep_freed_memory
 from factory.synthesis.devices import AUTO, CPU, GPU, KINDS, DeviceKind
 
 _SURVEY_SECONDS = 2
 _CHECK_SECONDS = 120
-_SPARE = 2  # pending actors, which an autoscaler takes as demand
+
+
+def with_spares(device: DeviceKind, room: int) -> int:
+    """An autoscaler takes pending actors as demand. A GPU node needs minutes, so it must be asked for many at once."""
+    return room + (max(16, 3 * room) if device == GPU else max(2, room // 4))
 
 
 class Actor:
@@ -43,7 +47,10 @@ class Actor:
         return host
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Outcome:
-        return self._worker.make(batch, lambda key: ray.get(supplies[key]))
+        try:
+            return self._worker.make(batch, lambda key: ray.get(supplies[key]))
+        except NodeUnusable as error:
+            raise NodeUnusable(error.cause, ray.get_runtime_context().get_node_id()) from None
 
     def heartbeat(self) -> Heartbeat:
         return self._worker.heartbeat
@@ -88,7 +95,6 @@ class _ActorHandle(WorkerHandle):
         return result
 
     def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
-        self._latest, self._asked = Heartbeat(self._latest.beats), None
         return self._relay(self._actor.make.remote(batch, supplies), Future())
 
     def heartbeat(self) -> Heartbeat:
@@ -110,13 +116,13 @@ class RayPool(Pool):
     def __init__(self, setup: WorkerSetup, workers: int | None, memory: int | None = None) -> None:
         self._setup, self._workers, self._memory = setup, workers, memory
         self._actor_class: Any = ray.remote(self.actor)
-        self._surveyed, self._capacity = 0.0, (KINDS.get(setup.device, CPU), 0)
+        self._surveyed, self._capacity = 0.0, Capacity(KINDS.get(setup.device, CPU), 0, 0)
         self._nodes: list[dict[str, float]] = []  # the resources of those that can be used
         self._left_out: set[str] = set()
 
     def check_nodes(self) -> None:
         """Before any work starts. A node that joins later is checked by its first worker."""
-        wanted = self.capacity()[0].resource
+        wanted = self.capacity().device.resource
         task = ray.remote(num_cpus=0, max_retries=0)(_probe())
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(wanted)]
         checks = [
@@ -135,7 +141,7 @@ class RayPool(Pool):
         if problems:
             raise BadInput(*dict.fromkeys(problems))
 
-    def capacity(self) -> tuple[DeviceKind, int]:
+    def capacity(self) -> Capacity:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
             self._surveyed, nodes = time.monotonic(), unless_stuck(ray.nodes)
             if nodes is None:
@@ -146,14 +152,15 @@ class RayPool(Pool):
                 device, room = GPU, gpus * int(1 / self._setup.gpu_share + 1e-6)
             else:
                 device, room = CPU, self._total("CPU")
-            self._capacity = device, self._workers or room + max(_SPARE, room // 4)
+            wanted = self._workers or with_spares(device, room)
+            self._capacity = Capacity(device, min(room, wanted), wanted)
         return self._capacity
 
     def _total(self, resource: str) -> int:
         return int(sum(node.get(resource, 0) for node in self._nodes))
 
     def leave_out(self, unusable: NodeUnusable) -> None:
-        wanted = self._capacity[0].resource
+        wanted = self._capacity.device.resource
         self._left_out.add(unusable.node)
         self._surveyed = 0
         self.capacity()
@@ -161,7 +168,7 @@ class RayPool(Pool):
             raise WorkerLost(f"no node with a usable {wanted} is left")
 
     def shortage(self) -> str | None:
-        if self._capacity[0] == GPU:
+        if self._capacity.device == GPU:
             return None if self._total("GPU") else "a node with a GPU"
         largest = max((node.get("memory", 0) for node in self._nodes if node.get("CPU")), default=None)
         if largest is None:
@@ -171,7 +178,7 @@ class RayPool(Pool):
         return None
 
     def spawn(self) -> WorkerHandle:
-        setup = self._setup._replace(device=self.capacity()[0].name)
+        setup = self._setup._replace(device=self.capacity().device.name)
         options: dict[str, Any]
         if setup.device == GPU.name:
             options = {"num_gpus": setup.gpu_share, "num_cpus": 0}  # a node short of cores still uses all its GPUs
@@ -179,8 +186,8 @@ class RayPool(Pool):
             options = {"num_cpus": setup.threads} | ({"memory": self._memory} if self._memory else {})
         if self._left_out:
             options["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._left_out)})"}
-        # The second thread answers for the heartbeat while the first works.
-        return _ActorHandle(self._actor_class.options(max_concurrency=2, **options).remote(), setup)
+        options["max_concurrency"] = KINDS[setup.device].batches_held + 1  # one thread answers for the heartbeat
+        return _ActorHandle(self._actor_class.options(**options).remote(), setup)
 
     def share(self, data: bytes) -> Any:
         return ray.put(data)

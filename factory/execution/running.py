@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -38,6 +39,7 @@ def run(
     on_progress: Callable[[RunProgress], None] = lambda progress: None,
     remake: bool = False,
     on_check: OnCheck = lambda done, total: None,
+    on_remark: Callable[[str], None] = warnings.warn,
 ) -> Summary:
     """Makes whatever the manifest asks for and its output lacks. An interrupt publishes, and is then raised again.
 
@@ -47,7 +49,7 @@ def run(
         raise BadInput(f"workers must be at least 1, not {workers}")
     started, address = time.monotonic(), address or ray_session.address_of_job()
     with _terminable():
-        planned = plan(manifest, output, remake, bool(address), on_check)
+        planned = plan(manifest, output, remake, bool(address), on_check, on_remark)
         if reasons := planned.needs_remake():
             raise BadInput(*reasons)
         store = planned.study.store

@@ -1,14 +1,12 @@
-"""Keeps a model's files, the model and a source from one batch to the next."""
+"""Keeps a model and its files from one batch to the next."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from safetensors.torch import load
 
 from factory.execution.lru import LruCache
-from factory.inputs.images import Picture
-from factory.inputs.preparation import prepare
-from factory.synthesis import engine
+from factory.synthesis import device_check, engine
 from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import Backend
 from factory.synthesis.parameters import Size
@@ -20,22 +18,20 @@ class WarmCache:
         self.backend = backend
         self._contexts: LruCache[Context] = LruCache(1)
         self._models: LruCache[Model[Any]] = LruCache(1)
-        self._sources: LruCache[engine.PreparedSource] = LruCache(1)
-
-    def source(self, key: Hashable, setting: Setting, picture: Callable[[], Picture]) -> engine.PreparedSource:
-        def build() -> engine.PreparedSource:
-            read = picture()
-            return engine.PreparedSource(prepare(read, setting.preparation()), read.digest())
-
-        return self._sources.get((key, setting.white, setting.preparation()), build)
+        self._checked: set[tuple[str, str]] = set()
 
     def model(self, setting: Setting, frame: Size, files: str, fetch: Callable[[str], bytes]) -> Model[Any]:
         """`fetch` gives the converted `files` by their name."""
 
         def build() -> Model[Any]:
-            if not files:
-                return engine.build_model(setting, frame, Context(self.backend))
-            context = self._contexts.get(files, lambda: Context(self.backend, load(fetch(files))))
-            return engine.build_model(setting, frame, context)
+            context = self._contexts.get(files, lambda: Context(self.backend, load(fetch(files)))) if files else None
+            return self.checked_model(setting, frame, context or Context(self.backend), files)
 
         return self._models.get((setting, frame, files), build)
+
+    def checked_model(self, setting: Setting, frame: Size, context: Context, files: str = "") -> Model[Any]:
+        """A device other than the CPU must first show that it computes this model rightly."""
+        if not self.backend.is_cpu and (setting.runs_users_code or (setting.model, files) not in self._checked):
+            device_check.refuse_if_wrong(setting, frame, context)
+            self._checked.add((setting.model, files))
+        return engine.build_model(setting, frame, context)

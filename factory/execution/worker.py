@@ -1,28 +1,24 @@
 """Makes batches and commits them. The same class serves in a Ray actor and in the driver's own process."""
 
-import hashlib
-import json
-import platform
+import math
 import socket
+import threading
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import cache
-from importlib.metadata import version
-from typing import Any
+from typing import NamedTuple
 
 from safetensors.torch import load
+from torch import Tensor
 
-from factory.errors import BadInput, Stopped, SynthesisFailed, WorkerLost
-from factory.execution.lru import LruCache
+from factory.errors import BadInput, NodeUnusable, Stopped, SynthesisFailed, WorkerLost, WrongDevice
+from factory.execution.committing import Committer, Made
 from factory.execution.messages import LARGEST_BATCH, Batch, Heartbeat, Member, Outcome, WorkerSetup
-from factory.execution.node_check import code_version
 from factory.execution.warm_cache import WarmCache
-from factory.inputs.images import Samples, decode, encode_png
-from factory.store import files, originals
+from factory.inputs.images import decode
+from factory.inputs.preparation import prepare
+from factory.machine import allotted_cores
 from factory.store.base import in_threads
 from factory.store.opening import open_store
-from factory.store.schema import JOURNAL, image_key
 from factory.synthesis import engine, fingerprint
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend, cpu_threads, is_broken, is_out_of_memory, open_backend
@@ -30,114 +26,143 @@ from factory.synthesis.parameters import Size
 from factory.synthesis.setting import Setting
 
 Fetch = Callable[[str], bytes]
-Made = tuple[Member, engine.Stimulus]
+_PREPARING_THREADS = 4  # beside a GPU; each may hold a whole photograph
 
 
-@cache
-def _versions() -> str:
-    libraries = {name: version(name) for name in ("torch", "numpy", "numba", "scikit-image")}
-    return json.dumps({"stimulus-factory": code_version(), "python": platform.python_version(), **libraries})
+class _ReadyMember(NamedTuple):
+    member: Member
+    source: engine.PreparedSource
+    noise: Tensor
 
 
 class Worker:
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup = setup
-        self._cache = WarmCache(open_backend(setup.device))
-        self._confirmed: set[tuple[Setting, str]] = set()
+        self._cache = WarmCache(open_backend(setup.device, setup.tuning))
         self._store = open_store(setup.output)
         self._store.patience = setup.store_patience
+        self._committer = Committer(self._store)
+        self._confirmed: set[tuple[Setting, str]] = set()
         self._limits: dict[tuple[Setting, Size], int] = {}
-        self._originals: LruCache[str] = LruCache(LARGEST_BATCH)
-        self.heartbeat, self._stopped = Heartbeat(), False
+        self._device_is_taken = threading.Lock()
+        self._on_device: tuple[float, int | None] = 0, None  # the share that is done of a batch, and its first job
+        self._storing: set[int] = set()
+        self._beats, self._stopped = 0, False
+
+    @property
+    def heartbeat(self) -> Heartbeat:
+        return Heartbeat(self._beats, *self._on_device, bool(self._storing))
 
     def make(self, batch: Batch, fetch: Fetch) -> Outcome:
+        """Two threads may call it at once. One then prepares or stores while the other has the device."""
         started, outcome = time.perf_counter(), Outcome()
-        self._beat(0)
-        with cpu_threads(self._setup.threads):
-            made = self._synthesize(batch, fetch, outcome)
-            provenance: dict[str, Any] = self._cache.backend.describe(has_convolutions=bool(batch.files))
-            provenance |= {"host": socket.gethostname(), "versions": _versions()}
-        self._beat(1, storing=True)
-        kept: list[dict[str, Any]] = [{"original": self._store_original(stimulus.original)} for _, stimulus in made]
-        rows = [row | more | provenance for row, more in zip(in_threads(self._store_image, made), kept, strict=True)]
-        # Members may have been synthesized apart, and at unequal cost. The rest of the time is shared out evenly.
-        rest = max(0, time.perf_counter() - started - sum(row["synthesis_seconds"] for row in rows))
-        finished = datetime.now(UTC)
-        for row in rows:
-            row |= {"total_seconds": row["synthesis_seconds"] + rest / len(batch.members), "finished_at": finished}
-        files.append(self._store, JOURNAL, rows)
-        self._beat(0)
-        outcome.made, outcome.seconds = [member.job for member, _ in made], time.perf_counter() - started
+        ready = self._prepare(batch, fetch, outcome)
+        waiting_since = time.perf_counter()
+        with self._device_is_taken, cpu_threads(self._setup.threads):
+            started += time.perf_counter() - waiting_since
+            made = self._synthesize(batch, ready, fetch, outcome)
+        self._storing.add(batch.members[0].job)
+        try:
+            self._beat()
+            self._committer.commit(made, started, len(batch.members))
+        finally:
+            self._storing.remove(batch.members[0].job)
+        outcome.seconds = time.perf_counter() - started
         return outcome
 
     def stop(self) -> None:
         """From another thread: gives up at the next step, and waits for no store."""
         self._stopped, self._store.patience = True, 0
 
-    def _beat(self, share: float, storing: bool = False) -> None:
+    def _beat(self) -> None:
         if self._stopped:
             raise Stopped
-        self.heartbeat = Heartbeat(self.heartbeat.beats + 1, share, storing)
+        self._beats += 1
 
-    def _synthesize(self, batch: Batch, fetch: Fetch, outcome: Outcome) -> list[Made]:
-        """An error in a group is retried in halves, until it belongs to one stimulus."""
-        if (batch.setting, batch.frame) not in self._limits:
-            self._limits[batch.setting, batch.frame] = self._fitting(batch.setting.memory(batch.frame))
-        waiting, made, most = list(batch.members), [], self._limits[batch.setting, batch.frame]
-        while waiting:
-            group, done = waiting[:most], len(batch.members) - len(waiting)
+    def _prepare(self, batch: Batch, fetch: Fetch, outcome: Outcome) -> list[_ReadyMember]:
+        setting, threads = batch.setting, 1 if self._cache.backend.is_cpu else min(_PREPARING_THREADS, allotted_cores())
+
+        def prepared(sha256: str) -> engine.PreparedSource | str:
+            self._beat()
+            if sha256 in batch.prepared:
+                return engine.PreparedSource(*batch.prepared[sha256])
             try:
-                results = self._make_some(batch, group, fetch, done)
+                picture = decode(fetch(sha256), setting.white)
+                source = engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest())
+            except Exception as error:
+                return _explained(error)
+            if batch.wants_prepared:
+                outcome.prepared[sha256] = source.frame, source.pixels_digest  # the driver need not load PyTorch
+            return source
+
+        def ready(member: Member) -> _ReadyMember | None:
+            if isinstance(source := sources[member.row["source_sha256"]], str):
+                outcome.failed[member.job] = source
+                return None
+            return _ReadyMember(member, source, engine.white_noise(source, setting.model, member.row["seed"]))
+
+        hashes = list(dict.fromkeys(member.row["source_sha256"] for member in batch.members))
+        sources = dict(zip(hashes, in_threads(prepared, hashes, threads), strict=True))
+        return list(filter(None, in_threads(ready, batch.members, threads)))
+
+    def _synthesize(self, batch: Batch, ready: list[_ReadyMember], fetch: Fetch, outcome: Outcome) -> list[Made]:
+        """An error in a group is retried in halves, until it belongs to one stimulus."""
+        kind, waiting, made, most = (batch.setting, batch.frame), ready[:], [], len(ready)
+        while waiting:
+            group = waiting[:most]
+            try:
+                most = min(most, self._at_once(*kind))
+                group = waiting[: math.ceil(len(waiting) / math.ceil(len(waiting) / most))]
+                results, columns = self._make_some(batch, group, fetch, len(batch.members) - len(waiting))
             except Stopped:
                 raise
+            except WrongDevice as error:
+                raise NodeUnusable(f"node {socket.gethostname()}: {error}", "") from None
             except Exception as error:
                 if is_broken(error):
                     raise WorkerLost(_explained(error)) from None
                 if len(group) > 1:
                     most = len(group) // 2
                     if is_out_of_memory(error):
-                        self._limits[batch.setting, batch.frame] = most
+                        self._limits[kind] = most
                     continue
-                results = [SynthesisFailed(_explained(error))]
-            for member, result in zip(group, results, strict=True):
+                results, columns = [SynthesisFailed(_explained(error))], {}
+            for (member, _, _), result in zip(group, results, strict=True):
                 if isinstance(result, SynthesisFailed):
                     outcome.failed[member.job] = str(result)
                 else:
-                    made.append((member, result))
+                    outcome.made.append(member.job)
+                    made.append((member.row | columns, result))
             del waiting[: len(group)]
+        outcome.at_once = self._limits.get(kind, 1)
         return made
 
-    def _make_some(
-        self, batch: Batch, group: list[Member], fetch: Fetch, done: int
-    ) -> list[engine.Stimulus | SynthesisFailed]:
-        def source(member: Member) -> engine.PreparedSource:
-            sha256 = member.row["source_sha256"]
-            return self._cache.source(sha256, batch.setting, lambda: decode(fetch(sha256), batch.setting.white))
+    def _at_once(self, setting: Setting, frame: Size) -> int:
+        if (setting, frame) not in self._limits:
+            fitting = self._cache.backend.batch_limit(setting.memory(frame), self._setup.gpu_share)
+            self._limits[setting, frame] = self._setup.batch_size or min(LARGEST_BATCH, fitting)
+        return self._limits[setting, frame]
 
-        expected = group[0].row["module_fingerprint"]
+    def _make_some(
+        self, batch: Batch, group: list[_ReadyMember], fetch: Fetch, done: int
+    ) -> tuple[list[engine.Stimulus | SynthesisFailed], dict[str, str]]:
+        """The results, and the columns that say how they were computed."""
+
+        def progress(share: float) -> None:
+            self._on_device = (done + share * len(group)) / len(batch.members), batch.members[0].job
+            self._beat()
+
+        progress(0)
+        expected = batch.members[0].row["module_fingerprint"]
         if expected and (batch.setting, expected) not in self._confirmed:
             otherwise = f"responds otherwise on {socket.gethostname()} than on the driver; give it the same files there"
             fingerprint.confirm(batch.setting, Context(Backend(), load(fetch(batch.files))), expected, otherwise)
             self._confirmed.add((batch.setting, expected))
         model = self._cache.model(batch.setting, batch.frame, batch.files, fetch)
-        members = [(source(member), member.row["seed"]) for member in group]
-        return engine.make(model, members, lambda share: self._beat((done + share * len(group)) / len(batch.members)))
-
-    def _fitting(self, bytes_each: int) -> int:
-        fitting = self._cache.backend.batch_limit(bytes_each, self._setup.gpu_share)
-        return self._setup.batch_size or min(LARGEST_BATCH, fitting)
-
-    def _store_image(self, made: Made) -> dict[str, Any]:
-        member, stimulus = made
-        png = encode_png(stimulus.pixels)
-        sha256 = hashlib.sha256(png).hexdigest()
-        key = image_key(member.row["id"], sha256)
-        self._store.put(key, png)
-        return member.row | stimulus.measures | {"image": key, "image_sha256": sha256}
-
-    def _store_original(self, original: Samples) -> str:
-        digest = original.shape, hashlib.sha256(original.tobytes()).digest()
-        return self._originals.get(digest, lambda: originals.keep(self._store, encode_png(original)))
+        members = [(one.source, one.member.row["seed"]) for one in group]
+        results = engine.make(model, members, progress, [one.noise for one in group])
+        progress(1)
+        return results, self._cache.backend.describe(bool(batch.files), model.takes_half_precision)
 
 
 def _explained(error: Exception) -> str:

@@ -14,7 +14,7 @@ from factory.inputs import yaml_tree
 from factory.inputs.yaml_tree import Tree
 from factory.machine import IS_WINDOWS
 from factory.store.opening import is_s3
-from factory.synthesis.devices import AUTO, KINDS
+from factory.synthesis.devices import AUTO, Tuning, read_device
 from factory.synthesis.parameters import Size, parameter, read_integer, read_value
 from factory.synthesis.registry import MODELS, declaration
 from factory.synthesis.setting import Setting
@@ -31,11 +31,17 @@ class Resources:
     """How the work is done. None of it changes what a stimulus is."""
 
     workers: int | None = parameter(None, "Worker processes", read=read_integer, between=(1, 10_000))
-    device: str = parameter(AUTO, "Where to compute", choices=(AUTO, *KINDS))
+    device: str = parameter(AUTO, "Where to compute", read=read_device)
     batch_size: int | None = parameter(None, "Most stimuli at once in a worker", read=read_integer, between=(1, 4096))
     gpus_per_worker: float = parameter(1.0, "Below 1, workers share a GPU", between=(0.05, 1))
     worker_patience: float = parameter(600.0, "Seconds without progress before a worker is replaced", between=(1, 1e6))
     store_patience: float = parameter(300.0, "Seconds for which an S3 outage is waited out", between=(0, 600))
+    cuda_graphs: bool = parameter(False, "Whether a GPU replays each step as one graph")
+    half_precision: bool = parameter(False, "Whether a GPU descends through a network in bfloat16")
+
+    @property
+    def tuning(self) -> Tuning:
+        return Tuning(self.cuda_graphs, self.half_precision)
 
 
 class ModelEntry(NamedTuple):

@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from factory.synthesis import recipes
 from factory.synthesis.backend import Backend, OnProgress
-from factory.synthesis.lbfgs import Descent
+from factory.synthesis.lbfgs import Descent, Loss
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Size
 from factory.synthesis.setting import ModelFile, Setting
@@ -53,6 +54,8 @@ class Context:
 
 
 class Model(ABC, Generic[SettingT]):
+    takes_half_precision: ClassVar[bool] = False
+
     def __init__(self, setting: SettingT, frame: Size, context: Context) -> None:
         self.setting, self.frame, self.context = setting, frame, context
 
@@ -71,6 +74,15 @@ class Model(ABC, Generic[SettingT]):
     @abstractmethod
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent | Tensor:
         """From white noise of unit variance: a descent, or just the images. It may add to `targets` for `loss`."""
+
+    def descent_loss(self, targets: Targets) -> Loss:
+        """`loss`, in the precision in which it is minimized."""
+
+        def loss(images: Tensor) -> Tensor:
+            with self.context.backend.half_precision() if self.takes_half_precision else nullcontext():
+                return self.loss(images, targets)
+
+        return loss
 
     def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
         """Why one stored stimulus plainly failed as this model. `losses` end before any matching."""
@@ -93,5 +105,5 @@ class StatisticsModel(Model[OptimizedT], Generic[OptimizedT]):
         return (self._vector(images) - targets["statistics"]).square().mean(1)
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
-        problem = recipes.from_gray_noise(lambda images: self.loss(images, targets), noise, targets)
+        problem = recipes.from_gray_noise(self.descent_loss(targets), noise, targets)
         return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)

@@ -1,25 +1,30 @@
 """The one place that knows a device: its precision, its memory, its faults, and how to minimize on it."""
 
+import math
 import platform
+import re
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from factory.errors import BadInput, unknown
-from factory.synthesis.devices import AUTO, CPU, GPU, KINDS
+from factory.errors import BadInput
+from factory.synthesis.devices import AUTO, CPU, GPU, Tuning, gpu_by_its_driver, read_device
 from factory.synthesis.lbfgs import Descent, Lbfgs, Problem
 
 OnProgress = Callable[[float], None]  # receives the share of the work that is done
 
-_STEPS_BETWEEN_READS = 16  # on an accelerator
+_STEPS_BETWEEN_READS = 16  # on an accelerator, at most
+_STEPS_BEFORE_CAPTURE = 3  # in which cuDNN and cuFFT make their plans, as they cannot while a graph is captured
 _USABLE_MEMORY = 0.8
 
 
 class Backend:
-    def __init__(self, device: str = CPU.name) -> None:
+    def __init__(self, device: str = CPU.name, tuning: Tuning | None = None) -> None:
         self.device = torch.device(device)
         self.is_cpu = self.device.type == CPU.name
+        self.tuning = tuning if tuning and not self.is_cpu else Tuning()
 
     def minimize(
         self,
@@ -29,12 +34,33 @@ class Backend:
         budgets: torch.Tensor | None = None,
     ) -> Descent:
         """Steps until every member has stalled, or has used its iterations or its own number in `budgets`."""
-        optimizer = Lbfgs(problem, iterations, budgets)
+        optimizer, share = Lbfgs(problem, iterations, budgets), 0.0
+        most = iterations if budgets is None else int(budgets.max())
+        step = self._captured(optimizer.step) if self.tuning.cuda_graphs else optimizer.step
         while optimizer.is_active():
-            for _ in range(1 if self.is_cpu else _STEPS_BETWEEN_READS):
-                optimizer.step()
-            progress(optimizer.share_done())
+            steps_left = max(1, math.ceil((1 - share) * most))
+            for _ in range(1 if self.is_cpu else min(steps_left, _STEPS_BETWEEN_READS)):
+                step()
+            progress(share := optimizer.share_done())
         return optimizer.result()
+
+    def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
+        """The same step as one CUDA graph, which spares launching each of its kernels."""
+        aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        aside.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(aside):
+            for _ in range(_STEPS_BEFORE_CAPTURE):
+                step()
+        torch.cuda.current_stream().wait_stream(aside)
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # other threads prepare and store meanwhile
+            step()
+        return graph.replay
+
+    def half_precision(self) -> AbstractContextManager[object]:
+        """Where that was asked for. It is bfloat16, as float16 would overflow on losses of 1e9."""
+        if not self.tuning.half_precision:
+            return nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False)  # a graph cannot use the cache
 
     def batch_limit(self, bytes_each: int, share: float) -> int:
         """How many stimuli to make at once, in a `share` of the device.
@@ -47,27 +73,63 @@ class Backend:
         free, total = torch.cuda.mem_get_info(self.device)
         return max(1, int(_USABLE_MEMORY * min(free, share * total) / bytes_each))
 
-    def describe(self, has_convolutions: bool) -> dict[str, str]:
+    def describe(self, has_convolutions: bool, takes_half_precision: bool = False) -> dict[str, str]:
         """The catalog's `device` and `precision`. PyTorch has a TF32 switch for convolutions, and one for products."""
         if self.is_cpu:
             kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
             return {"device": f"cpu ({kind}, threads: {torch.get_num_threads()})", "precision": "float32"}
         is_tf32 = torch.backends.cuda.matmul.allow_tf32 or (has_convolutions and torch.backends.cudnn.allow_tf32)
-        return {"device": torch.cuda.get_device_name(self.device), "precision": "tf32" if is_tf32 else "float32"}
+        precision = (
+            "bfloat16" if takes_half_precision and self.tuning.half_precision else "tf32" if is_tf32 else "float32"
+        )
+        return {"device": torch.cuda.get_device_name(self.device), "precision": precision}
 
 
-def gpu_count(name: str) -> int:
+def _has_kernels_for(major: int, minor: int) -> bool:
+    """Machine code (sm) also runs on later GPUs of its generation, and PTX (compute) on any later one."""
+    for form, built_major, built_minor in re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())):
+        if (int(built_major), int(built_minor)) <= (major, minor) and (form == "compute" or int(built_major) == major):
+            return True
+    return False
+
+
+def _why_unusable() -> str | None:
+    """If a GPU is there, but this PyTorch cannot compute on it."""
+    build = f"PyTorch {torch.__version__}"
+    if not torch.cuda.is_available():
+        if not (gpu := gpu_by_its_driver()):
+            return None
+        cause = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
+        return f"a GPU is there ({gpu}) but unusable, as {build} {cause}"
+    for index in range(torch.cuda.device_count() if torch.version.cuda else 0):  # ROCm numbers its GPUs otherwise
+        if not _has_kernels_for(*torch.cuda.get_device_capability(index)):
+            return (
+                f"a GPU is there ({torch.cuda.get_device_name(index)}) but unusable, as {build} has no kernels for it"
+            )
+    return None
+
+
+def gpu_count(name: str, on_remark: Callable[[str], None] = warnings.warn) -> int:
     """How many GPUs a manifest's `device` gets on this machine."""
-    if name not in (AUTO, *KINDS):
-        raise BadInput(unknown("device", name, (AUTO, *KINDS)))
+    if (name := read_device(name)) == CPU.name:
+        return 0
+    if cause := _why_unusable():
+        cause += (
+            "; install a build that fits with `uv pip install --reinstall --torch-backend=auto torch torchvision`, or "
+            "choose one at pytorch.org (GPUs as old as the V100 need one for CUDA 12.6)"
+        )
+        if name == GPU.name:
+            raise BadInput(cause)
+        on_remark(f"{cause}. The CPU is used meanwhile.")
+        return 0
     if name == GPU.name and not torch.cuda.is_available():
         raise BadInput("device is cuda, but PyTorch sees no GPU; install a CUDA build or set device: cpu")
-    return torch.cuda.device_count() if name != CPU.name and torch.cuda.is_available() else 0
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def open_backend(name: str = AUTO) -> Backend:
+def open_backend(name: str = AUTO, tuning: Tuning | None = None) -> Backend:
     """A GPU can be listed and still fail at its first operation, so one is tried."""
-    backend = Backend(GPU.name if gpu_count(name) else CPU.name)
+    backend = Backend(GPU.name if gpu_count(name) else CPU.name, tuning)
     try:
         torch.ones(2, 2, device=backend.device).square().sum().item()
     except RuntimeError as error:

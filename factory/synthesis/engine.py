@@ -3,8 +3,9 @@
 import pkgutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -25,13 +26,18 @@ from factory.synthesis.targets import Targets
 _CURVE_POINTS = 32
 
 
-@dataclass(eq=False)
-class PreparedSource:
-    """Keep one for all its seeds, as it remembers its statistics."""
-
+class PreparedSource(NamedTuple):
     frame: NDArray[np.uint16]  # (channels, height, width)
     pixels_digest: bytes  # of the picture before preparation
-    analysis: tuple[Model[Any], Targets, Scorer] | None = field(default=None, repr=False)
+
+
+class _Analysis(NamedTuple):
+    frames: NDArray[np.uint16]
+    targets: Targets
+    scorer: Scorer
+
+
+_last_analyses: WeakKeyDictionary[Model[Any], _Analysis] = WeakKeyDictionary()
 
 
 @dataclass
@@ -54,24 +60,34 @@ def white_noise(source: PreparedSource, model: str, seed: int) -> Tensor:
     return torch.from_numpy(random.standard_normal(source.frame.shape)).float()
 
 
-def _analyzed(model: Model[Any], source: PreparedSource) -> tuple[Targets, Scorer]:
-    if not source.analysis or source.analysis[0] is not model:
-        frame = as_tensor(source.frame, model.context.device)
-        source.analysis = model, model.analyze(frame[None]), Scorer(frame[:, *model.setting.crop(model.frame)])
-    return source.analysis[1:]
+def _analyzed(model: Model[Any], frames: NDArray[np.uint16]) -> _Analysis:
+    """The last one is kept, as the seeds of a source follow one another."""
+    if model not in _last_analyses or not np.array_equal(_last_analyses[model].frames, frames):
+        _last_analyses.pop(model, None)  # its memory is needed
+        sources = as_tensor(frames, model.context.device)
+        scorer = Scorer(sources[..., *model.setting.crop(model.frame)])
+        _last_analyses[model] = _Analysis(frames, model.analyze(sources), scorer)
+    return _last_analyses[model]
 
 
 @torch.no_grad()
 def make(
-    model: Model[Any], members: Sequence[tuple[PreparedSource, int]], progress: OnProgress = lambda share: None
+    model: Model[Any],
+    members: Sequence[tuple[PreparedSource, int]],
+    progress: OnProgress = lambda share: None,
+    drawn: Sequence[Tensor] = (),
 ) -> list[Stimulus | SynthesisFailed]:
-    """One result for each pair of source and seed. A bad member fails alone."""
-    setting, device = model.setting, model.context.device
-    crop = (..., *setting.crop(model.frame))
+    """One result for each pair of source and seed. A bad member fails alone.
+
+    Their `white_noise` may have been `drawn` beforehand, so that the device need not wait for it.
+    """
+    setting, device, crop = model.setting, model.context.device, (..., *model.setting.crop(model.frame))
     started = time.perf_counter()
-    each, scorers = zip(*(_analyzed(model, source) for source, _ in members), strict=True)
-    targets = {name: torch.cat([one[name] for one in each]) for name in each[0]}
-    noises = torch.stack([white_noise(source, setting.model, seed) for source, seed in members]).to(device)
+    distinct = {source.pixels_digest: source.frame for source, _ in members}
+    which = torch.tensor([list(distinct).index(source.pixels_digest) for source, _ in members], device=device)
+    analysis = _analyzed(model, np.stack(list(distinct.values())))
+    targets = {name: values[which] for name, values in analysis.targets.items()}
+    noises = torch.stack([*drawn] or [white_noise(source, setting.model, seed) for source, seed in members]).to(device)
     made = model.synthesize(noises, targets, progress)
     if isinstance(made, Descent):
         frames, curves, free = made.images.clone(), made.losses.cpu(), made.free or made
@@ -84,43 +100,55 @@ def make(
         endings = [(0, 1, "feedforward")] * len(members)
     seconds = (time.perf_counter() - started) / len(members)  # reading the losses has waited for the device
 
-    originals = as_tensor(np.stack([source.frame[crop] for source, _ in members]), device)
+    originals = as_tensor(analysis.frames[crop], device)[which]
     frames[crop] = stimuli = match(setting.match, frames[crop], originals, noises[crop])
     losses_after = model.loss(frames, targets).tolist()
+    randoms = [noise.generator(source.pixels_digest, setting.model, seed, "scores") for source, seed in members]
+    scores = analysis.scorer(stimuli, which, randoms)
+    faults = _faults(free_images[crop], originals, free_curves, curves, losses_after)
+    clipped_fractions = clipped[crop].float().mean((1, 2, 3)).tolist()
+    stimuli, originals = stimuli.cpu(), originals.cpu()
 
     results: list[Stimulus | SynthesisFailed] = []
-    for index, (source, seed) in enumerate(members):
-        fault = _fault(free_images[index][crop], originals[index], free_curves[index].numpy(), losses_after[index])
-        if not (fault or curves[index].isfinite().all()):
-            fault = "the loss is not finite (NaN) once the histogram is held; try match: none, or recipe: paper"
-        if fault := fault or model.fault(stimuli[index], originals[index], free_curves[index]):
+    for index, (source, _) in enumerate(members):
+        if fault := faults[index] or model.fault(stimuli[index], originals[index], free_curves[index]):
             results.append(SynthesisFailed(fault))
             continue
         measures: dict[str, Any] = dict(zip(("iterations", "evaluations", "stop_reason"), endings[index], strict=True))
-        measures |= _describe_curve(curves[index].numpy())
-        measures |= scorers[index](stimuli[index], noise.generator(source.pixels_digest, setting.model, seed, "scores"))
+        measures |= _describe_curve(curves[index].numpy()) | scores[index]
         measures |= {
-            "clipped_fraction": float(clipped[index][crop].float().mean()),
+            "clipped_fraction": clipped_fractions[index],
             "loss_after_matching": losses_after[index],
             "synthesis_seconds": seconds,
             "batch_size": len(members),
         }
-        pixels = (stimuli[index] * LEVELS).round().cpu().numpy().astype(np.uint16)
+        pixels = (stimuli[index] * LEVELS).round().numpy().astype(np.uint16)
         results.append(Stimulus(pixels, source.frame[crop], measures))
     return results
 
 
-def _fault(image: Tensor, original: Tensor, curve: NDArray[np.float32], loss_after: float) -> str | None:
-    """Judged before matching, which would give any image a plausible histogram."""
-    if original.max() - original.min() < 0.25 / 255:
-        return "the prepared original is flat (zero contrast); use another picture or a larger size"
-    if not (np.isfinite(curve).all() and image.isfinite().all()):
-        return "the loss or the image is not finite (NaN); the source's statistics are degenerate"
-    if image.std() < 0.01 * original.std():
-        return "the image came out blank"
-    if len(curve) > 1 and not curve[-1] < curve[0]:
-        return f"the loss never moved from {curve[0]:.3g}; the source's statistics are degenerate"
-    return None if np.isfinite(loss_after) else "the loss of the matched image is not finite (NaN)"
+def _faults(
+    images: Tensor, originals: Tensor, free_curves: Tensor, curves: Tensor, losses_after: list[float]
+) -> list[str | None]:
+    """`images` are from before any matching, which would give each a plausible histogram."""
+    images, originals = images.flatten(1), originals.flatten(1)
+    spreads = torch.stack([originals.amax(1) - originals.amin(1), originals.std(1), images.std(1)], 1).tolist()
+
+    def fault(index: int) -> str | None:
+        (original_range, original_sd, sd), curve = spreads[index], free_curves[index]
+        if original_range < 0.25 / 255:
+            return "the prepared original is flat (zero contrast); use another picture or a larger size"
+        if not (curve.isfinite().all() and np.isfinite(sd)):
+            return "the loss or the image is not finite (NaN); the source's statistics are degenerate"
+        if sd < 0.01 * original_sd:
+            return "the image came out blank"
+        if len(curve) > 1 and not curve[-1] < curve[0]:
+            return f"the loss never moved from {curve[0]:.3g}; the source's statistics are degenerate"
+        if not curves[index].isfinite().all():
+            return "the loss is not finite (NaN) once the histogram is held; try match: none, or recipe: paper"
+        return None if np.isfinite(losses_after[index]) else "the loss of the matched image is not finite (NaN)"
+
+    return list(map(fault, range(len(images))))
 
 
 def _describe_curve(curve: NDArray[np.float32]) -> dict[str, Any]:

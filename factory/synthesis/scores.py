@@ -1,7 +1,8 @@
 """How like its original a stimulus is. They are judged by their luminance. An undefined score is None."""
 
 import math
-from functools import cached_property
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,9 +20,9 @@ _TAPS = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
 _TAPS /= _TAPS.sum()
 
 
-def _luminance(image: Tensor) -> Tensor:
-    """(channels, height, width) to (height, width)."""
-    return image[0] if len(image) == 1 else torch.tensordot(image.new_tensor(LUMINANCE), image, 1)
+def _luminance(images: Tensor) -> Tensor:
+    """(batch, channels, height, width) to (batch, height, width)."""
+    return images[:, 0] if images.shape[1] == 1 else torch.einsum("c,bcyx->byx", images.new_tensor(LUMINANCE), images)
 
 
 def _blur(maps: Tensor) -> Tensor:
@@ -35,11 +36,11 @@ def _blur(maps: Tensor) -> Tensor:
     return maps
 
 
-def ms_ssim(image: Tensor, original: Tensor) -> float | None:
-    """Wang, Simoncelli & Bovik (2003), for two (height, width) images."""
-    coarsest_side = math.ceil(min(image.shape) / 2 ** (len(_SCALE_WEIGHTS) - 1))
+def ms_ssim(image: Tensor, original: Tensor) -> Any:
+    """Wang, Simoncelli & Bovik (2003), for (height, width) images or batches of them: a float, or a list."""
+    coarsest_side = math.ceil(min(image.shape[-2:]) / 2 ** (len(_SCALE_WEIGHTS) - 1))
     if coarsest_side < len(_TAPS):
-        return None
+        return np.full(image.shape[:-2], None).tolist()
     # Centering keeps the variances, which are differences of large sums, exact enough in single precision.
     pair, terms = torch.stack([image, original]).float() - 0.5, []
     for scale in range(len(_SCALE_WEIGHTS)):
@@ -50,9 +51,9 @@ def ms_ssim(image: Tensor, original: Tensor) -> float | None:
         if scale == len(_SCALE_WEIGHTS) - 1:
             mean_x, mean_y = mean_x + 0.5, mean_y + 0.5
             term = term * (2 * mean_x * mean_y + 0.01**2) / (mean_x**2 + mean_y**2 + 0.01**2)
-        terms.append(term.mean())
-        pair = functional.avg_pool2d(functional.pad(pair, (0, x.shape[1] % 2, 0, x.shape[0] % 2), "replicate"), 2)
-    return float(np.prod(torch.stack(terms).cpu().double().clamp_min(0).numpy() ** _SCALE_WEIGHTS))
+        terms.append(term.mean((-2, -1)))
+        pair = functional.avg_pool2d(functional.pad(pair, (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), "replicate"), 2)
+    return np.prod(torch.stack(terms, -1).cpu().double().clamp_min(0).numpy() ** _SCALE_WEIGHTS, -1).tolist()
 
 
 def _fast_length(side: int) -> int:
@@ -66,8 +67,8 @@ def _fast_length(side: int) -> int:
 
 def _box_sums(values: Tensor, side: int) -> Tensor:
     """The sum over each square of that side, from a table of running sums."""
-    table = functional.pad(values.cumsum(0).cumsum(1), (1, 0, 1, 0))
-    return table[side:, side:] - table[side:, :-side] - table[:-side, side:] + table[:-side, :-side]
+    table = functional.pad(values.cumsum(1).cumsum(2), (1, 0, 1, 0))
+    return table[:, side:, side:] - table[:, side:, :-side] - table[:, :-side, side:] + table[:, :-side, :-side]
 
 
 def crop_corners(shape: tuple[int, ...], side: int, random: np.random.RandomState) -> list[tuple[int, int]]:
@@ -76,57 +77,66 @@ def crop_corners(shape: tuple[int, ...], side: int, random: np.random.RandomStat
     return [(top, left) for top, left in [room // 2, *random.randint(room + 1, size=(_RANDOM_CROPS, 2))]]
 
 
+def _best_matches(crops: Tensor, spectra: Tensor, padded: tuple[int, ...], inverse_norms: Tensor) -> Tensor:
+    """For each crop, its highest normalized cross-correlation over the positions that have a norm, or NaN."""
+    side, (_, down, across) = crops.shape[1], inverse_norms.shape
+    # Convolving with the flipped template is correlating with it. It has no mean, so the original's drops out.
+    templates = crops.double() - crops.double().mean((1, 2), keepdim=True)
+    templates = (templates / templates.norm(dim=(1, 2), keepdim=True)).flip(1, 2).to(inverse_norms.dtype)
+    # Only the template's rows need the first transform, and only the valid rows the last.
+    convolved = torch.fft.fft(torch.fft.rfft(templates, padded[1]), padded[0], 1).mul_(spectra)
+    rows = torch.fft.ifft(convolved, dim=1)[:, side - 1 : side - 1 + down]
+    products = torch.fft.irfft(rows, padded[1])[:, :, side - 1 : side - 1 + across]
+    # No correlation is as low as -2, so that marks the positions that do not count.
+    best = torch.where(inverse_norms > 0, products * inverse_norms, -2).amax((1, 2))
+    return torch.where((best > -2) & (crops.amax((1, 2)) > crops.amin((1, 2))), best.clamp(-1, 1), torch.nan)
+
+
 class Scorer:
-    """Holds what the stimuli of one original share. Images are (channels, height, width) in 0..1."""
+    """Holds what the stimuli of some originals share. A batch takes as many operators as one image does."""
 
-    def __init__(self, original: Tensor) -> None:
-        self._original = original = _luminance(original)
-        self._sides = [side for side in CROP_SIDES if side <= min(original.shape)]
-        self._padded = tuple(_fast_length(side) for side in original.shape)
-        levels = (original * LEVELS).round().long()
-        # Integer sums tell exactly which positions are flat.
-        spreads = {side: side**2 * _box_sums(levels**2, side) - _box_sums(levels, side) ** 2 for side in self._sides}
-        self._inverse_norms = {
-            side: torch.where(spread > 0, side * LEVELS / spread.double().sqrt(), 0) for side, spread in spreads.items()
-        }
+    def __init__(self, originals: Tensor) -> None:
+        self._originals = originals = _luminance(originals)
+        shape = originals.shape[1:]
+        self._padded = tuple(_fast_length(side) for side in shape)
+        levels, inverse_norms = (originals * LEVELS).round().long(), {}
+        for side in (side for side in CROP_SIDES if side <= min(shape)):
+            # Integer sums tell exactly which positions are flat.
+            spread = side**2 * _box_sums(levels**2, side) - _box_sums(levels, side) ** 2
+            inverse_norms[side] = torch.where(spread > 0, side * LEVELS / spread.double().sqrt(), 0)
         # Single precision is twice as fast, and is good to 1e-5 unless some position is almost flat.
-        faintest = max((float(inverse.max()) for inverse in self._inverse_norms.values()), default=0)
-        self._dtype = torch.float32 if faintest < 20 else torch.float64
-        self._inverse_norms = {side: inverse.to(self._dtype) for side, inverse in self._inverse_norms.items()}
-        self._spectrum = torch.fft.rfft2((original.double() - original.mean()).to(self._dtype), self._padded)
+        faintest = max((float(inverse.max()) for inverse in inverse_norms.values()), default=0)
+        dtype = torch.float32 if faintest < 20 else torch.float64
+        self._inverse_norms = {side: inverse.to(dtype) for side, inverse in inverse_norms.items()}
+        centered = originals.double() - originals.mean((1, 2), keepdim=True)
+        self._spectra = torch.fft.rfft2(centered.to(dtype), self._padded)
+        self._baselines = {side: self._self_similarity(side) for side in self._inverse_norms}
 
-    def _best_match(self, image: Tensor, corner: tuple[int, int], side: int, inverse_norms: Tensor) -> Tensor:
-        """The highest normalized cross-correlation over the positions with a norm, or NaN."""
-        crop = image[corner[0] : corner[0] + side, corner[1] : corner[1] + side].double()
-        template = crop - crop.mean()
-        # Convolving with the flipped template is correlating with it. It has no mean, so the original's drops out.
-        template = (template / template.norm()).flip(0, 1).to(self._dtype)
-        # Only the template's rows need the first transform, and only the valid rows the last.
-        spectrum = torch.fft.fft(torch.fft.rfft(template, self._padded[1]), self._padded[0], 0).mul_(self._spectrum)
-        rows = torch.fft.ifft(spectrum, dim=0)[side - 1 : image.shape[0]]
-        products = torch.fft.irfft(rows, self._padded[1])[:, side - 1 : image.shape[1]]
-        # No correlation is as low as -2, so that marks the positions that do not count.
-        best = torch.where(inverse_norms > 0, products * inverse_norms, -2).max()
-        return torch.where((best > -2) & (crop.max() > crop.min()), best.clamp(-1, 1), torch.nan)
+    def _self_similarity(self, side: int) -> Tensor:
+        top, left = ((length - side) // 2 for length in self._originals.shape[1:])
+        elsewhere = self._inverse_norms[side].clone()
+        elsewhere[:, *(slice(max(0, at - _OWN_PLACE), at + _OWN_PLACE + 1) for at in (top, left))] = 0
+        crops = self._originals[:, top : top + side, left : left + side]
+        return _best_matches(crops, self._spectra, self._padded, elsewhere)
 
-    @cached_property
-    def _baselines(self) -> dict[int, Tensor]:
-        baselines = {}
-        for side in self._sides:
-            top, left = ((length - side) // 2 for length in self._original.shape)
-            elsewhere = self._inverse_norms[side].clone()
-            elsewhere[tuple(slice(max(0, at - _OWN_PLACE), at + _OWN_PLACE + 1) for at in (top, left))] = 0
-            baselines[side] = self._best_match(self._original, (top, left), side, elsewhere)
-        return baselines
-
-    def __call__(self, image: Tensor, random: np.random.RandomState) -> dict[str, float | None]:
-        image = _luminance(image)
-        found = {f"self_xcorr_{side}": value for side, value in self._baselines.items()}
-        for side in self._sides:
-            corners = crop_corners(image.shape, side, random)
-            matches = [self._best_match(image, corner, side, self._inverse_norms[side]) for corner in corners]
-            found[f"xcorr_{side}"] = torch.stack(matches).nanmean()
-        scores: dict[str, float | None] = {"ms_ssim": ms_ssim(image, self._original)}
-        for name in (f"{prefix}xcorr_{side}" for prefix in ("", "self_") for side in CROP_SIDES):
-            scores[name] = float(found[name]) if name in found and not found[name].isnan() else None
-        return scores
+    def __call__(
+        self, images: Tensor, which: Tensor, randoms: Sequence[np.random.RandomState]
+    ) -> list[dict[str, float | None]]:
+        """`which` numbers each image's original."""
+        images, spectra, found = _luminance(images), self._spectra[which], {}
+        members = torch.arange(len(images), device=images.device)
+        for side, inverse_norms in self._inverse_norms.items():
+            corners = which.new_tensor([crop_corners(images.shape[1:], side, random) for random in randoms])
+            every_crop, inverse_norms = images.unfold(1, side, 1).unfold(2, side, 1), inverse_norms[which]
+            matches = [
+                _best_matches(every_crop[members, tops, lefts], spectra, self._padded, inverse_norms)
+                for tops, lefts in corners.permute(1, 2, 0)
+            ]
+            found[f"xcorr_{side}"] = torch.stack(matches).nanmean(0).tolist()
+            found[f"self_xcorr_{side}"] = self._baselines[side][which].tolist()
+        names = [f"{prefix}xcorr_{side}" for prefix in ("", "self_") for side in CROP_SIDES]
+        return [
+            {"ms_ssim": similarity, **dict.fromkeys(names)}
+            | {name: values[index] for name, values in found.items() if not math.isnan(values[index])}
+            for index, similarity in enumerate(ms_ssim(images, self._originals[which]))
+        ]
