@@ -12,7 +12,7 @@ COPY pyproject.toml uv.lock README.md LICENSE ./
 COPY factory factory
 # ray[default] adds job submission and the autoscaler.
 RUN uv export --locked --no-dev --no-emit-project --no-hashes --output-file versions.txt \
-    && uv pip install --system --no-cache --constraints versions.txt . "ray[default]"
+    && uv pip install --system --no-cache --compile-bytecode --constraints versions.txt . "ray[default]"
 
 # `ray up` starts containers with NVIDIA's runtime, which shows no GPU unless the image asks for them.
 ENV RAY_USAGE_STATS_ENABLED=0 \

@@ -1,6 +1,8 @@
 """The `factory` command, and its exit statuses."""
 
+import atexit
 import errno
+import gc
 import io
 import signal
 import sys
@@ -14,6 +16,7 @@ from factory.errors import BadInput, Damaged, StoreUnavailable, SynthesisFailed
 from factory.machine import address_space_advice, ending_signals
 
 _MOST_PROBLEMS = 100
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     help="Texture and texform stimuli for vision science. TARGET is a manifest, or an output folder or s3:// location.",
@@ -58,6 +61,9 @@ def _options(
 
 
 def main() -> None:
+    # Loading PyTorch makes a great many objects that never die. Searching them for cycles is slow.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     for number in ending_signals():
         signal.signal(number, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
     if isinstance(sys.stdout, io.TextIOWrapper):
