@@ -22,16 +22,21 @@ from benchmarks.common import header, row
 from factory.synthesis import engine
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
+from factory.synthesis.devices import Tuning
+from factory.synthesis.matching import match
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.gram.setting import Conv5
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
+from factory.synthesis.optimized import Optimized
 from harness import plain
 from harness.weights import weights_file
 
 PICTURES = Path(__file__).parents[1] / "tests/data"  # a bare machine has no scikit-image
+PAPERS_ITERATIONS = 1000
+TUNINGS = {"default": Tuning(), "graphs": Tuning(cuda_graphs=True), "half": Tuning(half_precision=True)}
 CASES = [  # setting, picture, batch size
-    (Conv5(network="vgg16", recipe="paper"), "ps/gravel.png", 32),  # as the plain version
+    (Conv5(network="vgg16"), "ps/gravel.png", 32),
     (PortillaSimoncelli(), "ps/gravel.png", 64),
     (FastFs(), "fs/coffee_640.png", 32),
     (NeuroFovea(), "fs/coffee_640.png", 32),
@@ -45,38 +50,44 @@ def _timed(work):
     return time.perf_counter() - began, result
 
 
-def _plain(setting, context: Context, image: torch.Tensor, one_at_a_time) -> tuple[float, float]:
-    """Seconds and final loss. The pyramid models have no plain version but our own, unbatched."""
-    weights, noise = {key: value.to(image) for key, value in context.weights.items()}, torch.randn_like(image)
+def _plain(setting, weights, image: torch.Tensor, one_at_a_time) -> tuple[float, float]:
+    """Seconds and stored loss. The pyramid models have no plain version but our own, unbatched."""
+    weights, noise = {key: value.to(image) for key, value in weights.items()}, torch.randn_like(image)
     if isinstance(setting, Conv5):
-        losses, start = [], plain.gray_noise(image, noise)
-        loss, ends = plain.GramLoss(setting, weights, image), (image.min().item(), image.max().item())
-        return _timed(lambda: plain.scipy_descent(loss, start, *ends, setting.iterations, losses.append) or losses[-1])
+        loss, iterations = plain.GramLoss(setting, weights, image), PAPERS_ITERATIONS if setting == CASES[0][0] else 3
+        start, ends = plain.gray_noise(image, noise), (image.min().item(), image.max().item())
+        seconds, made = _timed(lambda: plain.scipy_descent(loss, start, *ends, iterations, lambda value: None))
+        stored = match("histogram", *(one[None, None] for one in (made, image, noise)))[0, 0]
+        return seconds, loss(stored).item()
     if isinstance(setting, NeuroFovea):
         method = plain.NeuroFovea(setting, weights, image.device)
         method(image, noise)
         return _timed(lambda: method(image, noise).cpu())[0], float("nan")
     seconds, (made,) = _timed(one_at_a_time)
-    return seconds, made.measures["loss_before_matching"]
+    return seconds, made.measures["loss_after_matching"]
 
 
-def compare(setting, picture: str, count: int, context: Context) -> None:
+def compare(setting, picture: str, count: int, device: str, weights) -> None:
     image = torch.from_numpy(np.asarray(Image.open(PICTURES / picture)) / 255).float()
     source = engine.PreparedSource((image[None].numpy() * 65535).round().astype(np.uint16), picture.encode())
 
-    def make(setting, count):
-        return engine.make(
-            engine.build_model(setting, setting.size, context), [(source, seed) for seed in range(count)]
-        )
+    def make(count, tuning=None, **changes):
+        model = engine.build_model(replace(setting, **changes), setting.size, Context(Backend(device, tuning), weights))
+        return engine.make(model, [(source, seed) for seed in range(count)])
 
-    make(replace(setting, iterations=3) if hasattr(setting, "iterations") else setting, count)  # warms up
-    slow, their_loss = _plain(setting, context, image.to(context.device), lambda: make(setting, 1))
-    whole, made = _timed(lambda: make(setting, count))
-    fast, loss = (
-        made[0].measures["synthesis_seconds"],
-        np.median([one.measures["loss_before_matching"] for one in made]),
-    )
-    row(setting.model, count, slow, their_loss, fast, float(loss), slow / fast, whole / count - fast)
+    briefly = {"iterations": 3} if isinstance(setting, Optimized) else {}
+    make(1, **briefly)  # warms up
+    slow, their_loss = _plain(setting, weights, image.to(device), lambda: make(1))
+    for name, tuning in TUNINGS.items():
+        if (tuning.cuda_graphs and not briefly) or (tuning.half_precision and not isinstance(setting, Conv5)):
+            continue
+        try:
+            make(count, tuning, **briefly)
+            whole, made = _timed(lambda tuning=tuning: make(count, tuning))
+            loss = float(np.median([one.measures["loss_after_matching"] for one in made]))
+            row(setting.model, name, count, slow, their_loss, whole / count, loss, slow * count / whole)
+        except Exception as error:  # the other rows are still wanted
+            row(setting.model, name, count, repr(error)[:200])
 
 
 def main() -> None:
@@ -93,11 +104,17 @@ def main() -> None:
     tests = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "tests/test_gpu.py"]
     status = subprocess.run(tests, env=os.environ | {"FACTORY_TEST_WEIGHTS": options.weights or ""}).returncode
 
-    context = Context(Backend(options.device), load_file(options.weights or weights_file(NeuroFovea())))
-    header("Model", "Batch", "Plain, s", "Its loss", "Ours, s each", "Our loss", "Ratio", "Matching and scores, s each")
+    weights = load_file(options.weights or weights_file(NeuroFovea()))
+    header("Model", "Tuning", "Batch", "Plain, s", "Its stored loss", "Ours with scores, s each", "Our loss", "Ratio")
     for setting, picture, count in CASES:
         cut = options.quick and hasattr(setting, "iterations")
-        compare(replace(setting, iterations=3) if cut else setting, picture, 1 if options.quick else count, context)
+        compare(
+            replace(setting, iterations=3) if cut else setting,
+            picture,
+            1 if options.quick else count,
+            options.device,
+            weights,
+        )
     sys.exit(status)
 
 
