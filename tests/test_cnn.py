@@ -1,7 +1,14 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from factory.synthesis.backend import cpu_threads
+from factory.synthesis.models.gram.matrices import GramDistance
 from factory.synthesis.networks.convolution import Convolution
 from factory.synthesis.registry import MODELS
 from harness import plain
@@ -14,6 +21,24 @@ def relative(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
+@pytest.fixture
+def no_kernels(monkeypatch):
+    monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", False)
+
+
+@pytest.fixture(params=["kernels", "no_kernels"])
+def either_path(request):
+    if request.param == "no_kernels":
+        request.getfixturevalue("no_kernels")
+
+
+def step(model, images, targets):
+    images = images.detach().requires_grad_()
+    losses = model.loss(images, targets)
+    return losses.detach(), torch.autograd.grad(losses.sum(), images)[0]
+
+
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(("name", "pooling"), [*((name, "average") for name in STATISTICS), ("conv3", "max")])
 def test_loss_gradient_and_number_of_statistics(vgg16, name, pooling):
     setting, source = MODELS[name](network="vgg16", pooling=pooling), read_gray("ps/gravel.png")[:50, :70]
@@ -44,3 +69,98 @@ def test_convolution_agrees_with_pytorch_on_any_shape(seed):
     pull = torch.randn_like(expected)
     gradients = [torch.autograd.grad(result, images, pull)[0] for result in (layer(images, reflect), expected)]
     assert relative(*gradients) < 2e-5
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("inputs", [1, 2, 4, 16, 48])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_layer_with_its_relu_and_pooling_agrees_with_pytorch_on_any_shape(inputs, seed):
+    torch.manual_seed(10 * inputs + seed)
+    outputs, (height, width) = 16 * (seed + 1), torch.randint(2, 30, (2,)).tolist()
+    # Whole numbers and a half, so that no rounding can take a sum across the ReLU's corner.
+    weight, bias = torch.randint(-2, 3, (outputs, inputs, 3, 3)).float(), torch.randint(-2, 3, (outputs,)) + 0.5
+    images, layer = torch.randint(-2, 3, (2, inputs, height, width)).float().requires_grad_(), Convolution(weight, bias)
+    for reflect, pooled in (False, False), (False, True), (True, False), (True, True):
+        padded = functional.pad(images, (1, 1, 1, 1), "reflect" if reflect else "constant")
+        expected = functional.avg_pool2d(functional.conv2d(padded, weight, bias).relu(), 2 if pooled else 1)
+        assert relative(layer(images.detach(), reflect, pooled), expected.detach()) < 2e-5
+        pull, found = torch.randn_like(expected), layer(images, reflect, pooled)
+        assert relative(*(torch.autograd.grad(result, images, pull)[0] for result in (found, expected))) < 2e-5
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 1, 1), (2, 48, 5, 7), (3, 64, 47, 91), (1, 512, 3, 33), (2, 20, 9, 9)])
+def test_the_gram_distance_agrees_with_pytorch_on_any_shape(shape):
+    torch.manual_seed(0)
+    features, target = torch.randn(shape, requires_grad=True), torch.rand(shape[0], shape[1], shape[1])
+    target, rows, pull = target + target.mT, features.double().flatten(2), torch.rand(shape[0])
+    found = GramDistance.apply(features, target)
+    expected = (rows @ rows.mT / rows.shape[2] - target).square().mean((1, 2))
+    assert relative(found.detach(), expected.detach()) < 1e-6
+    assert relative(*(torch.autograd.grad(result, features, pull)[0] for result in (found, expected))) < 1e-5
+
+
+def test_the_kernels_agree_with_pytorch_in_the_shape_for_other_processors(tmp_path):
+    """Without AVX-512 the blocks of a product have other sizes."""
+    command = sys.executable, "-m", "pytest", "-q", "-n0", __file__, "-k", "on_any_shape and not no_kernels"
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "FACTORY_CACHE": str(tmp_path)}
+    ended = subprocess.run(command, env=os.environ | generic, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0, ended.stdout
+
+
+@pytest.mark.parametrize("grid", [1, 2])
+def test_a_step_does_not_depend_on_the_threads_or_the_batch(vgg16, grid):
+    model = built(MODELS["gram"](network="vgg16", grid=grid), (70, 90), vgg16)
+    images = torch.rand(2, 1, 70, 90, generator=torch.Generator().manual_seed(0))
+    targets = model.analyze(images.flip(0).square())
+    with cpu_threads(1):
+        expected = step(model, images, targets)
+        alone = step(model, images[1:], {name: value[1:] for name, value in targets.items()})
+    with cpu_threads(3):
+        assert all(map(torch.equal, step(model, images, targets), expected))
+    assert torch.equal(alone[1], expected[1][1:])
+
+
+class Tf32(TorchDispatchMode):
+    """Rounds the factors of every convolution that may use TF32, as a GPU would."""
+
+    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        aten = torch.ops.aten
+        factors = {aten.convolution.default: 2, aten.convolution_backward.default: 3}.get(operator, 0)
+        if operator is aten._convolution.default and arguments[-1]:
+            factors = 2
+        rounded = [((one.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for one in arguments[:factors]]
+        return operator(*rounded, *arguments[factors:], **options or {})
+
+
+def steps_under(precision, name, weights, distance):
+    """In float32 and under `precision`, at a `distance` from a source of full contrast."""
+    source = (4 * read_gray("ps/gravel.png")[None, None, :32, :32].float() - 1.5).clamp(0, 1)
+    images = torch.lerp(source, torch.rand(source.shape, generator=torch.Generator().manual_seed(0)), distance)
+    model = built(MODELS[name](network="vgg16"), (32, 32), weights)
+    exact = step(model, images, model.analyze(source))
+    with precision:
+        return exact, step(model, images, model.analyze(source))
+
+
+PRECISIONS = {
+    "tf32": Tf32,
+    "float16": lambda: torch.autocast("cpu", torch.float16),
+    "bfloat16": lambda: torch.autocast("cpu", torch.bfloat16),
+}
+
+
+@pytest.mark.usefixtures("no_kernels")
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_the_first_layer_and_its_gram_matrix_stay_float32(vgg16, precision):
+    assert all(map(torch.equal, *steps_under(PRECISIONS[precision](), "conv1", vgg16, 0.01)))
+
+
+@pytest.mark.usefixtures("no_kernels")
+@pytest.mark.parametrize("name", ["conv5", "powerspec"])
+@pytest.mark.parametrize(
+    ("precision", "distance", "tolerance"),
+    [("tf32", 1.0, 0.02), ("float16", 1.0, 0.02), ("float16", 0.02, 0.1), ("bfloat16", 1.0, 0.1)],
+)
+def test_deeper_layers_in_low_precision_give_a_sound_float32_step(vgg16, name, precision, distance, tolerance):
+    for exact, found in zip(*steps_under(PRECISIONS[precision](), name, vgg16, distance), strict=True):
+        assert found.dtype == torch.float32 and 0 < relative(found, exact) < tolerance

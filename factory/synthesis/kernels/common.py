@@ -11,6 +11,7 @@ from factory.cache import writable_folder
 from factory.synthesis.kernels.simd import LANES
 
 Floats = NDArray[np.float32]
+Bits = NDArray[np.uint16]  # one for each 16 floats
 
 _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _LEAF: dict[str, Any] = _COMMON | {"_nrt": False}  # allocates nothing, and so need count no references

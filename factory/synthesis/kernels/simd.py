@@ -18,8 +18,8 @@ intrinsic: Any = extending.intrinsic  # its stubs do not know that callers leave
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
-_ZERO = ir.Constant(_VECTOR, None)
-_MAY_FUSE = ("contract",)
+ZERO = ir.Constant(_VECTOR, None)
+MAY_FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
@@ -38,25 +38,43 @@ class _LanesModel(models.PrimitiveModel):
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    return builder.gep(array.data, [arguments[1]])
+
+
+def emit_load(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4, typ=_VECTOR)
+
+
+def emit_store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+
+def emit_broadcast(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ZERO, number, _INT(0))
+    return builder.shuffle_vector(first, ZERO, ir.Constant(ir.VectorType(_INT, LANES), None))
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT(0), _INT(2), _INT(1)])  # read, L2, data
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
     if numba_type == _lanes:
         return value
-    first = builder.insert_element(_ZERO, context.cast(builder, value, numba_type, types.float32), _INT(0))
-    return builder.shuffle_vector(first, _ZERO, ir.Constant(ir.VectorType(_INT, LANES), None))
+    return emit_broadcast(builder, context.cast(builder, value, numba_type, types.float32))
 
 
 @intrinsic
 def zeros(_typing: Any) -> Any:
-    return _lanes(), lambda *_: _ZERO
+    return _lanes(), lambda *_: ZERO
 
 
 @intrinsic
 def load(_typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
+        return emit_load(builder, _address(context, builder, signature, arguments))
 
     return _lanes(array, types.intp), emit
 
@@ -64,7 +82,7 @@ def load(_typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        emit_store(builder, _address(context, builder, signature, arguments), arguments[2])
 
     return types.void(array, types.intp, _lanes), emit
 
@@ -84,10 +102,7 @@ def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line ahead of time. Any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # read, into L2, data
+        emit_prefetch(builder, _address(context, builder, signature, arguments))
 
     return types.void(array, types.intp), emit
 
@@ -97,9 +112,29 @@ def where_positive(_typing: Any, gate: Any, value: Any) -> Any:
     """`value`, with 0 where `gate` <= 0. A NaN passes, as in `torch.relu`."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_unordered(">", arguments[0], _ZERO), arguments[1], _ZERO)
+        return builder.select(builder.fcmp_unordered(">", arguments[0], ZERO), arguments[1], ZERO)
 
     return _lanes(_lanes, _lanes), emit
+
+
+@intrinsic
+def positive_bits(_typing: Any, value: Any) -> Any:
+    """One bit for each lane that `where_positive` would let pass."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.fcmp_unordered(">", arguments[0], ZERO), ir.IntType(LANES))
+
+    return types.uint16(_lanes), emit
+
+
+@intrinsic
+def where_set(_typing: Any, bits: Any, value: Any) -> Any:
+    """`value`, with 0 in the lanes that have no bit."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.bitcast(arguments[0], ir.VectorType(ir.IntType(1), LANES)), arguments[1], ZERO)
+
+    return _lanes(types.uint16, _lanes), emit
 
 
 def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
@@ -107,7 +142,7 @@ def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> Non
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             operands = [_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
-            return getattr(builder, instruction)(*operands, flags=_MAY_FUSE)
+            return getattr(builder, instruction)(*operands, flags=MAY_FUSE)
 
         return _lanes(left, right), emit
 

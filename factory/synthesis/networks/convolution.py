@@ -8,6 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis import kernels
+from factory.synthesis.networks.precision import without_autocast
+
+_MOST_PLANES = 4  # that a first layer takes: three colors, and ones
 
 
 class Convolution:
@@ -15,21 +18,24 @@ class Convolution:
 
     def __init__(self, weight: Tensor, bias: Tensor, relu: bool = True) -> None:
         self.bias, self.relu = bias, relu
-        self._winograd = weight.shape[0] % 16 == 0 and weight.shape[1] % 16 == 0 and kernels.can_take(weight)
-        self.weight = weight if self._winograd else weight.contiguous(memory_format=torch.channels_last)
+        outputs, inputs = weight.shape[:2]
+        self._is_first = relu and inputs <= _MOST_PLANES
+        self._has_kernel = outputs % 16 == 0 and (self._is_first or inputs % 16 == 0) and kernels.can_take(weight)
+        self.weight = weight if self._has_kernel else weight.contiguous(memory_format=torch.channels_last)
 
-    def __call__(self, images: Tensor, reflect: bool = False) -> Tensor:
-        if reflect and images.requires_grad:  # the kernels' backward passes pad with zeros
-            return self(functional.pad(images, (1, 1, 1, 1), "reflect"))[:, :, 1:-1, 1:-1]
-        if self._winograd:
-            return _Winograd.apply(images, self, reflect)
-        if kernels.can_take(images) and images.requires_grad and self.relu and images.shape[1] <= 3:
-            return _FirstLayer.apply(images, self)
-        if reflect:
-            result = functional.conv2d(functional.pad(images, (1, 1, 1, 1), "reflect"), self.weight, self.bias)
+    def __call__(self, images: Tensor, reflect: bool = False, pooled: bool = False) -> Tensor:
+        """If `pooled`, the result is averaged over blocks of 2 x 2."""
+        if reflect and images.requires_grad:  # the backward passes here pad with zeros
+            result = self(functional.pad(images, (1, 1, 1, 1), "reflect"))[:, :, 1:-1, 1:-1]
+        elif self._is_first:
+            result = (_FirstLayerKernel if self._has_kernel else _FirstLayer).apply(images, self, reflect)
+        elif self._has_kernel:
+            return _Winograd.apply(images, self, reflect, pooled)
         else:
-            result = functional.conv2d(images, self.weight, self.bias, padding=1)
-        return result.relu_() if self.relu else result
+            images, padding = _padded(images, reflect)
+            result = functional.conv2d(images, self.weight, self.bias, padding=padding)
+            result = result.relu_() if self.relu else result
+        return functional.avg_pool2d(result, 2) if pooled else result
 
     @cached_property
     def forward_filters(self) -> Tensor:
@@ -44,35 +50,66 @@ class Convolution:
         return pack_filters(self.weight.transpose(0, 1).flip(2, 3))
 
 
+def _padded(images: Tensor, reflect: bool) -> tuple[Tensor, int]:
+    """The images, and the padding that is left for the convolution to do."""
+    return (functional.pad(images, (1, 1, 1, 1), "reflect"), 0) if reflect else (images, 1)
+
+
 class _Winograd(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, images: Tensor, layer: Convolution, reflect: bool) -> Tensor:
+    def forward(ctx: Any, images: Tensor, layer: Convolution, reflect: bool, pooled: bool) -> Tensor:
         from factory.synthesis.networks.winograd import convolve
 
-        result = convolve(images, layer.forward_filters, bias=layer.bias, relu=layer.relu, reflect=reflect)
+        ctx.layer, ctx.size, ctx.pooled = layer, images.shape[2:], pooled
+        options = {"relu": layer.relu, "reflect": reflect, "pooled": pooled, "gated": images.requires_grad}
+        result, ctx.gate = convolve(images, layer.forward_filters, layer.bias, **options)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        from factory.synthesis.networks.winograd import pull_back
+
+        return pull_back(gradients[0], ctx.layer.backward_filters, ctx.gate, ctx.size, ctx.pooled), None, None, None
+
+
+class _FirstLayerKernel(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, layer: Convolution, reflect: bool) -> Tensor:
+        from factory.synthesis.networks.first_layer import convolve
+
         ctx.layer = layer
-        ctx.save_for_backward(result if layer.relu else None)
+        result, ctx.gate = convolve(images, layer.weight, layer.bias, reflect)
         return result
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        from factory.synthesis.networks.winograd import convolve
+        from factory.synthesis.networks.first_layer import pull_back
 
-        return convolve(gradients[0], ctx.layer.backward_filters, gate=ctx.saved_tensors[0]), None, None
+        return pull_back(gradients[0], ctx.layer.weight, ctx.gate), None, None
+
+
+def _exactly(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, transposed: bool) -> Tensor:
+    """The operator behind `conv2d`. It takes TF32 as an argument, where `conv2d` reads a switch of the process."""
+    cudnn = torch.backends.cudnn
+    switches = cudnn.benchmark, cudnn.deterministic or torch.are_deterministic_algorithms_enabled(), cudnn.enabled
+    with without_autocast(images):
+        return torch._convolution(
+            images, weight, bias, (1, 1), (padding, padding), (1, 1), transposed, (0, 0), 1, *switches, allow_tf32=False
+        )
 
 
 class _FirstLayer(torch.autograd.Function):
-    """oneDNN is slow to take a gradient back to few channels; one product and nine shifted sums are not."""
+    """In true float32. TF32 and half precision would round the pixels to 11 bits or fewer, and stall a descent."""
 
     @staticmethod
-    def forward(ctx: Any, images: Tensor, layer: Convolution) -> Tensor:
-        result = layer(images.detach())
+    def forward(ctx: Any, images: Tensor, layer: Convolution, reflect: bool) -> Tensor:
+        images, padding = _padded(images, reflect)
+        result = _exactly(images, layer.weight, layer.bias, padding, transposed=False).relu_()
         ctx.save_for_backward(layer.weight, result)
         return result
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         weight, result = ctx.saved_tensors
-        gated = torch.ops.aten.threshold_backward(gradients[0], result, 0).flatten(2)
-        taps = torch.bmm(weight.flatten(1).T.expand(len(gated), -1, -1), gated)
-        return functional.fold(taps, result.shape[2:], 3, padding=1), None
+        gated = torch.ops.aten.threshold_backward(gradients[0], result, 0)
+        return _exactly(gated, weight, None, 1, transposed=True), None, None

@@ -20,21 +20,28 @@ class Vgg:
             for name in names
         }
 
-    def walk(self, images: Tensor, pooling: str, reflect: bool = False) -> Iterator[tuple[str, Tensor]]:
-        """Yields each layer's name and (batch, channels, height, width) output, for images in 0..1."""
+    def walk(
+        self, images: Tensor, pooling: str, reflect: bool = False, wanted: Sequence[str] | None = None
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Yields each layer's name and (batch, channels, height, width) output, for images in 0..1.
+
+        A layer that is not `wanted` may be left out, as it need not be stored if it is only averaged.
+        """
         pool = functional.avg_pool2d if pooling == "average" else functional.max_pool2d
         # The plane of ones carries the input's offset, so that zero padding comes after standardization.
         features = torch.cat([images, torch.ones_like(images)], 1).contiguous(memory_format=torch.channels_last)
         for name, convolution in self.convolutions.items():
             block, index = int(name[4]), int(name[6])
-            if index == 1 and block > 1:
-                features = pool(features, 2)
-                yield f"pool{block - 1}", features
-            features = convolution(features, reflect)
-            yield f"relu{block}_{index}", features
-        yield "pool5", pool(features, 2)
+            layer, ends_block = f"relu{block}_{index}", f"conv{block}_{index + 1}" not in self.convolutions
+            pooled = ends_block and pooling == "average" and wanted is not None and layer not in wanted
+            features = convolution(features, reflect, pooled)
+            if not pooled:
+                yield layer, features
+            if ends_block:
+                features = features if pooled else pool(features, 2)
+                yield f"pool{block}", features
 
     def features(self, images: Tensor, layers: Sequence[str], pooling: str, reflect: bool = False) -> list[Tensor]:
         """The outputs of `layers`, which are in the network's order. Nothing deeper is computed."""
-        walk = self.walk(images, pooling, reflect)
+        walk = self.walk(images, pooling, reflect, layers)
         return [next(output for name, output in walk if name == layer) for layer in layers]

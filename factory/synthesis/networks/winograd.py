@@ -1,30 +1,30 @@
 """3 x 3 convolution by Winograd's F(4x4, 3x3) (Lavin & Gray 2016): a quarter of the multiplications.
 
 Images are (height, width, channels). A strip of tiles is transformed, multiplied and transformed back while it is
-still in the cache, and padding, bias and ReLU happen on the way. No sum depends on the number of threads.
+still in the cache, and padding, bias, ReLU and average pooling happen on the way.
+No sum depends on the number of threads.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined
-from factory.synthesis.kernels.simd import LANES, load, prefetch, store, where_positive, zeros
+from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, flat, inlined
+from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
+from factory.synthesis.kernels.simd import LANES, load, positive_bits, store, where_positive, where_set, zeros
+from factory.synthesis.kernels.threads import in_parallel
 
-_GROUP = 6  # tiles multiplied at once: their sums fill 12 of AVX2's 16 registers
 _POINTS = 36  # a tile is 6 x 6 in the transformed domain
-_NOTHING = np.empty(0, np.float32)
+_NO_GATE = np.empty(0, np.uint16)
 _FILTER_TRANSFORM = (
     torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], dtype=torch.float64) / 24
 )
 
 
 def pack_filters(weight: Tensor) -> Tensor:
-    """(out, in, 3, 3) filters as (36, out / 16, in, 16), the order in which `_multiply` reads them."""
+    """(out, in, 3, 3) filters as (36, out / 16, in, 16), the order in which `multiply` reads them."""
     outputs, inputs = weight.shape[:2]
     taps = weight.detach().reshape(outputs // LANES, LANES, inputs, 9).permute(3, 0, 2, 1).reshape(9, -1)
     transform = torch.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM).float()
@@ -32,53 +32,48 @@ def pack_filters(weight: Tensor) -> Tensor:
 
 
 def convolve(
-    images: Tensor,
-    filters: Tensor,
-    *,
-    bias: Tensor | None = None,
-    gate: Tensor | None = None,
-    relu: bool = False,
-    reflect: bool = False,
-) -> Tensor:
-    """Convolve (batch, channels, height, width) images, taken as 0 wherever `gate` is not positive."""
-    batch, inputs, height, width = images.shape
-    outputs = filters.shape[1] * LANES
-    if inputs != filters.shape[2] or inputs % LANES or (gate is not None and gate.shape != images.shape):
-        raise ValueError(f"{inputs} channels do not fit filters of shape {tuple(filters.shape)}")
-    result = torch.empty(batch, height, width, outputs)
-    arguments = (
-        flat(images.permute(0, 2, 3, 1)),
-        _NOTHING if gate is None else flat(gate.permute(0, 2, 3, 1)),
-        flat(filters),
-        np.zeros(outputs, np.float32) if bias is None else flat(bias),
-        flat(result),
-        (height, width, inputs, outputs),
-        relu,
-        reflect,
-    )
-    tiles = batch * -(-height // 4) * -(-width // 4)
-    threads = torch.get_num_threads()
-    share = -(-tiles // (threads * _GROUP)) * _GROUP
-    others = [
-        _pool(threads).submit(_convolve_tiles, first, min(first + share, tiles), *arguments)
-        for first in range(share, tiles, share)
-    ]
-    _convolve_tiles(0, min(share, tiles), *arguments)
-    for other in others:
-        other.result()
+    images: Tensor, filters: Tensor, bias: Tensor, *, relu: bool, reflect: bool, pooled: bool, gated: bool
+) -> tuple[Tensor, Bits]:
+    """Of (batch, channels, height, width) images. If `gated`, it also tells where the ReLU let a value pass."""
+    batch, _, height, width = images.shape
+    outputs, step = filters.shape[1] * LANES, 2 if pooled else 1
+    result = torch.empty(batch, height // step, width // step, outputs)
+    gate = np.empty(batch * height * width * outputs // LANES, np.uint16) if gated and relu else _NO_GATE
+    _run(images, _NO_GATE, filters, flat(bias), result, gate, (height, width), (relu, reflect, False, pooled))
+    return result.permute(0, 3, 1, 2), gate
+
+
+def pull_back(gradient: Tensor, filters: Tensor, gate: Bits, size: tuple[int, int], pooled: bool) -> Tensor:
+    """The gradient of images of `size` that were padded with zeros, given the transposed and flipped filters."""
+    result = torch.empty(len(gradient), *size, filters.shape[1] * LANES)
+    no_bias = np.zeros(result.shape[3], np.float32)
+    _run(gradient, gate, filters, no_bias, result, _NO_GATE, size, (False, False, pooled, False))
     return result.permute(0, 3, 1, 2)
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads - 1)
+def _run(
+    source: Tensor,
+    source_gate: Bits,
+    filters: Tensor,
+    bias: Floats,
+    result: Tensor,
+    result_gate: Bits,
+    size: tuple[int, int],
+    options: tuple[bool, bool, bool, bool],
+) -> None:
+    batch, inputs = source.shape[:2]
+    if inputs != filters.shape[2] or inputs % LANES:
+        raise ValueError(f"{inputs} channels do not fit filters of shape {tuple(filters.shape)}")
+    arrays = flat(source.permute(0, 2, 3, 1)), source_gate, flat(filters), bias, flat(result), result_gate
+    tiles = batch * -(-size[0] // 4) * -(-size[1] // 4)
+    in_parallel(_convolve_tiles, tiles, *arrays, (*size, inputs, result.shape[3]), options)
 
 
 @inlined
 def _corner(tile: int, height: int, width: int) -> tuple[int, int, int]:
-    """The first pixel of a tile's image, and the tile's top and left within that image."""
+    """A tile's image, and its top and left within that image."""
     across, down = (width + 3) // 4, (height + 3) // 4
-    return tile // (across * down) * height * width, tile // across % down * 4, tile % across * 4
+    return tile // (across * down), tile // across % down * 4, tile % across * 4
 
 
 @inlined
@@ -92,11 +87,12 @@ def _padded(index: int, length: int, reflect: bool) -> int:
 
 
 @inlined
-def _read(source: Floats, gate: Floats, pixel: int, channel: int) -> Any:
-    if pixel < 0:
+def _read(source: Floats, gate: Bits, places: Any, at: int, channel: int) -> Any:
+    """`places` has, for each pixel of a tile, its offset in the source or -1, and then its offset in the gate."""
+    if places[at] < 0:
         return zeros()
-    value = load(source, pixel + channel)
-    return where_positive(load(gate, pixel + channel), value) if gate.size else value
+    value = load(source, places[at] + channel)
+    return where_set(gate[np.uintp(places[_POINTS + at] + channel // LANES)], value) if gate.size else value
 
 
 @inlined
@@ -128,7 +124,7 @@ def _gather(source: Floats, at: int, step: int) -> tuple[Any, Any, Any, Any]:
 
 @inlined
 def _transform_tile(
-    source: Floats, gate: Floats, pixels: Any, channels: int, scratch: Floats, target: Floats, at: int, plane: int
+    source: Floats, gate: Bits, places: Any, channels: int, scratch: Floats, target: Floats, at: int, plane: int
 ) -> None:
     row = 6 * LANES
     for channel in range(0, channels, LANES):
@@ -137,12 +133,12 @@ def _transform_tile(
                 scratch,
                 y * LANES,
                 row,
-                _read(source, gate, pixels[y, 0], channel),
-                _read(source, gate, pixels[y, 1], channel),
-                _read(source, gate, pixels[y, 2], channel),
-                _read(source, gate, pixels[y, 3], channel),
-                _read(source, gate, pixels[y, 4], channel),
-                _read(source, gate, pixels[y, 5], channel),
+                _read(source, gate, places, 6 * y, channel),
+                _read(source, gate, places, 6 * y + 1, channel),
+                _read(source, gate, places, 6 * y + 2, channel),
+                _read(source, gate, places, 6 * y + 3, channel),
+                _read(source, gate, places, 6 * y + 4, channel),
+                _read(source, gate, places, 6 * y + 5, channel),
             )
         for x in range(6):
             _spread(
@@ -158,86 +154,86 @@ def _transform_tile(
             )
 
 
-@inlined
-def _multiply(
-    tiles: Floats, at: int, filters: Floats, panel: int, inputs: int, ahead: int, target: Floats, to: int, outputs: int
-) -> None:
-    """Six tiles times one panel of 16 filters. BLAS would repack the constant filters at every call."""
-    s0 = s1 = s2 = s3 = s4 = s5 = zeros()
-    r0, r1, r2 = tiles[at:], tiles[at + inputs :], tiles[at + 2 * inputs :]
-    r3, r4, r5 = tiles[at + 3 * inputs :], tiles[at + 4 * inputs :], tiles[at + 5 * inputs :]
-    for block in range(inputs // 4):
-        prefetch(filters, ahead + block * LANES)
-        for within in range(4):
-            k = np.uintp(4 * block + within)
-            weights = load(filters, panel + (4 * block + within) * LANES)
-            s0, s1, s2 = s0 + r0[k] * weights, s1 + r1[k] * weights, s2 + r2[k] * weights
-            s3, s4, s5 = s3 + r3[k] * weights, s4 + r4[k] * weights, s5 + r5[k] * weights
-    store(target, to, s0)
-    store(target, to + outputs, s1)
-    store(target, to + 2 * outputs, s2)
-    store(target, to + 3 * outputs, s3)
-    store(target, to + 4 * outputs, s4)
-    store(target, to + 5 * outputs, s5)
-
-
 @compiled
 def _convolve_tiles(
     first: int,
     stop: int,
     source: Floats,
-    gate: Floats,
+    source_gate: Bits,
     filters: Floats,
     bias: Floats,
     result: Floats,
+    result_gate: Bits,
     shape: tuple[int, int, int, int],
-    relu: bool,
-    reflect: bool,
+    options: tuple[bool, bool, bool, bool],
 ) -> None:
+    """A pooled source or result has half the height and width. Gates are never pooled."""
     height, width, inputs, outputs = shape
+    relu, reflect, is_source_pooled, is_result_pooled = options
+    shift = 1 if is_source_pooled else 0
+    source_height, source_width = height >> shift, width >> shift
+    gain = np.float32(0.25 if is_source_pooled else 1)
     # Large filters come from main memory once a strip, so their strips are longer.
-    strip = _GROUP * (4 if inputs * outputs <= 128 * 128 else 11)
+    strip = -(-(24 if inputs * outputs <= 128 * 128 else 64) // ROWS) * ROWS
     # The extra line keeps the 36 planes out of each other's cache sets.
     in_plane, out_plane = strip * inputs + LANES, strip * outputs + LANES
     spread = aligned(_POINTS * in_plane)
     products = aligned(_POINTS * out_plane)
     scratch = aligned(_POINTS * LANES)
-    pixels = np.empty((6, 6), np.intp)
-    panel_size = inputs * LANES
+    places = np.empty(2 * _POINTS, np.intp)
 
     for start in range(first, stop, strip):
         count = min(strip, stop - start)
-        groups = (count + _GROUP - 1) // _GROUP
-        for slot in range(groups * _GROUP):
-            origin, top, left = _corner(start + slot, height, width)
+        for slot in range(count):
+            image, top, left = _corner(start + slot, height, width)
             for y in range(6):
-                row = _padded(top + y - 1, height, reflect) if slot < count else -1
+                row = _padded(top + y - 1, source_height << shift, reflect)
                 for x in range(6):
-                    column = _padded(left + x - 1, width, reflect)
-                    pixels[y, x] = -1 if row < 0 or column < 0 else (origin + row * width + column) * inputs
-            _transform_tile(source, gate, pixels, inputs, scratch, spread, slot * inputs, in_plane)
+                    column = _padded(left + x - 1, source_width << shift, reflect)
+                    pixel = (image * source_height + (row >> shift)) * source_width + (column >> shift)
+                    places[6 * y + x] = -1 if row < 0 or column < 0 else pixel * inputs
+                    places[_POINTS + 6 * y + x] = ((image * height + row) * width + column) * (inputs // LANES)
+            _transform_tile(source, source_gate, places, inputs, scratch, spread, slot * inputs, in_plane)
 
+        pace = min(LANES, -(-COLUMNS * ROWS // count))  # the next filters are fetched while these are used
         for point in range(_POINTS):
-            for channel in range(0, outputs, LANES):
-                panel = (point * outputs + channel) * inputs
-                for group in range(groups):
-                    at = point * in_plane + group * _GROUP * inputs
-                    to = point * out_plane + group * _GROUP * outputs + channel
-                    ahead = panel + panel_size + min(group, 3) * (panel_size // 4)
-                    _multiply(spread, at, filters, panel, inputs, ahead, products, to, outputs)
+            for channel in range(0, outputs, COLUMNS):
+                for slot in range(0, count, ROWS):
+                    multiply(
+                        (spread, point * in_plane + slot * inputs, inputs, 1),
+                        (filters, (point * outputs + channel) * inputs, LANES, inputs * LANES),
+                        (products, point * out_plane + slot * outputs + channel, outputs, LANES),
+                        (count - slot, inputs, outputs - channel),
+                        False,
+                        ((COLUMNS + slot // ROWS * pace) * inputs, pace),
+                    )
 
         for slot in range(count):
-            origin, top, left = _corner(start + slot, height, width)
+            image, top, left = _corner(start + slot, height, width)
+            down, across = min(4, height - top), min(4, width - left)
             for channel in range(0, outputs, LANES):
                 for x in range(6):
                     lines = _gather(products, x * out_plane + slot * outputs + channel, 6 * out_plane)
                     for y in range(4):
                         store(scratch, (6 * y + x) * LANES, lines[y])
                 offset = load(bias, channel)
-                for y in range(min(4, height - top)):
+                for y in range(down):
                     lines = _gather(scratch, 6 * y * LANES, LANES)
-                    to = (origin + (top + y) * width + left) * outputs + channel
+                    to = ((image * height + top + y) * width + left) * outputs + channel
                     for x in range(4):
-                        if left + x < width:
-                            value = lines[x] + offset
-                            store(result, to + x * outputs, where_positive(value, value) if relu else value)
+                        if x < across:
+                            value = gain * lines[x] + offset
+                            if result_gate.size:
+                                result_gate[np.uintp((to + x * outputs) // LANES)] = positive_bits(value)
+                            value = where_positive(value, value) if relu else value
+                            if is_result_pooled:
+                                store(scratch, (6 * y + x) * LANES, value)
+                            else:
+                                store(result, to + x * outputs, value)
+                for y in range(down // 2 if is_result_pooled else 0):
+                    to = ((image * (height // 2) + top // 2 + y) * (width // 2) + left // 2) * outputs + channel
+                    for x in range(across // 2):
+                        at = (12 * y + 2 * x) * LANES
+                        upper = load(scratch, at) + load(scratch, at + LANES)
+                        lower = load(scratch, at + 6 * LANES) + load(scratch, at + 7 * LANES)
+                        store(result, to + x * outputs, 0.25 * (upper + lower))
