@@ -1,82 +1,154 @@
-"""CPU seconds for each CNN model to reach the final loss of plain PyTorch with SciPy's L-BFGS-B, from the same start.
+"""The CNN textures beside plain PyTorch, in CPU seconds on one core: a step, and a whole stimulus as it is stored.
 
-python -m benchmarks.cnn [--models conv5] [--iterations 200]      (about 75 minutes with the defaults)
+python -m benchmarks.cnn [PICTURE...] [--only steps|baselines|stimuli] [--models conv5] [--to FOLDER] [--reuse]
+(about 2 minutes for the steps, and 40 for the stimuli)
+
+The models take the pictures in turn. For AVX2 figures on an AVX-512 core, set NUMBA_CPU_NAME=haswell,
+NUMBA_CPU_FEATURES=+avx,+avx2,+fma, ATEN_CPU_CAPABILITY=avx2, ONEDNN_MAX_CPU_ISA=AVX2 and MKL_ENABLE_INSTRUCTIONS=AVX2.
 """
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import cycle
+from pathlib import Path
+from typing import Annotated
 
+import numpy as np
 import torch
 import typer
 
-from benchmarks.common import Reached, header, one_core, row
-from factory.inputs.preparation import prepare_sample
+import factory
+from benchmarks.common import header, one_core, row
+from factory.inputs.images import WHITE, decode, encode_png, quantize
+from factory.inputs.preparation import prepare
+from factory.inputs.samples import sample_path
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
+from factory.synthesis.matching import match
 from factory.synthesis.registry import MODELS
 from harness import plain
+from harness.measures import ring_powers
 from harness.weights import weights_of
 
-SOURCES = ("gravel", "grass", "brick")
+SAMPLES = "grass", "immunohistochemistry"  # no default was tuned on these
+_ROUNDS, _STEPS = 3, 5
 
 
-def _inputs(model: str, sample: str, iterations: int):
-    setting = MODELS[model](network="vgg16", recipe="paper", iterations=iterations)
-    source = torch.from_numpy(prepare_sample(sample, setting.preparation()))[0]
-    noise = torch.randn(1, *source.shape, generator=torch.Generator().manual_seed(0))
-    return setting, weights_of(setting), source, noise
+class Part(StrEnum):
+    steps = "steps"
+    baselines = "baselines"
+    stimuli = "stimuli"
 
 
-def baseline(model: str, sample: str, iterations: int) -> list[tuple[float, float]]:
-    """Seconds and loss after each iteration."""
-    setting, weights, source, noise = _inputs(model, sample, iterations)
-    start, curve = plain.gray_noise(source, noise[0]), []
-    began = time.process_time()
-    loss, low, high = plain.GramLoss(setting, weights, source), source.min().item(), source.max().item()
-    plain.scipy_descent(
-        loss, start, low, high, iterations, lambda value: curve.append((time.process_time() - began, value))
-    )
-    return curve
+def _inputs(model: str, path: Path):
+    """The paper's setting, its weights, the original, and the noise of seed 0."""
+    setting, picture = MODELS[model].read({"network": "vgg16", "recipe": "paper"}), decode(path.read_bytes())
+    source = engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest())
+    original = torch.from_numpy(source.frame[0] / WHITE).float()
+    return setting, weights_of(setting), original, engine.white_noise(source, model, 0)[0]
 
 
-def ours(model: str, sample: str, iterations: int, goals: list[float]) -> list[tuple[float, int]]:
-    """Seconds and evaluations to each goal, counting the packing of filters and the analysis."""
-    keep_freed_memory()
-    setting, weights, source, noise = _inputs(model, sample, 3 * iterations)
-    began, reached, evaluations = time.process_time(), [], 0
+def _step_seconds(loss, image: torch.Tensor) -> list[float]:
+    seconds = []
+    for _ in range(1 + _STEPS):
+        began = time.process_time()
+        torch.autograd.grad(loss(image.requires_grad_()), image)
+        seconds.append(time.process_time() - began)
+    return seconds[1:]
+
+
+def plain_steps(model: str, path: Path) -> list[float]:
+    setting, weights, original, noise = _inputs(model, path)
+    return _step_seconds(plain.GramLoss(setting, weights, original), plain.gray_noise(original, noise))
+
+
+def our_steps(model: str, path: Path) -> list[float]:
+    setting, weights, original, noise = _inputs(model, path)
     made = engine.build_model(setting, setting.size, Context(Backend(), weights))
-    loss = made.loss
-
-    def watched(images, targets):
-        nonlocal evaluations
-        value, evaluations = loss(images, targets), evaluations + 1
-        if value.item() <= goals[len(reached)]:
-            reached.append((time.process_time() - began, evaluations))
-        if len(reached) == len(goals):
-            raise Reached
-        return value
-
-    made.loss = watched
-    with suppress(Reached), torch.no_grad():
-        made.synthesize(noise[None], made.analyze(source[None, None]), lambda share: None)
-    return reached + [(float("inf"), evaluations)] * (len(goals) - len(reached))
+    targets = made.analyze(original[None, None])
+    return _step_seconds(lambda image: made.loss(image[None, None], targets), plain.gray_noise(original, noise))
 
 
-def main(models: str = "conv1,conv2,conv3,conv5,powerspec,conv4", iterations: int = 200, full: int = 1000) -> None:
-    """conv5 of the first source goes on to `full` iterations."""
-    header("Model", "Source", "Iterations", "Loss", "Baseline, s", "Ours, s", "Evaluations", "Ratio")
+def plain_stimulus(model: str, path: Path) -> dict:
+    setting, weights, original, noise = _inputs(model, path)
+    began, curve = time.process_time(), []
+    loss, ends = plain.GramLoss(setting, weights, original), (original.min().item(), original.max().item())
+    image = plain.scipy_descent(loss, plain.gray_noise(original, noise), *ends, setting.iterations, curve.append)
+    stored = match("histogram", *(one[None, None] for one in (image, original, noise)))[0, 0]
+    return {"seconds": time.process_time() - began, "image": stored.numpy(), "iterations": len(curve)}
+
+
+def our_stimulus(model: str, path: Path) -> dict:
+    """Like the baseline's, its time leaves out what a process does once: loading the libraries and the network."""
+    factory.synthesize(path, model, network="vgg16", device="cpu", size=32, iterations=3)
+    began = time.process_time()
+    image, scores = factory.synthesize(path, model, network="vgg16", device="cpu")
+    return {"seconds": time.process_time() - began, "image": image, "iterations": scores["iterations"]}
+
+
+def stored_losses(model: str, path: Path, images: list[np.ndarray]) -> list[float]:
+    """Both are judged by the plain loss."""
+    setting, weights, original, _ = _inputs(model, path)
+    loss = plain.GramLoss(setting, weights, original)
+    return [loss(torch.from_numpy(image).float()).item() for image in images]
+
+
+def _compare_steps(cases, theirs, own) -> None:
+    header("Model", "Source", "Plain step, ms", "Ours, ms", "Ratio")
+    for model, path in cases:
+        # In turns, so that both meet the same neighbors on the machine.
+        rounds = [
+            [theirs.submit(plain_steps, model, path).result(), own.submit(our_steps, model, path).result()]
+            for _ in range(_ROUNDS)
+        ]
+        slow, fast = 1000 * np.median(rounds, (0, 2))
+        row(model, path.stem, slow, fast, slow / fast)
+
+
+def _baselines(cases, theirs, folder: Path, reuse: bool) -> Iterator[dict]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for model, path in cases:
+        kept = folder / f"{path.stem}-{model}-plain.npz"
+        if not (reuse and kept.exists()):
+            np.savez(kept, **theirs.submit(plain_stimulus, model, path).result())
+        yield {name: value[()] for name, value in np.load(kept).items()}
+
+
+def _compare_stimuli(cases, baselines: Iterator[dict], theirs, own, folder: Path) -> None:
+    columns = [f"{what}, {whose}" for what in ("Iterations", "Stored loss", "Seconds") for whose in ("plain", "ours")]
+    header("Model", "Source", *columns, "Ratio", "Ring ratios")
+    for (model, path), slow in zip(cases, baselines, strict=True):
+        fast = own.submit(our_stimulus, model, path).result()
+        images = [slow["image"], fast["image"]]
+        for whose, image in zip(("plain", "ours"), images, strict=True):
+            (folder / f"{path.stem}-{model}-{whose}.png").write_bytes(encode_png(quantize(image[None])))
+        losses = theirs.submit(stored_losses, model, path, images).result()
+        rings = " ".join(f"{ratio:.2f}" for ratio in ring_powers(images[1]) / ring_powers(images[0]))
+        seconds = slow["seconds"], fast["seconds"], slow["seconds"] / fast["seconds"]
+        row(model, path.stem, slow["iterations"], fast["iterations"], *losses, *seconds, rings)
+
+
+def main(
+    pictures: Annotated[list[Path] | None, typer.Argument()] = None,
+    only: Part | None = None,
+    models: str = "conv1,conv2,conv3,conv4,conv5,powerspec",
+    to: Path = Path("out/cnn"),
+    reuse: Annotated[bool, typer.Option(help="Take the baselines that an earlier run left in the folder")] = False,
+) -> None:
+    cases = list(zip(models.split(","), cycle(pictures or map(sample_path, SAMPLES))))
     with one_core() as theirs, one_core() as own:
-        own.submit(ours, "conv2", SOURCES[0], 1, [0.0]).result()  # compiles the kernels
-        for model in models.split(","):
-            for sample in SOURCES:
-                marks = [iterations, full] if (model, sample) == ("conv5", SOURCES[0]) and full else [iterations]
-                curve = theirs.submit(baseline, model, sample, marks[-1]).result()
-                points = [curve[:mark][-1] for mark in marks]
-                reached = own.submit(ours, model, sample, marks[-1], [loss for _, loss in points]).result()
-                for mark, (slow, loss), (fast, evaluations) in zip(marks, points, reached, strict=True):
-                    row(model, sample, min(mark, len(curve)), loss, round(slow), fast, evaluations, slow / fast)
+        own.submit(keep_freed_memory).result()  # as in a run's workers
+        if only in (None, Part.steps):
+            _compare_steps(cases, theirs, own)
+        if only in (None, Part.stimuli):
+            _compare_stimuli(cases, _baselines(cases, theirs, to, reuse), theirs, own, to)
+        if only == Part.baselines:
+            header("Model", "Source", "Iterations", "Seconds")
+            for (model, path), made in zip(cases, _baselines(cases, theirs, to, reuse), strict=True):
+                row(model, path.stem, made["iterations"], made["seconds"])
 
 
 if __name__ == "__main__":

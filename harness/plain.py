@@ -60,7 +60,7 @@ def gray_noise(source: Tensor, noise: Tensor) -> Tensor:
     return recipes.from_gray_noise(None, noise[None, None], pixel_range(source[None])).start[0, 0]
 
 
-def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterations: int, each_iteration) -> None:
+def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterations: int, each_iteration) -> Tensor:
     """Gatys's recipe: L-BFGS-B with 20 pairs, on pixels in 0..255 that are bounded to the source's range."""
     from scipy.optimize import Bounds, minimize
 
@@ -70,7 +70,7 @@ def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterat
         value.backward()
         return value.item(), pixels.grad.flatten().double().cpu().numpy()
 
-    minimize(
+    result = minimize(
         value_and_gradient,
         255 * start.clamp(low, high).flatten().double().cpu().numpy(),
         jac=True,
@@ -79,6 +79,7 @@ def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterat
         options={"maxiter": iterations, "maxcor": 20, "ftol": 0, "gtol": 0},
         callback=lambda intermediate_result: each_iteration(intermediate_result.fun),
     )
+    return torch.from_numpy(result.x / 255).to(start).view(start.shape)
 
 
 class NeuroFovea:
