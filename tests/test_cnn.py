@@ -164,3 +164,13 @@ def test_the_first_layer_and_its_gram_matrix_stay_float32(vgg16, precision):
 def test_deeper_layers_in_low_precision_give_a_sound_float32_step(vgg16, name, precision, distance, tolerance):
     for exact, found in zip(*steps_under(PRECISIONS[precision](), name, vgg16, distance), strict=True):
         assert found.dtype == torch.float32 and 0 < relative(found, exact) < tolerance
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_only_a_descent_that_keeps_the_histogram_is_shorter_than_the_papers(name):
+    published, read = 2000 if name == "powerspec" else 1000, MODELS[name].read
+    assert read({}) == MODELS[name]() and read({}).iterations < published
+    for given in {"recipe": "Paper"}, {"match": "none"}, {"match": "contrast"}:
+        assert read(given).iterations == published
+        assert read(given | {"iterations": 7}).iterations == 7
+    assert MODELS[name].defaults(1)["iterations"] == published
