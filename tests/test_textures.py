@@ -10,7 +10,7 @@ from factory.errors import SynthesisFailed
 from factory.synthesis import engine, ranking
 from factory.synthesis.backend import Backend
 from factory.synthesis.lbfgs import Lbfgs
-from factory.synthesis.matching import match
+from factory.synthesis.matching import match, ordered
 from factory.synthesis.parameters import Size
 from factory.synthesis.recipes import from_gray_noise
 from factory.synthesis.registry import MODELS
@@ -141,9 +141,17 @@ def test_the_gradient_through_the_ranks_predicts_the_change():
     keys, step, pull = torch.randn(3, 1, 1, 128, 128, generator=random)
     levels = torch.rand(1, 1, 128 * 128, generator=random).square().sort().values
     step, pull = 0.05 * (step + keys), pull + step + 3 * keys  # what goes with the keys changes no rank
-    (gradient,) = torch.autograd.grad(ranking.by_rank(keys.requires_grad_(), levels), keys, pull)
-    change = (pull * (ranking.by_rank(keys + step, levels) - ranking.by_rank(keys - step, levels))).sum() / 2
+    by_rank = ranking.ByRank(levels)
+    (gradient,) = torch.autograd.grad(by_rank(keys.requires_grad_()), keys, pull)
+    change = (pull * (by_rank(keys + step) - by_rank(keys - step))).sum() / 2
     assert (gradient * step).sum().item() == pytest.approx(change.item(), rel=0.05)
+
+
+def test_the_fast_sort_is_the_stable_sort():
+    values = torch.randn(2, 3, 500, generator=torch.Generator().manual_seed(0)).round(decimals=1)  # with 0 and -0
+    values[0, 0, :4] = torch.tensor([torch.inf, -torch.inf, 1e-42, -1e-42])
+    for some in values, values.mT:
+        assert all(map(torch.equal, ordered(some), some.sort(stable=True)))
 
 
 def test_only_rounding_is_spread():

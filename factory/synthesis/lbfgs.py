@@ -19,12 +19,16 @@ _FORGET_AFTER = 5  # failed trials in a row
 _GIVE_UP_AFTER = 14
 
 
+def unchanged(gradient: Tensor) -> Tensor:
+    return gradient
+
+
 @dataclass(frozen=True)
 class Problem:
     loss: Loss
     start: Tensor
     bounds: tuple[Tensor, Tensor]  # each (batch,)
-    precondition: Callable[[Tensor], Tensor] = lambda gradient: gradient  # symmetric, positive and linear
+    precondition: Callable[[Tensor], Tensor] = unchanged  # symmetric, positive and linear
     history: int = HISTORY
 
 
@@ -41,61 +45,56 @@ class Descent:
     free: "Descent | None" = None  # the first part, if the rest was held to a histogram
 
 
-def _update(state: Tensor, which: Tensor, new: Tensor) -> None:
-    torch.where(which, new, state, out=state)
+def _update(state: Tensor, which: Tensor, new: Tensor) -> Tensor:
+    if state.is_cpu and which.numel() == 1:  # reading is free here, and copying far cheaper than choosing
+        return state.copy_(new) if which else state
+    return torch.where(which, new, state, out=state)
 
 
 def _dot(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum(1, keepdim=True)
 
 
-def _project(rows: Tensor, vector: Tensor) -> Tensor:
-    """(batch, m, n) and (batch, n) to (batch, m)."""
-    return torch.bmm(vector[:, None], rows.mT)[:, 0]
-
-
-def _combine(rows: Tensor, weights: Tensor) -> Tensor:
-    """(batch, m, n) and (batch, m) to (batch, n)."""
-    return torch.bmm(weights[:, None], rows)[:, 0]
-
-
 class _History:
     """The last steps s and gradient changes y, in the compact form of Byrd, Nocedal & Schnabel (1994).
 
     It holds the inverse of R, the triangle of products s_i·y_j with i no newer than j. Dropping the oldest pair only
-    clears a row and a column of that inverse, so the pairs can lie in a ring and nothing is ever solved.
+    clears a row and a column of that inverse, so the pairs can lie in a ring and nothing is ever solved. Vectors are
+    rows here, (batch, 1, n).
     """
 
     def __init__(self, like: Tensor, length: int) -> None:
         batch, pixels = like.shape
         self.steps = like.new_zeros(batch, length, pixels)
         self.changes = like.new_zeros(batch, length, pixels)
-        self.curvatures = like.new_zeros(batch, length)
+        self.curvatures = like.new_zeros(batch, 1, length)
         self.inverse = like.new_zeros(batch, length, length)
-        self.members = torch.arange(batch, device=like.device)
         self.slots = torch.arange(length, device=like.device)
-        self.next = torch.zeros_like(self.members)
+        self.first_rows = length * torch.arange(batch, device=like.device)
+        self.next = torch.zeros_like(self.first_rows)
 
     def add(self, step: Tensor, change: Tensor, curvature: Tensor, keep: Tensor) -> None:
-        at = self.members, self.next
-        self.steps[at] = torch.where(keep, step, self.steps[at])
-        self.changes[at] = torch.where(keep, change, self.changes[at])
-        replaced = (self.slots == self.next[:, None]) & keep
+        at = self.first_rows + self.next
+        for ring, new in (self.steps, step), (self.changes, change):
+            rows = ring.flatten(0, 1)
+            rows.index_copy_(0, at, _update(rows.index_select(0, at), keep, new))
+        replaced, curvature = ((self.slots == self.next[:, None]) & keep)[:, None], curvature[:, None]
         _update(self.curvatures, replaced, curvature)
-        self.inverse.masked_fill_(replaced[:, :, None] | replaced[:, None, :], 0)
-        column = (replaced.to(step.dtype) - _project(self.inverse, _project(self.steps, change))) / curvature
-        _update(self.inverse, replaced[:, None, :], column[:, :, None])
+        self.inverse.masked_fill_(replaced | replaced.mT, 0)
+        column = change[:, None].bmm(self.steps.mT).bmm(self.inverse.mT).masked_fill_(replaced, -1) / -curvature
+        _update(self.inverse, replaced, column.mT)
         self.next.add_(keep[:, 0]).remainder_(len(self.slots))
 
     def forget(self, which: Tensor) -> None:
         self.inverse.masked_fill_(which[:, :, None], 0)
 
     def solve(self, gradient: Tensor, initial: Callable[[Tensor], Tensor]) -> Tensor:
-        """The inverse Hessian times the gradient, given the initial inverse Hessian."""
-        alpha = _project(self.inverse, _project(self.steps, gradient))
-        core = initial(gradient - _combine(self.changes, alpha))
-        beta = _combine(self.inverse, self.curvatures * alpha - _project(self.changes, core))
-        return core + _combine(self.steps, beta)
+        """The inverse Hessian times the gradient, given the initial inverse Hessian. It uses the gradient up."""
+        gradient = gradient[:, None]
+        alpha = gradient.bmm(self.steps.mT).bmm(self.inverse.mT)
+        core = initial(gradient.baddbmm_(alpha, self.changes, alpha=-1)[:, 0])[:, None]
+        beta = (self.curvatures * alpha).baddbmm_(core, self.changes.mT, alpha=-1).bmm(self.inverse)
+        return core.baddbmm_(beta, self.steps)[:, 0]
 
 
 class Lbfgs:
@@ -110,7 +109,7 @@ class Lbfgs:
         self._pixels = start.flatten(1).clamp(self._low, self._high)
         # Autograd may hand back an expanded view, which could not be written to.
         self._value, self._gradient = (part.clone() for part in self._evaluate(self._pixels))
-        self._history = _History(self._pixels, problem.history)
+        self._history = _History(self._pixels, min(problem.history, iterations))
         # The first trial moves the pixels by a hundredth of their range.
         size = self._precondition(self._gradient).square().mean(1, keepdim=True).sqrt()
         self._scale = 0.01 * (self._high - self._low) / size.clamp_min(1e-30)
@@ -125,23 +124,26 @@ class Lbfgs:
         images = pixels.view(self._shape).detach().requires_grad_()
         with torch.enable_grad():
             value = self._loss(images)
-            (gradient,) = torch.autograd.grad(value.sum(), images)
+            (gradient,) = torch.autograd.grad(value, images, torch.ones_like(value))
         return value.detach()[:, None], gradient.reshape(pixels.shape)
 
-    def _direction(self) -> Tensor:
+    def _uphill(self) -> Tensor:
+        """Pixels that the gradient presses against a bound stay out of it."""
         pixels, gradient = self._pixels, self._gradient
-        free = (torch.where(gradient > 0, pixels - self._low, self._high - pixels) > 0).to(pixels.dtype)
-        return -free * self._history.solve(free * gradient, lambda flat: self._scale * self._precondition(flat))
+        # Masks of all pixels are floats, because comparing and choosing are ten times slower with booleans on a CPU.
+        falling = torch.gt(gradient, 0, out=torch.empty_like(gradient))
+        free = torch.lerp(self._high, self._low, falling).ne_(pixels)
+        return self._history.solve(free * gradient, lambda flat: self._scale * self._precondition(flat)).mul_(free)
 
     def step(self) -> None:
-        trial = torch.addcmul(self._pixels, self._length, self._direction()).clamp(self._low, self._high)
-        value, gradient = self._evaluate(trial)
+        trial = torch.addcmul(self._pixels, self._length, self._uphill(), value=-1)
+        value, gradient = self._evaluate(trial.clamp_min_(self._low).clamp_max_(self._high))
         step = trial - self._pixels
         slope, gain = _dot(self._gradient, step), value - self._value
         # A pixel that a bound held still tells nothing of the curvature along the step.
-        change = (gradient - self._gradient) * step.sign().abs()
+        change = torch.ne(step, 0, out=torch.empty_like(step)).mul_(gradient - self._gradient)
         curvature, spread = _dot(step, change), _dot(change, self._precondition(change))
-        accepted = self._active & (gain < 0) & (gain <= _SUFFICIENT_DECREASE * slope) & spread.isfinite()
+        accepted = self._active & (gain < 0) & (gain <= _SUFFICIENT_DECREASE * slope) & (spread.abs() < torch.inf)
         convex = accepted & (curvature > -1e-6 * slope) & (spread > 0)
 
         self._history.add(step, change, curvature, convex)
@@ -150,7 +152,7 @@ class Lbfgs:
         _update(self._gradient, accepted, gradient)
         _update(self._value, accepted, value)
 
-        parabola = (-slope / (2 * (gain - slope))).nan_to_num(0.0).clamp(0.1, 0.5)
+        parabola = (0.5 * slope / (slope - gain)).nan_to_num_(0.0).clamp_(0.1, 0.5)
         self._failures.add_(self._active).masked_fill_(accepted, 0)
         forget = self._failures == _FORGET_AFTER
         self._history.forget(forget)

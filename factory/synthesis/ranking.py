@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.matching import with_levels
+from factory.synthesis.matching import ordered, with_levels
 
 _REACH = 1 / 128  # share of the pixels, on either side in rank, over which slopes and means are taken
 # The rest are shares of the gray levels' SD.
@@ -24,7 +24,7 @@ def spread_levels(source: Tensor) -> Tensor:
 
     Steps of 1/255 would make the loss too rough to descend. The darkest and the lightest level stay as they are.
     """
-    values, which, counts = source.flatten().sort().values.unique_consecutive(return_inverse=True, return_counts=True)
+    values, which, counts = ordered(source.flatten())[0].unique_consecutive(return_inverse=True, return_counts=True)
     gaps = functional.pad(values.diff(), (1, 1))
     widths = torch.minimum(gaps[:-1], gaps[1:])
     widths = widths * (widths < _WIDEST_GAP * source.std())
@@ -35,7 +35,8 @@ def spread_levels(source: Tensor) -> Tensor:
 def _rise(values: Tensor) -> Tensor:
     """For each rank, how much `values` grow over the ranks around it."""
     reach = max(2, int(_REACH * values.shape[-1]))
-    padded = functional.pad(values, (reach, reach), "replicate")
+    first, last = (end.expand(*values.shape[:-1], reach) for end in (values[..., :1], values[..., -1:]))
+    padded = torch.cat([first, values, last], -1)
     return padded[..., 2 * reach :] - padded[..., : -2 * reach]
 
 
@@ -50,24 +51,29 @@ def keys_of(images: Tensor, noise: Tensor) -> Tensor:
     return images + with_levels(images, _RAMP * images.std((2, 3))[..., None] * ramp, noise)
 
 
-class _ByRank(torch.autograd.Function):
+class ByRank:
+    """Turns keys into images with these levels."""
+
+    def __init__(self, levels: Tensor) -> None:
+        self.levels, self.rise = levels, _rise(levels)
+        self.neighbors = _rise(torch.ones_like(levels[:1, :1]).cumsum(2))  # fewer at both ends
+
+    def __call__(self, keys: Tensor) -> Tensor:
+        return _HandOut.apply(keys.flatten(2), self).view(keys.shape)
+
+
+class _HandOut(torch.autograd.Function):
     """The true gradient is zero between swaps. This is that of a smooth curve from the keys to the levels."""
 
     @staticmethod
-    def forward(ctx: Any, keys: Tensor, levels: Tensor) -> Tensor:
-        ascending, order = keys.sort(dim=2, stable=True)
-        ctx.save_for_backward(ascending, order, levels)
-        return torch.empty_like(levels).scatter_(2, order, levels)
+    def forward(ctx: Any, keys: Tensor, ranking: ByRank) -> Tensor:
+        ctx.ranking, (ctx.ascending, ctx.order) = ranking, ordered(keys)
+        return torch.empty_like(ranking.levels).scatter_(2, ctx.order, ranking.levels)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        ascending, order, levels = ctx.saved_tensors
-        pull = gradients[0].gather(2, order)
+        pull = gradients[0].gather(2, ctx.order)
         # Neighbors in rank that move together keep their ranks, so what they share has no effect.
-        shared = _rise(pull.cumsum(2)) / _rise(torch.ones_like(pull[:1]).cumsum(2))
-        slope = _rise(levels) / _rise(ascending).clamp_min(1e-9)
-        return torch.empty_like(pull).scatter_(2, order, slope * (pull - shared)), None
-
-
-def by_rank(keys: Tensor, levels: Tensor) -> Tensor:
-    return _ByRank.apply(keys.flatten(2), levels).view(keys.shape)
+        own = torch.addcdiv(pull, _rise(pull.cumsum(2)), ctx.ranking.neighbors, value=-1)
+        slope = ctx.ranking.rise / _rise(ctx.ascending).clamp_min_(1e-9)
+        return pull.scatter_(2, ctx.order, own.mul_(slope)), None

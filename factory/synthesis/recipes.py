@@ -5,14 +5,15 @@ already have the histogram, and changes only which pixel gets which gray level. 
 because they decide what kind of picture comes out.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from factory.synthesis import ranking
 from factory.synthesis.backend import Backend, OnProgress
-from factory.synthesis.lbfgs import Descent, Loss, Problem
+from factory.synthesis.lbfgs import Descent, Loss, Problem, unchanged
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
 
@@ -35,10 +36,25 @@ def from_gray_noise(loss: Loss, noise: Tensor, targets: Targets) -> Problem:
     return Problem(loss, per_image((low + high) / 2) + _START_CONTRAST * per_image(high - low) * noise, (low, high))
 
 
-def _blurred(images: Tensor) -> Tensor:
-    for axis in 2, 3:
-        images = (images.roll(1, axis) + 2 * images + images.roll(-1, axis)) / 4
-    return images
+@dataclass(frozen=True)
+class Filter:
+    """A preconditioner that scales each frequency. `gain` is laid out as `rfft2` gives them."""
+
+    gain: Tensor
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(images).mul_(self.gain), images.shape[2:])
+
+
+def _calmed(problem: Problem, movable: Tensor) -> Callable[[Tensor], Tensor]:
+    """Keeps single pixels from being dithered to imitate a gray that the histogram lacks, above all in tones."""
+    inner, (height, width) = problem.precondition, problem.start.shape[2:]
+    fy, fx = torch.fft.fftfreq(height, device=movable.device), torch.fft.rfftfreq(width, device=movable.device)
+    blur = ((torch.pi * fy[:, None]).cos() * (torch.pi * fx).cos()) ** 2  # of the taps 1, 2, 1 along both axes
+    calm = Filter(blur + _SHARPEST * per_image(movable) * (1 - blur))
+    if isinstance(inner, Filter):
+        return Filter(calm.gain**2 * inner.gain)
+    return Filter(calm.gain**2) if inner is unchanged else lambda gradient: calm(inner(calm(gradient)))
 
 
 def descend(
@@ -53,25 +69,22 @@ def descend(
     movable = ranking.movable_share(levels)
     reserved = (_RANKED_SHARE * iterations * movable.sqrt()).long().clamp_min(1)
 
-    def calmed(gradient: Tensor) -> Tensor:
-        """Keeps single pixels from being dithered to imitate a gray that the histogram lacks, above all in tones."""
-        return torch.lerp(_blurred(gradient), gradient, _SHARPEST * per_image(movable))
-
     free = backend.minimize(
         problem, iterations, lambda share: progress((1 - _RANKED_SHARE) * share), iterations - reserved
     )
+    by_rank = ranking.ByRank(levels)
     reordering = replace(
         problem,
-        loss=lambda keys: problem.loss(ranking.by_rank(keys, levels)),
+        loss=lambda keys: problem.loss(by_rank(keys)),
         start=ranking.keys_of(free.images, noise),
         bounds=(2 * low - high, 2 * high - low),  # out of reach, as keys that met at a bound would lose their order
-        precondition=lambda gradient: calmed(problem.precondition(calmed(gradient))),
+        precondition=_calmed(problem, movable),
     )
     ranked = backend.minimize(
         reordering, iterations, lambda share: progress(1 - _RANKED_SHARE * (1 - share)), iterations - free.iterations
     )
 
-    images = ranking.by_rank(ranked.images, levels)
+    images = by_rank(ranked.images)
     later = torch.arange(iterations + 1, device=images.device) - free.iterations[:, None]
     return Descent(
         images=images,
