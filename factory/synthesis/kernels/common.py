@@ -1,8 +1,10 @@
 """What the kernels share: compiler settings, and views of tensors."""
 
+import math
 from typing import Any
 
 import numpy as np
+import torch
 from numba import config, njit
 from numpy.typing import NDArray
 from torch import Tensor
@@ -47,3 +49,9 @@ def flat(tensor: Tensor) -> Floats:
 def aligned(size: int) -> Floats:
     buffer = np.empty(size + LANES, np.float32)
     return buffer[-np.intp(buffer.ctypes.data) % 64 // 4 :]
+
+
+def empty(*shape: int) -> Tensor:
+    """For a kernel's result. NumPy asks for huge pages, so fresh memory takes fewer faults than PyTorch's does."""
+    size = math.prod(shape)
+    return torch.from_numpy(aligned.py_func(size)[:size]).view(shape)

@@ -1,11 +1,10 @@
 """A 3 x 3 convolution from a few channels, with its ReLU. oneDNN is slow at it, and more so at its gradient."""
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, flat
+from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, empty, flat
 from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
 from factory.synthesis.kernels.simd import LANES, load, positive_bits, prefetch, store, where_positive, where_set
 from factory.synthesis.kernels.threads import in_parallel
@@ -17,7 +16,7 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor, reflect: bool) -> tup
     if images.shape[1] != inputs:
         raise ValueError(f"{images.shape[1]} channels do not fit filters of shape {tuple(weight.shape)}")
     padded = functional.pad(images, (1, 1, 1, 1), "reflect" if reflect else "constant")
-    result = torch.empty(batch, height, width, outputs)
+    result = empty(batch, height, width, outputs)
     gate = np.empty(result.numel() // LANES, np.uint16)
     source, filters = flat(padded.permute(0, 2, 3, 1)), flat(weight.permute(2, 3, 1, 0))
     in_parallel(
@@ -30,7 +29,7 @@ def pull_back(gradient: Tensor, weight: Tensor, gate: Bits) -> Tensor:
     """The gradient of the images, which were padded with zeros."""
     (batch, outputs, height, width), inputs = gradient.shape, weight.shape[1]
     filters = flat(functional.pad(weight.flatten(1), (0, -9 * inputs % LANES)))
-    source, result = flat(gradient.permute(0, 2, 3, 1)), torch.empty(batch, inputs, height, width)
+    source, result = flat(gradient.permute(0, 2, 3, 1)), empty(batch, inputs, height, width)
     in_parallel(_backward, batch * height, source, gate, filters, flat(result), (height, width, inputs, outputs))
     return result
 

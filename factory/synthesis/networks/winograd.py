@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, flat, inlined
+from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, empty, flat, inlined
 from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
 from factory.synthesis.kernels.simd import LANES, load, positive_bits, store, where_positive, where_set, zeros
 from factory.synthesis.kernels.threads import in_parallel
@@ -37,7 +37,7 @@ def convolve(
     """Of (batch, channels, height, width) images. If `gated`, it also tells where the ReLU let a value pass."""
     batch, _, height, width = images.shape
     outputs, step = filters.shape[1] * LANES, 2 if pooled else 1
-    result = torch.empty(batch, height // step, width // step, outputs)
+    result = empty(batch, height // step, width // step, outputs)
     gate = np.empty(batch * height * width * outputs // LANES, np.uint16) if gated and relu else _NO_GATE
     _run(images, _NO_GATE, filters, flat(bias), result, gate, (height, width), (relu, reflect, False, pooled))
     return result.permute(0, 3, 1, 2), gate
@@ -45,7 +45,7 @@ def convolve(
 
 def pull_back(gradient: Tensor, filters: Tensor, gate: Bits, size: tuple[int, int], pooled: bool) -> Tensor:
     """The gradient of images of `size` that were padded with zeros, given the transposed and flipped filters."""
-    result = torch.empty(len(gradient), *size, filters.shape[1] * LANES)
+    result = empty(len(gradient), *size, filters.shape[1] * LANES)
     no_bias = np.zeros(result.shape[3], np.float32)
     _run(gradient, gate, filters, no_bias, result, _NO_GATE, size, (False, False, pooled, False))
     return result.permute(0, 3, 1, 2)

@@ -1,9 +1,8 @@
 """The two products of a Gram matrix on a CPU. Features are (batch, positions, channels), and channels come in 16s."""
 
-import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Floats, compiled, flat
+from factory.synthesis.kernels.common import Floats, compiled, empty, flat
 from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
 from factory.synthesis.kernels.simd import LANES
 from factory.synthesis.kernels.threads import in_parallel
@@ -16,7 +15,7 @@ def mean_products(features: Tensor) -> Tensor:
     """Fᵀ F over the number of positions. Only the blocks that reach the upper triangle are multiplied."""
     batch, positions, channels = features.shape
     parts = -(-positions // _PART)
-    sums, result = torch.empty(batch, parts, channels, channels), torch.empty(batch, channels, channels)
+    sums, result = empty(batch, parts, channels, channels), empty(batch, channels, channels)
     in_parallel(_upper_sums, batch * parts, flat(features), flat(sums), positions, channels)
     _mirrored_mean(sums.numpy(), positions, result.numpy())
     return result
@@ -26,7 +25,7 @@ def times(features: Tensor, matrices: Tensor) -> Tensor:
     """Each member's features times its (channels, channels) matrix."""
     batch, positions, channels = features.shape
     panels = flat(matrices.unflatten(2, (-1, LANES)).transpose(1, 2))
-    result = torch.empty(features.shape)
+    result = empty(*features.shape)
     runs = batch * -(-positions // _RUN)
     in_parallel(_times, runs, flat(features), panels, flat(result), positions, channels)
     return result
