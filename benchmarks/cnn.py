@@ -66,6 +66,7 @@ def plain_steps(model: str, path: Path) -> list[float]:
 
 
 def our_steps(model: str, path: Path) -> list[float]:
+    keep_freed_memory()  # as in a run's workers; `factory.synthesize` leaves its caller's allocator alone
     setting, weights, original, noise = _inputs(model, path)
     made = engine.build_model(setting, setting.size, Context(Backend(), weights))
     targets = made.analyze(original[None, None])
@@ -139,14 +140,15 @@ def main(
     reuse: Annotated[bool, typer.Option(help="Take the baselines that an earlier run left in the folder")] = False,
 ) -> None:
     cases = list(zip(models.split(","), cycle(pictures or map(sample_path, SAMPLES))))
-    with one_core() as theirs, one_core() as own:
-        own.submit(keep_freed_memory).result()  # as in a run's workers
-        if only in (None, Part.steps):
+    if only in (None, Part.steps):
+        with one_core() as theirs, one_core() as own:
             _compare_steps(cases, theirs, own)
-        if only in (None, Part.stimuli):
+    if only in (None, Part.stimuli):
+        with one_core() as theirs, one_core() as own:
             _compare_stimuli(cases, _baselines(cases, theirs, to, reuse), theirs, own, to)
-        if only == Part.baselines:
-            header("Model", "Source", "Iterations", "Seconds")
+    if only == Part.baselines:
+        header("Model", "Source", "Iterations", "Seconds")
+        with one_core() as theirs:
             for (model, path), made in zip(cases, _baselines(cases, theirs, to, reuse), strict=True):
                 row(model, path.stem, made["iterations"], made["seconds"])
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, empty, flat, inlined
 from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
-from factory.synthesis.kernels.simd import LANES, load, positive_bits, store, where_positive, where_set, zeros
+from factory.synthesis.kernels.simd import LANES, load, positive_bits, prefetch, store, where_positive, where_set, zeros
 from factory.synthesis.kernels.threads import in_parallel
 
 _POINTS = 36  # a tile is 6 x 6 in the transformed domain
@@ -129,6 +129,8 @@ def _transform_tile(
     row = 6 * LANES
     for channel in range(0, channels, LANES):
         for y in range(6):
+            for x in range(2, 6):  # what is new in the next tile but one
+                prefetch(source, places[6 * y + x] + channel + 8 * channels)
             _spread(
                 scratch,
                 y * LANES,
@@ -229,6 +231,7 @@ def _convolve_tiles(
                             if is_result_pooled:
                                 store(scratch, (6 * y + x) * LANES, value)
                             else:
+                                prefetch(result, to + (x + 8) * outputs)
                                 store(result, to + x * outputs, value)
                 for y in range(down // 2 if is_result_pooled else 0):
                     to = ((image * (height // 2) + top // 2 + y) * (width // 2) + left // 2) * outputs + channel
