@@ -21,14 +21,18 @@ class Convolution:
         outputs, inputs = weight.shape[:2]
         self._is_first = relu and inputs <= _MOST_PLANES
         self._has_kernel = outputs % 16 == 0 and (self._is_first or inputs % 16 == 0) and kernels.can_take(weight)
-        self.weight = weight if self._has_kernel else weight.contiguous(memory_format=torch.channels_last)
+        is_packed = self._has_kernel and not self._is_first
+        self.weight = weight if is_packed else weight.contiguous(memory_format=torch.channels_last)
 
     def __call__(self, images: Tensor, reflect: bool = False, pooled: bool = False) -> Tensor:
         """If `pooled`, the result is averaged over blocks of 2 x 2."""
         if reflect and images.requires_grad:  # the backward passes here pad with zeros
             result = self(functional.pad(images, (1, 1, 1, 1), "reflect"))[:, :, 1:-1, 1:-1]
+        elif self._is_first and self._has_kernel and images.requires_grad:
+            # Only for descents: calibrating must round as it did for the weights that caches already hold.
+            result = _FirstLayerKernel.apply(images, self)
         elif self._is_first:
-            result = (_FirstLayerKernel if self._has_kernel else _FirstLayer).apply(images, self, reflect)
+            result = _FirstLayer.apply(images, self, reflect)
         elif self._has_kernel:
             return _Winograd.apply(images, self, reflect, pooled)
         else:
@@ -74,18 +78,18 @@ class _Winograd(torch.autograd.Function):
 
 class _FirstLayerKernel(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, images: Tensor, layer: Convolution, reflect: bool) -> Tensor:
+    def forward(ctx: Any, images: Tensor, layer: Convolution) -> Tensor:
         from factory.synthesis.networks.first_layer import convolve
 
         ctx.layer = layer
-        result, ctx.gate = convolve(images, layer.weight, layer.bias, reflect)
+        result, ctx.gate = convolve(images, layer.weight, layer.bias)
         return result
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         from factory.synthesis.networks.first_layer import pull_back
 
-        return pull_back(gradients[0], ctx.layer.weight, ctx.gate), None, None
+        return pull_back(gradients[0], ctx.layer.weight, ctx.gate), None
 
 
 def _exactly(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, transposed: bool) -> Tensor:

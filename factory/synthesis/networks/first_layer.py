@@ -10,12 +10,12 @@ from factory.synthesis.kernels.simd import LANES, load, positive_bits, prefetch,
 from factory.synthesis.kernels.threads import in_parallel
 
 
-def convolve(images: Tensor, weight: Tensor, bias: Tensor, reflect: bool) -> tuple[Tensor, Bits]:
-    """The result, and where it is positive."""
+def convolve(images: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Bits]:
+    """The result for images that are padded with zeros, and where it is positive."""
     (batch, _, height, width), (outputs, inputs) = images.shape, weight.shape[:2]
     if images.shape[1] != inputs:
         raise ValueError(f"{images.shape[1]} channels do not fit filters of shape {tuple(weight.shape)}")
-    padded = functional.pad(images, (1, 1, 1, 1), "reflect" if reflect else "constant")
+    padded = functional.pad(images, (1, 1, 1, 1))
     result = empty(batch, height, width, outputs)
     gate = np.empty(result.numel() // LANES, np.uint16)
     source, filters = flat(padded.permute(0, 2, 3, 1)), flat(weight.permute(2, 3, 1, 0))
@@ -26,7 +26,7 @@ def convolve(images: Tensor, weight: Tensor, bias: Tensor, reflect: bool) -> tup
 
 
 def pull_back(gradient: Tensor, weight: Tensor, gate: Bits) -> Tensor:
-    """The gradient of the images, which were padded with zeros."""
+    """The gradient of the images."""
     (batch, outputs, height, width), inputs = gradient.shape, weight.shape[1]
     filters = flat(functional.pad(weight.flatten(1), (0, -9 * inputs % LANES)))
     source, result = flat(gradient.permute(0, 2, 3, 1)), empty(batch, inputs, height, width)

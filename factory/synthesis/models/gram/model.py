@@ -10,17 +10,17 @@ from factory.synthesis.api import Context, StatisticsModel
 from factory.synthesis.models.gram.cells import InCells, cells
 from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
 from factory.synthesis.models.gram.setting import GramTexture, Powerspec
-from factory.synthesis.networks.precision import with_gradient_in_range
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.parameters import Size
 from factory.synthesis.targets import Targets
 
 GramT = TypeVar("GramT", bound=GramTexture)
 _LAYER_WEIGHT = 1e9 / 4
-_GRADIENT_SIZE = 4096  # roughly, at a deep unit, times the number of pixels and over the root of the loss
 
 
 class GramModel(StatisticsModel[GramT], Generic[GramT]):
+    takes_half_precision = True
+
     def __init__(self, setting: GramT, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
         self._network, self._layers, count = context.shared(Vgg), setting.matched_layers(), setting.cells_across()
@@ -45,10 +45,6 @@ class GramModel(StatisticsModel[GramT], Generic[GramT]):
         return self._matrices(sources) | recipes.gray_levels(self.setting, sources)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        size = _GRADIENT_SIZE / (self.frame.height * self.frame.width)
-        return with_gradient_in_range(lambda images: self._distance(images, targets), images, size)
-
-    def _distance(self, images: Tensor, targets: Targets) -> Tensor:
         terms = [
             GramDistance.apply(part, targets[name][:, cell])
             for name, parts in self._features(images).items()
