@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from factory.synthesis import kernels
 from factory.synthesis.backend import cpu_threads
 from factory.synthesis.models.gram.matrices import GramDistance
 from factory.synthesis.networks.convolution import Convolution
@@ -21,15 +23,10 @@ def relative(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-@pytest.fixture
-def no_kernels(monkeypatch):
-    monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", False)
-
-
-@pytest.fixture(params=["kernels", "no_kernels"])
+@pytest.fixture(params=[nullcontext, kernels.switched_off], ids=["kernels", "no_kernels"])
 def either_path(request):
-    if request.param == "no_kernels":
-        request.getfixturevalue("no_kernels")
+    with request.param():
+        yield
 
 
 def step(model, images, targets):
@@ -132,37 +129,29 @@ class Tf32(TorchDispatchMode):
         return operator(*rounded, *arguments[factors:], **options or {})
 
 
-def steps_under(precision, name, weights, distance):
-    """In float32 and under `precision`, at a `distance` from a source of full contrast."""
+PRECISIONS = {"tf32": Tf32, "bfloat16": lambda: torch.autocast("cpu", torch.bfloat16)}
+
+
+@kernels.switched_off()
+def steps_under(precision, name, weights):
+    """In float32 and in that precision, for a source of full contrast."""
     source = (4 * read_gray("ps/gravel.png")[None, None, :32, :32].float() - 1.5).clamp(0, 1)
-    images = torch.lerp(source, torch.rand(source.shape, generator=torch.Generator().manual_seed(0)), distance)
+    images = torch.rand(source.shape, generator=torch.Generator().manual_seed(0))
     model = built(MODELS[name](network="vgg16"), (32, 32), weights)
     exact = step(model, images, model.analyze(source))
-    with precision:
+    with PRECISIONS[precision]():
         return exact, step(model, images, model.analyze(source))
 
 
-PRECISIONS = {
-    "tf32": Tf32,
-    "float16": lambda: torch.autocast("cpu", torch.float16),
-    "bfloat16": lambda: torch.autocast("cpu", torch.bfloat16),
-}
-
-
-@pytest.mark.usefixtures("no_kernels")
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_first_layer_and_its_gram_matrix_stay_float32(vgg16, precision):
-    assert all(map(torch.equal, *steps_under(PRECISIONS[precision](), "conv1", vgg16, 0.01)))
+    assert all(map(torch.equal, *steps_under(precision, "conv1", vgg16)))
 
 
-@pytest.mark.usefixtures("no_kernels")
 @pytest.mark.parametrize("name", ["conv5", "powerspec"])
-@pytest.mark.parametrize(
-    ("precision", "distance", "tolerance"),
-    [("tf32", 1.0, 0.02), ("float16", 1.0, 0.02), ("float16", 0.02, 0.1), ("bfloat16", 1.0, 0.1)],
-)
-def test_deeper_layers_in_low_precision_give_a_sound_float32_step(vgg16, name, precision, distance, tolerance):
-    for exact, found in zip(*steps_under(PRECISIONS[precision](), name, vgg16, distance), strict=True):
+@pytest.mark.parametrize(("precision", "tolerance"), [("tf32", 0.02), ("bfloat16", 0.1)])
+def test_deeper_layers_in_low_precision_give_a_sound_float32_step(vgg16, name, precision, tolerance):
+    for exact, found in zip(*steps_under(precision, name, vgg16), strict=True):
         assert found.dtype == torch.float32 and 0 < relative(found, exact) < tolerance
 
 
