@@ -94,12 +94,13 @@ class _FirstLayerKernel(torch.autograd.Function):
 
 def _exactly(images: Tensor, weight: Tensor, bias: Tensor | None, padding: int, transposed: bool) -> Tensor:
     """The operator behind `conv2d`. It takes TF32 as an argument, where `conv2d` reads a switch of the process."""
+    geometry = (1, 1), (padding, padding), (1, 1), transposed, (0, 0), 1
+    if images.is_meta:  # PyTorch 2.11 has only this form for shapes without values
+        return torch.convolution(images, weight, bias, *geometry)
     cudnn = torch.backends.cudnn
     switches = cudnn.benchmark, cudnn.deterministic or torch.are_deterministic_algorithms_enabled(), cudnn.enabled
     with without_autocast(images):
-        return torch._convolution(
-            images, weight, bias, (1, 1), (padding, padding), (1, 1), transposed, (0, 0), 1, *switches, allow_tf32=False
-        )
+        return torch._convolution(images, weight, bias, *geometry, *switches, allow_tf32=False)
 
 
 class _FirstLayer(torch.autograd.Function):
