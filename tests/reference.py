@@ -4,8 +4,10 @@ import numpy as np
 
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.parameters import Size
-from factory.synthesis.pyramid import steerable, windows
-from factory.synthesis.pyramid.pooled_statistics import PooledStatistics
+from factory.synthesis.pyramid import windows
+from factory.synthesis.pyramid.filter_bank import FilterBank
+from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, by_map
+from factory.synthesis.pyramid.pooling import Pooling
 from tests.support import DATA
 
 
@@ -36,8 +38,8 @@ def metamer_statistics(image, levels):
 
 def _as_original(image, setting, levels, pooled):
     scales, own, count = setting.scales, setting.orientations, len(levels[0])
-    measure = PooledStatistics(setting, Size(*image.shape), levels, image)
-    raw = measure(image[None, None], highpass_lags=True)
+    measure = PooledStatistics(setting, Size(*image.shape), levels, image, highpass_lags=True)
+    raw = by_map(measure(image[None, None]))
 
     def get(kind, level, name, power):
         return getattr(raw[kind, level], name)[0].double().numpy() * (255 * 4**level) ** power
@@ -51,9 +53,10 @@ def _as_original(image, setting, levels, pooled):
     lowpass = np.stack([shape("lowpass", s) for s in range(scales + 1)], 1)
     residual = get("residual", scales, "mean", 1)
     if pooled:  # the mean stays in
-        *_, spectrum = steerable.spectra(image[None], scales + 1)
-        modulus = measure.levels[-1].lowpass(spectrum, passes=1).abs()[:, None]
-        residual = measure.poolings[-1].measure(modulus).mean[0].double().numpy() * 255 * 4**scales
+        modulus = FilterBank(Size(*image.shape), [measure.levels[-1].low[None]], image)(image[None])[:, 0].abs()
+        residual = (
+            Pooling(measure.windowed[-1:], 0, image).measure(modulus).mean[0, 0].double().numpy() * 255 * 4**scales
+        )
     found = {
         "pixel_stats": np.column_stack(
             [get("pixels", 0, "mean", 1), get("pixels", 0, "variance", 2), shape("pixels", 0)]
@@ -66,7 +69,7 @@ def _as_original(image, setting, levels, pooled):
         "autocorr_hpr": get("highpass", 0, "autocovariance", 2)[:, 0],
         "variance_hpr": get("highpass", 0, "variance", 2)[:, 0],
         "mag_means": np.hstack(
-            [get("highpass", 0, "mean", 1)[:, 1:], *(get("magnitudes", s, "mean", 1)[:, :own] for s in range(scales))]
+            [get("modulus", 0, "mean", 1), *(get("magnitudes", s, "mean", 1)[:, :own] for s in range(scales))]
             + [residual]
         ),
         "cousin_mag_corr": np.zeros((count, scales, own, own)),

@@ -1,18 +1,23 @@
 """The distance between pooled statistics and their targets.
 
 The lags of an autocorrelation, and the bands of one scale, are nearly collinear, which would slow the descent. So each
-block of errors is whitened by the covariance that its own target implies.
+block of errors is whitened by the covariance that its own target implies. The loss is a weighted sum of the squares
+of all blocks, and the targets hold three things for each: `NAME`, `NAME.whitener` and `NAME.weight`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from factory.synthesis.pyramid.pooled_statistics import Statistics
+from factory.synthesis.pyramid.pooled_statistics import Key, PooledStatistics, Stacked, Statistics, by_map, single_maps
 from factory.synthesis.pyramid.pooling import Moments
 from factory.synthesis.pyramid.whitening import PatchWhitening, SamplingWhitening, whitener
 from factory.synthesis.targets import Targets
+
+Floors = dict[Key, Tensor]  # each (batch, window or 1, 1)
 
 
 @dataclass(frozen=True)
@@ -31,86 +36,160 @@ class Weighting:
     parents: float
 
 
-def _standardized(moments: Moments, floor: Tensor) -> Tensor:
-    """Skew and kurtosis, drawn towards 0 where there is little variance."""
-    variance = moments.variance + floor
-    return moments.shape / torch.stack([variance**1.5, variance**2], -1)
-
-
-def _squares(errors: Tensor) -> Tensor:
-    return errors.square().flatten(2).sum(2)
+def _last(target: Tensor, like: Tensor) -> Tensor:
+    """The sheets that an image on a coarser grid has."""
+    return target[:, -like.shape[1] :]
 
 
 class PooledLoss:
     """`areas` weights the windows, and sums to 1."""
 
-    def __init__(self, weighting: Weighting, areas: Tensor, orientations: int) -> None:
-        self.weighting, self.areas, self.orientations = weighting, areas, orientations
-
-    def targets(self, statistics: Statistics, floors: dict[tuple[str, int], Tensor] | None = None) -> Targets:
-        """`floors` are added to the weighting's own."""
-        weighting, targets = self.weighting, Targets()
-        pixels = statistics["pixels", 0]
-        spread = pixels.mean - self.averaged(pixels.mean)
-        least = 1e-5 * self.averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty
-        for (kind, level), moments in statistics.items():
-            variance = moments.variance[..., : self.orientations]
-            floor = weighting.floor * self.averaged(variance.mean(2, keepdim=True)) + least
-            if floors and (kind, level) in floors:
-                floor = floor + floors[kind, level]
-            found = moments._asdict() | {"variance": variance, "floor": floor, "scale": variance + floor}
-            if moments.autocovariance.shape[-1] > 1:
-                found["lag_weights"] = weighting.lag_whitening.weights(moments.autocovariance, variance, floor)
-            if kind in ("magnitudes", "phases"):
-                cousins = moments.covariance[..., : self.orientations, : self.orientations]
-                found["whitener"] = whitener(cousins, weighting.band_ridge * variance.mean(2) + floor[..., 0])
-            if kind in ("pixels", "lowpass"):
-                found["shape"] = _standardized(moments, floor)
-            targets |= {f"{kind}{level}.{name}": value for name, value in found.items()}
-        return targets
+    def __init__(self, weighting: Weighting, measured: PooledStatistics, areas: Tensor) -> None:
+        self.weighting, self.areas, self._own = weighting, areas, measured.setting.orientations
+        self._scales, self._keys = measured.setting.scales, single_maps(measured.setting.scales)
+        shaped = weighting.mean, weighting.variance, weighting.skew, weighting.kurtosis
+        by_kind = {
+            "pixels": shaped,
+            "lowpass": shaped,
+            "highpass": (weighting.magnitude_mean, weighting.variance, 0, 0),
+            "modulus": (weighting.magnitude_mean, 0, 0, 0),
+            "residual": (weighting.low_residual, 0, 0, 0),
+        }
+        self._marginal_weights = areas.new_tensor([by_kind[kind] for kind, _ in self._keys])[:, None]
+        lags = [weighting.lags * (kind in measured.lagged) for kind, _ in self._keys]
+        self._lag_weights = areas.new_tensor(lags)[:, None, None]
+        self._powers = areas.new_tensor([-1.5, -2])
 
     def averaged(self, values: Tensor) -> Tensor:
         """Over the windows, by their areas."""
-        return (self.areas[:, None] * values).sum(1, keepdim=True)
+        return (self.areas[:, None] * values).sum(-2, keepdim=True)
 
-    def __call__(self, statistics: Statistics, targets: Targets) -> Tensor:
-        terms = [term for key, moments in statistics.items() for term in self._terms(*key, moments, targets)]
-        return (torch.stack(terms).sum(0) * self.areas).sum(1)
+    def floors(self, statistics: Statistics, more: Floors) -> Floors:
+        """What is added to each map's variance before errors are divided by it: the weighting's own, and `more`."""
+        pixels = statistics["pixels", 0]
+        spread = pixels.mean - self.averaged(pixels.mean)
+        least = 1e-5 * self.averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty
+        return {
+            key: self.weighting.floor * self.averaged(moments.variance[..., : self._own].mean(2, keepdim=True))
+            + least
+            + more.get(key, 0)
+            for key, moments in statistics.items()
+        }
 
-    def lag_term(self, kind: str, level: int, moments: Moments, targets: Targets) -> Tensor:
-        """The weighted squared error of one autocorrelation, (batch, window)."""
-        weighting, error = self.weighting, moments.autocovariance - targets[f"{kind}{level}.autocovariance"]
-        whitened = weighting.lag_whitening.apply(targets[f"{kind}{level}.lag_weights"], error)
-        return (weighting.magnitude_lags if kind == "magnitudes" else weighting.lags) * _squares(whitened)
+    def targets(self, stacked: Stacked, floors: Floors) -> Targets:
+        targets = self._single_targets(stacked, floors) | self._band_targets(stacked, floors)
+        for name in [name for name in targets if name.endswith(".weight")]:
+            weight = targets[name]
+            targets[name] = weight * self.areas.view(-1, *[1] * (weight.dim() - 3))
+        return targets
 
-    def _terms(self, kind: str, level: int, moments: Moments, targets: Targets) -> list[Tensor]:
-        """Weighted squared errors, each (batch, window)."""
+    def _single_targets(self, stacked: Stacked, floors: Floors) -> Targets:
+        singles, statistics = stacked.singles, by_map(stacked)
+        # The mean of the modulus counts against the variance of the map that it is the modulus of.
+        keys = [("highpass", 0) if key[0] == "modulus" else key for key in self._keys]
+        floor = torch.stack([floors[key] for key in keys], 1)
+        variance = torch.stack([statistics[key].variance for key in keys], 1)
+        marginals, scale = self._marginals(singles, floor), variance + floor
+        usual = (marginals[..., 3:] / 3).clamp_min(1)  # heavy tails make skew and kurtosis erratic
+        lags = singles.autocovariance.where(self._lag_weights[..., None, None] > 0, 0)
+        return {
+            "floor": floor,
+            "marginals": marginals,
+            "marginals.weight": self._marginal_weights / torch.cat([scale, scale**2, usual, usual**2], 3),
+            **self._lag_targets("lags", lags, variance, floor, self._lag_weights),
+        }
 
-        def target(name: str) -> Tensor:
-            return targets[f"{kind}{level}.{name}"]
+    def _lag_targets(self, name: str, lags: Tensor, variance: Tensor, floor: Tensor, weight: Tensor | float) -> Targets:
+        return {
+            name: lags,
+            f"{name}.whitener": self.weighting.lag_whitening.weights(lags, variance, floor),
+            f"{name}.weight": weight * torch.ones_like(variance),
+        }
 
-        weighting, own, terms = self.weighting, self.orientations, []
-        if kind != "phases":
-            weight = {"pixels": weighting.mean, "lowpass": weighting.mean, "residual": weighting.low_residual}
-            error = (moments.mean - target("mean"))[..., : 2 if kind == "highpass" else own]
-            terms.append(weight.get(kind, weighting.magnitude_mean) * (error.square() / target("scale")).sum(2))
-        if kind in ("pixels", "lowpass", "highpass"):
-            terms.append(weighting.variance * _squares((moments.variance - target("variance")) / target("scale")))
-        if kind in ("pixels", "lowpass"):
-            skew, kurtosis = (_standardized(moments, target("floor")) - target("shape"))[:, :, 0].unbind(2)
-            usual = (target("shape")[:, :, 0, 1] / 3).clamp_min(1)  # heavy tails make both moments erratic
-            terms.append(weighting.skew * skew**2 / usual + weighting.kurtosis * (kurtosis / usual) ** 2)
-        if moments.autocovariance.shape[-1] > 1:
-            terms.append(self.lag_term(kind, level, moments, targets))
-        if kind in ("magnitudes", "phases"):
-            error = moments.covariance - target("covariance")
-            whitened = target("whitener") @ error[:, :, :own]
-            terms.append(_squares(whitened[..., :own] @ target("whitener").mT))
-            if error.shape[3] > own:
-                parent_scale = targets.get(f"{kind}{level + 1}.scale", targets.get(f"lowpass{level + 1}.scale"))
-                assert parent_scale is not None
-                parent_scale = parent_scale.mean(2)
-                terms.append(weighting.parents * _squares(whitened[..., own:]) / parent_scale)
-                if error.shape[2] > own:
-                    terms.append(weighting.low_residual * _squares(error[:, :, own:, own:]) / parent_scale**2)
-        return terms
+    def _band_targets(self, stacked: Stacked, floors: Floors) -> Targets:
+        weighting, own, last = self.weighting, self._own, self._scales
+        floor, phase_floor = (
+            torch.stack([floors[kind, level] for level in range(last)], 1) for kind in ("magnitudes", "phases")
+        )
+        magnitudes = stacked.magnitudes
+        targets = {
+            "magnitude_means": magnitudes.mean[..., :own],
+            "magnitude_means.weight": weighting.magnitude_mean / (magnitudes.variance + floor),
+            **self._lag_targets(
+                "magnitude_lags", magnitudes.autocovariance, magnitudes.variance, floor, weighting.magnitude_lags
+            ),
+        }
+        for name, moments, least in ("magnitudes", magnitudes, floor), ("phases", stacked.phases, phase_floor):
+            variance = moments.variance.mean(3)
+            cousins = whitener(moments.covariance[..., :own], weighting.band_ridge * variance + least[..., 0])
+            weight = torch.zeros_like(moments.covariance)
+            weight[..., :own] = 1
+            weight[:, :-1, ..., own:] = (weighting.parents / (variance + least[..., 0]))[:, 1:, :, None, None]
+            targets |= self._covariance_targets(name, moments, cousins, weight)
+
+        # The last real bands' own covariances count among the phases.
+        scale = (by_map(stacked)["lowpass", last].variance + floors["lowpass", last])[:, None, ..., None]
+        weight = torch.zeros_like(stacked.coarsest.covariance)
+        weight[..., :own, own:], weight[..., own:, own:] = weighting.parents / scale, weighting.low_residual / scale**2
+        return targets | self._covariance_targets("coarsest", stacked.coarsest, cousins[:, -1:], weight)
+
+    def _covariance_targets(self, name: str, moments: Moments, cousins: Tensor, weight: Tensor) -> Targets:
+        """The whitener mixes the bands, and leaves their parents as they are."""
+        parents = weight.shape[4] - self._own
+        kept = functional.pad(weight.new_ones(parents), (self._own, 0)).diag()
+        mixing = functional.pad(cousins, (0, parents, 0, parents)) + kept
+        return {name: moments.covariance, f"{name}.whitener": mixing, f"{name}.weight": weight}
+
+    def _marginals(self, singles: Moments, floor: Tensor) -> Tensor:
+        """Mean, variance, skew and kurtosis. The last two are drawn towards 0 where there is little variance."""
+        variance = singles.covariance.flatten(3)
+        return torch.cat([singles.mean, variance, singles.shape.flatten(3) * (variance + floor) ** self._powers], 3)
+
+    def __call__(self, stacked: Stacked, targets: Targets) -> Tensor:
+        singles, magnitudes = stacked.singles, stacked.magnitudes
+        blocks = {
+            "marginals": self._marginals(singles, _last(targets["floor"], singles.mean)),
+            "lags": singles.autocovariance,
+            "magnitude_means": magnitudes.mean[..., : self._own],
+            "magnitude_lags": magnitudes.autocovariance,
+            "magnitudes": magnitudes.covariance,
+            "phases": stacked.phases.covariance,
+            "coarsest": stacked.coarsest.covariance,
+        }
+        return self.distance(blocks, targets)
+
+    def lowpass_lags(self, targets: Targets) -> Targets:
+        """The targets of `distance` for a block "lags" that holds only the partial reconstructions'."""
+        return {name: value[:, :-1] for name, value in targets.items() if name.split(".")[0] == "lags"}
+
+    def distance(self, blocks: dict[str, Tensor], targets: Targets) -> Tensor:
+        return _Distance.apply(self.weighting.lag_whitening, list(blocks), targets, *blocks.values())
+
+
+class _Distance(torch.autograd.Function):
+    """The loss is quadratic in the blocks, so its gradient comes with it, at less cost than autograd's."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, lag_whitening: PatchWhitening | SamplingWhitening, names: list[str], targets: Targets, *blocks: Tensor
+    ) -> Tensor:
+        errors, pulls = [], []
+        for name, block in zip(names, blocks, strict=True):
+            error, weight = block - _last(targets[name], block), _last(targets[f"{name}.weight"], block)
+            if f"{name}.whitener" not in targets:
+                pull = weight * error
+            elif name.endswith("lags"):
+                pull = weight[..., None, None] * lag_whitening.pull(_last(targets[f"{name}.whitener"], block), error)
+            else:
+                right = _last(targets[f"{name}.whitener"], block)
+                left = right[..., : block.shape[3], : block.shape[3]]
+                pull = left.mT @ (weight * (left @ error @ right.mT)) @ right
+            errors.append(error.flatten(1))
+            pulls.append(pull.flatten(1))
+        ctx.pulls, ctx.shapes = torch.cat(pulls, 1), [block.shape for block in blocks]
+        return torch.linalg.vecdot(torch.cat(errors, 1), ctx.pulls)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        parts = (2 * gradients[0][:, None] * ctx.pulls).split([shape[1:].numel() for shape in ctx.shapes], 1)
+        return None, None, None, *(part.view(shape) for part, shape in zip(parts, ctx.shapes, strict=True))

@@ -1,49 +1,116 @@
-"""The statistics of Portilla & Simoncelli (2000), within each of a set of windows as in Freeman & Simoncelli (2011)."""
+"""The statistics of Portilla & Simoncelli (2000), within each of a set of windows as in Freeman & Simoncelli (2011).
+
+Maps of one kind are measured together, with a sheet for each level. That keeps a step to a few large operations.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
-from factory.synthesis.pyramid.pooling import Moments, Pooling
+from factory.synthesis.pyramid.atlas import joined
+from factory.synthesis.pyramid.filter_bank import FilterBank
+from factory.synthesis.pyramid.pooling import Moments, Pooling, WindowedGrid
 from factory.synthesis.pyramid.setting import Pyramidal
 from factory.synthesis.pyramid.windows import Window
 
-Statistics = dict[tuple[str, int], Moments]  # by kind of map, and level
+Key = tuple[str, int]  # a kind of map, and its level
+Statistics = dict[Key, Moments]
+
+
+class Stacked(NamedTuple):
+    """Sheets go from fine to coarse. An image on a coarser grid gives only the last ones of each."""
+
+    singles: Moments  # of `single_maps`
+    magnitudes: Moments  # of the bands and then of their parents, which are zero on the last sheet
+    phases: Moments  # likewise, of the maps that hold phase
+    coarsest: Moments  # one sheet: the last real bands, and in place of parents the low-pass residual and four shifts
+
+
+def single_maps(scales: int, first: int = 0) -> list[Key]:
+    """A modulus is the absolute value of the high-pass map. So is the residual, of the low-pass one less its mean."""
+    finest = [] if first else [("pixels", 0), ("modulus", 0), ("highpass", 0)]
+    return [*finest, *(("lowpass", level) for level in range(first, scales + 1)), ("residual", scales)]
+
+
+def by_map(stacked: Stacked) -> Statistics:
+    """Of a full-sized image."""
+    scales = stacked.phases.mean.shape[1]
+    found = {key: stacked.singles.sheet(index) for index, key in enumerate(single_maps(scales))}
+    for level in range(scales):
+        found["magnitudes", level], found["phases", level] = (
+            stacked.magnitudes.sheet(level),
+            stacked.phases.sheet(level),
+        )
+    return found | {("phases", scales - 1): stacked.coarsest.sheet(0)}
 
 
 class PooledStatistics:
     """`windows` holds one list for each level. Maps have the type and device of `like`."""
 
-    def __init__(self, setting: Pyramidal, frame: Size, windows: list[list[Window]], like: Tensor) -> None:
-        self.scales, self.orientations = setting.scales, setting.orientations
-        self.levels = steerable.levels(frame, setting.scales, setting.orientations, like)
-        self.poolings = [
-            Pooling(some, level.grid, setting.neighborhood // 2)
-            for some, level in zip(windows, self.levels, strict=True)
-        ]
+    def __init__(
+        self, setting: Pyramidal, frame: Size, windows: list[list[Window]], like: Tensor, highpass_lags: bool
+    ) -> None:
+        self.setting, self.like, self.reach = setting, like, setting.neighborhood // 2
+        self.lagged = ("lowpass", "highpass") if highpass_lags else ("lowpass",)  # among the single maps
+        self.levels = steerable.levels(frame, setting.scales, setting.orientations)
+        self.windowed = [WindowedGrid(level.grid, some) for level, some in zip(self.levels, windows, strict=True)]
+        self._stages: dict[int, _Stage] = {}
 
-    def lowpass(self, level: int, spectrum: Tensor) -> Moments:
-        """Of the partial reconstruction, given the spectrum on that level's grid."""
-        return self.poolings[level].measure(self.levels[level].lowpass(spectrum)[:, None], lags=True, shape=True)
-
-    def __call__(self, images: Tensor, highpass_lags: bool) -> Statistics:
+    def __call__(self, images: Tensor) -> Stacked:
         """Images on a coarser grid give the statistics of that level and the coarser ones."""
         first = [level.grid for level in self.levels].index(Size(*images.shape[2:]))
-        found: Statistics = {}
-        gray = images.view(len(images), *images.shape[2:])
-        for index, spectrum in enumerate(steerable.spectra(gray, len(self.levels) - first), first):
-            level, measure = self.levels[index], self.poolings[index].measure
-            if index == 0:
-                highpass = level.highpass(spectrum)
-                found["pixels", 0] = measure(images, shape=True)
-                found["highpass", 0] = measure(torch.stack([highpass, highpass.abs()], 1), lags=highpass_lags)
-            found["lowpass", index] = self.lowpass(index, spectrum)
-            if index < self.scales:
-                magnitudes, phases = level.maps(spectrum)
-                found["magnitudes", index] = measure(magnitudes, self.orientations, lags=True)
-                found["phases", index] = measure(phases, self.orientations if level.has_parents else phases.shape[1])
-            else:
-                residual = level.lowpass(spectrum, passes=1)[:, None]
-                found["residual", index] = measure((residual - residual.mean((2, 3), keepdim=True)).abs())
-        return found
+        if first not in self._stages:
+            self._stages[first] = _Stage(self, first)
+        return self._stages[first](images.view(len(images), *images.shape[2:]))
+
+    def lowpass(self, images: Tensor) -> Moments:
+        """Of the partial reconstructions alone."""
+        bank, pooling = self._lowpass
+        return pooling.measure(bank(images.squeeze(1)).squeeze(1))
+
+    @cached_property
+    def _lowpass(self) -> tuple[FilterBank, Pooling]:
+        masks = [level.low[None] ** 2 for level in self.levels]
+        return FilterBank(self.levels[0].grid, masks, self.like), Pooling(self.windowed, self.reach, self.like)
+
+
+class _Stage:
+    """What measures images on the grid of level `first`."""
+
+    def __init__(self, whole: PooledStatistics, first: int) -> None:
+        levels, windowed, like = whole.levels[first:], whole.windowed[first:], whole.like
+        self._own, self._is_whole, grid = whole.setting.orientations, first == 0, levels[0].grid
+
+        centered = levels[-1].low.clone()
+        centered[0, 0] = 0
+        masks = [levels[0].high] * self._is_whole + [level.low**2 for level in levels] + [centered, levels[-2].residual]
+        self._real = FilterBank(grid, [mask[None] for mask in masks], like)
+        self._bands = FilterBank(grid, [level.bands() for level in levels[:-1]], like, (-1j) ** (self._own - 1))
+
+        keys = single_maps(whole.setting.scales, first)
+        unlagged = [index for index, (kind, _) in enumerate(keys) if kind not in whole.lagged]
+        self._singles = Pooling([whole.windowed[level] for _, level in keys], whole.reach, like, unlagged)
+        self._magnitudes, self._phases = (Pooling(windowed[:-1], reach, like) for reach in (whole.reach, 0))
+        self._coarsest = Pooling(windowed[-2:-1], 0, like)
+        pixels = torch.arange(self._bands.atlas.areas[-1]).view(levels[-2].grid)
+        shifts = [pixels, *(pixels.roll(shift, axis) for axis in (1, 0) for shift in (1, -1))]
+        self._shifts = torch.stack(shifts).flatten().to(like.device)
+
+    def __call__(self, images: Tensor) -> Stacked:
+        *singles, centered, residual = self._real.atlas.split(self._real(images).flatten(1))
+        if self._is_whole:
+            singles = [images, singles[0].abs(), *singles]
+        atlas = self._bands.atlas
+        magnitudes, phases, real = steerable.band_maps(self._bands(images), slice(atlas.starts[-1], atlas.end))
+        shifted = residual.flatten(1).index_select(1, self._shifts).view(len(images), -1, real.shape[2])
+        coarsest = joined([torch.cat([real, shifted], 1)[:, :, None]])
+        return Stacked(
+            self._singles.measure(joined([*singles, centered.abs()])[:, None]),
+            self._magnitudes.measure(magnitudes, self._own),
+            self._phases.measure(phases, self._own),
+            self._coarsest.measure(coarsest, coarsest.shape[1]),
+        )

@@ -1,259 +1,309 @@
-"""`Pooling.measure` and its gradient, one window at a time while that window is in the cache.
+"""`Pooling.measure` and its gradient, one strip at a time while that strip is in the cache.
 
-A window's rows are laid end to end with `reach` zeros on both sides of each, so that a lag is a plain offset and every
-statistic is a long dot product.
+A deviation is a sample minus its window's mean, times the root of its weight. The inner loops work on blocks of 2 by 4
+vectors, so that each load serves several products.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined, vectorized
 from factory.synthesis.kernels.simd import LANES, load, store, total, zeros
-from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.pyramid.atlas import Atlas
+from factory.synthesis.pyramid.fft_kernel import Integers
+from factory.synthesis.pyramid.strips import ROWS, Strips
 
-_CHUNK = 1024  # samples of a dozen maps that fit the first-level cache
-_SLACK = 2 * LANES
-Shape = tuple[int, int, int]  # a window's height and width, and the width of the grid
-
-
-class Layout(NamedTuple):
-    table: NDArray[np.intp]  # for each window: top, left, height, width, its two periods, and where its roots start
-    roots: Floats  # square roots of the weights, which sum to 1
-
-
-def lay_out(windows: Sequence[Window], periods: Sequence[tuple[int, int]]) -> Layout:
-    starts = np.cumsum([0, *(window.weights.size for window in windows)])
-    table = [(w.top, w.left, *w.weights.shape, *p, s) for w, p, s in zip(windows, periods, starts[:-1], strict=True)]
-    # Denormal products would be a hundred times slower, and add nothing.
-    roots = np.concatenate([np.sqrt(window.weights / window.weights.sum()).ravel() for window in windows])
-    return Layout(np.array(table, np.intp), np.where(roots > 1e-9, roots, 0).astype(np.float32))
+_CHUNK = 512  # samples of a dozen maps that fit the first-level cache
 
 
 class Measure(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, layout: Layout, lead: int, reach: int, shape: bool) -> tuple[Tensor, ...]:
-        first = len(maps), len(layout.table)
-        tails = (maps.shape[1],), (lead, maps.shape[1]), (lead, 2 * reach + 1, 2 * reach + 1), (lead, 2)
-        results = tuple(torch.zeros(first + tail) for tail in tails)
-        ctx.arguments = flat(maps), tuple(maps.shape), *layout, shape
-        _forward(*ctx.arguments, *(result.numpy() for result in results))
-        ctx.save_for_backward(results[0])
-        return results
+    def forward(
+        ctx: Any, maps: Tensor, atlas: Atlas, sheets: Sequence[Strips], lead: int, reach: int
+    ) -> tuple[Tensor, ...]:
+        batch, count, length = maps.shape
+        assert length == atlas.length
+        side = 2 * reach + 1 if reach else 0
+        tails = (count,), (lead, count), (lead, side, side), (1, 2 if count == 1 else 0)
+        results = [np.zeros((batch, len(sheets), len(sheets[0].middles), *tail), np.float32) for tail in tails]
+        ctx.maps, ctx.atlas, ctx.sheets, ctx.means = flat(maps).reshape(batch, -1), atlas, sheets, results[0]
+        for member, planes in enumerate(ctx.maps):
+            for sheet, (start, strips) in enumerate(zip(atlas.starts, sheets, strict=True)):
+                _forward(planes[start:], length, *strips, *(result[member, sheet] for result in results))
+        return tuple(map(torch.from_numpy, results))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        result = torch.zeros(ctx.arguments[1])
-        means = ctx.saved_tensors[0].detach().numpy()
-        _backward(*ctx.arguments, means, *(part.contiguous().numpy() for part in gradients), flat(result))
-        return result, None, None, None, None
+        result, length = torch.zeros(ctx.maps.shape), ctx.atlas.length
+        given = [ctx.means, *(part.contiguous().numpy() for part in gradients)]
+        for member, (planes, into) in enumerate(zip(ctx.maps, result.numpy(), strict=True)):
+            for sheet, (start, strips) in enumerate(zip(ctx.atlas.starts, ctx.sheets, strict=True)):
+                _backward(planes[start:], length, *strips, *(part[member, sheet] for part in given), into[start:])
+        return result.unflatten(1, (-1, length)), None, None, None, None
 
 
 @vectorized
-def _weighted_sum(plane: Floats, roots: Floats, shape: Shape, around: float, power: int) -> float:
-    """The weighted mean of (plane - around) to the first, third or fourth power."""
-    height, width, pitch = shape
-    result = 0.0
-    for y in range(height):
-        row, weights, part = plane[y * pitch :], roots[y * width :], np.float32(0)
-        for x in range(width):
-            d = row[x] - np.float32(around)
-            term = d if power == 1 else d * d * d if power == 3 else d * d * d * d
-            part += weights[x] * weights[x] * term
-        result += float(part)
-    return result
+def _mean(plane: Floats, lines: Integers, roots: Floats, pitch: int, around: float) -> float:
+    """This strip's part of the mean of `plane - around`."""
+    whole = zeros()
+    for y in range(len(lines)):
+        row, line = zeros(), lines[y]
+        for x in range(0, pitch, LANES):
+            root = load(roots, y * pitch + x)
+            row = row + root * root * (load(plane, line + x) - around)
+        whole = whole + row
+    return total(whole)
 
 
 @vectorized
-def _deviations(plane: Floats, roots: Floats, shape: Shape, mean: float, reach: int, target: Floats) -> None:
-    height, width, pitch = shape
-    step = width + 2 * reach
-    for y in range(height):
-        row, weights, into = plane[y * pitch :], roots[y * width :], target[y * step + reach :]
-        for x in range(width):
-            into[x] = weights[x] * (row[x] - np.float32(mean))
-        for x in range(reach):
-            target[y * step + x] = into[width + x] = 0
-    for x in range(LANES):
-        target[height * step + x] = 0
+def _add_powers(plane: Floats, lines: Integers, roots: Floats, pitch: int, mean: float, sums: Any) -> None:
+    """The second to the fourth central moment."""
+    for y in range(len(lines)):
+        second = third = fourth = zeros()
+        for x in range(0, pitch, LANES):
+            centered = load(plane, lines[y] + x) - mean
+            deviation = load(roots, y * pitch + x) * centered
+            product = deviation * centered
+            second = second + deviation * deviation
+            third, fourth = third + deviation * product, fourth + product * product
+        sums[0] += total(second)
+        sums[1] += total(third)
+        sums[2] += total(fourth)
 
 
 @vectorized
-def _surround(source: Floats, shape: Shape, periods: tuple[int, int], reach: int, target: Floats) -> None:
-    """A copy with `reach` more samples on every side, in which the window repeats with its periods."""
-    height, width, _ = shape
-    step = width + 2 * reach
-    for y in range(height + 2 * reach):
-        line, into = (y - reach) % periods[0], target[reach + y * step :]
-        if line >= height:
-            for x in range(step):
-                into[x] = 0
-            continue
-        row = source[line * step :]
-        for x in range(step):
-            into[x] = row[x]
-        if width + reach > periods[1]:
-            for x in range(reach):
-                before, after = (x - reach) % periods[1], (width + x) % periods[1]
-                into[x] = row[reach + before] if before < width else 0
-                into[reach + width + x] = row[reach + after] if after < width else 0
+def _deviations(plane: Floats, lines: Integers, roots: Floats, pitch: int, mean: float, target: Floats) -> None:
+    for y in range(len(lines)):
+        line = lines[y]
+        for x in range(0, pitch, LANES):
+            store(target, y * pitch + x, load(roots, y * pitch + x) * (load(plane, line + x) - mean))
+
+
+@vectorized
+def _wrap(e: Floats, at: int, to: int, rows: int, pitch: int, width: int, period: int, reach: int) -> None:
+    """Copies deviations, and fills the gaps between their rows as if each row repeated with that period."""
+    for i in range(0, rows * pitch, LANES):
+        store(e, to + i, load(e, at + i))
+    for lag in range(reach):
+        for x in -1 - lag, width + lag:
+            source = x % period
+            for row in range(0, rows * pitch, pitch):
+                e[to + row + x] = e[at + row + source] if source < width else 0
 
 
 @inlined
-def _four_dots(left: Floats, at: int, right: Floats, start: int, step: int, count: int, sums: Any) -> None:
-    s0 = s1 = s2 = s3 = zeros()
-    for i in range(0, count, LANES):
-        value, j = load(left, at + i), start + i
-        s0, s1 = s0 + value * load(right, j), s1 + value * load(right, j + step)
-        s2, s3 = s2 + value * load(right, j + 2 * step), s3 + value * load(right, j + 3 * step)
-    sums[0] += total(s0)
-    sums[1] += total(s1)
-    sums[2] += total(s2)
-    sums[3] += total(s3)
+def _add_pair(sums: Floats, at: int, first: Any, second: Any) -> None:
+    store(sums, at, load(sums, at) + first)
+    store(sums, at + LANES, load(sums, at + LANES) + second)
 
 
-@inlined
-def _add_four(target: Floats, at: int, source: Floats, start: int, step: int, count: int, weights: Floats) -> None:
-    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
-    for i in range(0, count, LANES):
-        j = start + i
-        near = load(target, at + i) + w0 * load(source, j) + w1 * load(source, j + step)
-        store(target, at + i, near + w2 * load(source, j + 2 * step) + w3 * load(source, j + 3 * step))
+@vectorized
+def _add_products(
+    e: Floats, left: int, left_step: int, lefts: int, right: int, right_step: int, rights: int, length: int, sums: Any
+) -> None:
+    """Adds to `sums[i, j]` the dot product of the runs at `left + i * left_step` and `right + j * right_step`.
 
-
-@inlined
-def _round_up(number: int, step: int) -> int:
-    return (number + step - 1) // step * step
+    It works in the front of `e`, and reads the runs up to a multiple of 4 on the left and of 2 on the right.
+    """
+    line = (rights + 1) // 2 * 2 * LANES
+    for at in range(0, (lefts + 3) // 4 * 4 * line, LANES):
+        store(e, at, zeros())
+    for first in range(0, length, _CHUNK):
+        count = min(_CHUNK, length - first)
+        for i in range(0, lefts, 4):
+            for j in range(0, rights, 2):
+                a, b = first + left + i * left_step, first + right + j * right_step
+                s00 = s01 = s10 = s11 = s20 = s21 = s30 = s31 = zeros()
+                for x in range(0, count, LANES):
+                    u, v, w = load(e, b + x), load(e, b + right_step + x), load(e, a + x)
+                    s00, s01, w = s00 + w * u, s01 + w * v, load(e, a + left_step + x)
+                    s10, s11, w = s10 + w * u, s11 + w * v, load(e, a + 2 * left_step + x)
+                    s20, s21, w = s20 + w * u, s21 + w * v, load(e, a + 3 * left_step + x)
+                    s30, s31 = s30 + w * u, s31 + w * v
+                at = i * line + j * LANES
+                _add_pair(e, at, s00, s01)
+                _add_pair(e, at + line, s10, s11)
+                _add_pair(e, at + 2 * line, s20, s21)
+                _add_pair(e, at + 3 * line, s30, s31)
+    for i in range(lefts):
+        for j in range(rights):
+            sums[i, j] += total(load(e, i * line + j * LANES))
 
 
 @compiled
-def _buffers(table: Any, channels: int, reach: int) -> tuple[int, Floats, Floats]:
-    """The stride of the deviations, room for them (filled up with zeros to four maps), and room for one surround."""
-    stride = _round_up(((table[:, 2] + 2 * reach) * (table[:, 3] + 2 * reach)).max() + 2 * reach + _SLACK, LANES)
-    deviations, around = aligned(_round_up(channels, 4) * stride), aligned(stride)
-    deviations[channels * stride :] = 0
-    return stride, deviations, around
+def _scratch(size: int) -> Floats:
+    """Zeros, because what lies past a strip is multiplied by zero, which would keep another member's NaN."""
+    buffer = aligned(size)
+    for i in range(size):
+        buffer[i] = 0
+    return buffer
 
 
 @compiled
 def _forward(
-    maps: Floats, dims: Any, table: Any, all_roots: Floats, moments: bool, means: Any, cov: Any, lags: Any, shapes: Any
-) -> None:
-    batch, channels, rows, columns = dims
-    lead, reach = lags.shape[2], lags.shape[3] // 2
-    stride, e, around = _buffers(table, channels, reach)
-    cov_sums, lag_sums = np.empty((lead, _round_up(channels, 4))), np.empty((reach + 1, _round_up(2 * reach + 1, 4)))
-    for b in range(batch):
-        around[:] = 0  # what lies past a window is multiplied by zero, which would keep another member's NaN
-        for w in range(len(table)):
-            top, left, height, width, period_y, period_x, first = table[w]
-            shape, roots, step = (height, width, columns), all_roots[first:], width + 2 * reach
-            length = _round_up(height * step, LANES)
-            for c in range(channels):
-                plane = maps[((b * channels + c) * rows + top) * columns + left :]
-                guess = plane[height // 2 * columns + width // 2]  # so that a flat window has no variance at all
-                mean = means[b, w, c] = np.float32(guess + _weighted_sum(plane, roots, shape, guess, 1))
-                _deviations(plane, roots, shape, mean, reach, e[c * stride :])
-                if moments and c < lead:
-                    shapes[b, w, c, 0] = _weighted_sum(plane, roots, shape, mean, 3)
-                    shapes[b, w, c, 1] = _weighted_sum(plane, roots, shape, mean, 4)
-                if reach and c < lead:
-                    _surround(e[c * stride :], shape, (period_y, period_x), reach, around)
-                    lag_sums[:] = 0
-                    for at in range(0, length, _CHUNK):
-                        for dy in range(reach + 1):
-                            for dx in range(0, 2 * reach + 1, 4):
-                                start, count = at + (reach + dy) * step + dx, min(_CHUNK, length - at)
-                                _four_dots(e, c * stride + at, around, start, 1, count, lag_sums[dy, dx:])
-                    for dy in range(reach + 1):
-                        for dx in range(2 * reach + 1):
-                            lags[b, w, c, reach + dy, dx] = lags[b, w, c, reach - dy, 2 * reach - dx] = lag_sums[dy, dx]
-            cov_sums[:] = 0
-            for at in range(0, length, _CHUNK // 2):
-                for j in range(0, channels, 4):
-                    for c in range(lead):
-                        count = min(_CHUNK // 2, length - at)
-                        _four_dots(e, c * stride + at, e, j * stride + at, stride, count, cov_sums[c, j:])
-            for c in range(lead):
-                for j in range(channels):
-                    cov[b, w, c, j] = cov_sums[c, j]
+    maps: Floats, length: int,
+    table: Integers, all_lines: Integers, all_roots: Floats, middles: Integers, reach: int, room: int,
+    means: Any, covariances: Any, lags: Any, shapes: Any,
+) -> None:  # fmt: skip
+    windows, lead, count = covariances.shape
+    side = 2 * reach + 1
+    front = (max(lead, reach) + 4) * (max(count, side) + 1) * LANES + LANES  # for `_add_products`, then zeros
+    e, spare = _scratch(front + (count + 3) * room), front + count * room + LANES
+
+    sums = np.zeros((windows, count, 1))
+    for strip in range(len(table)):
+        w, rows, pitch, line, root, _, _ = table[strip]
+        lines, roots = all_lines[line + reach : line + reach + rows], all_roots[root + reach * pitch :]
+        for c in range(count):  # around a sample of its own, so that a flat window has no variance at all
+            sums[w, c, 0] += _mean(maps[c * length :], lines, roots, pitch, maps[c * length + middles[w]])
+    for w in range(windows):
+        for c in range(count):
+            means[w, c] = maps[c * length + middles[w]] + sums[w, c, 0]
+
+    sums, lag_sums = np.zeros((windows, lead, max(count, 3))), np.zeros((windows, lead, reach + 1, side))
+    for strip in range(len(table)):
+        w, rows, pitch, line, root, width, period = table[strip]
+        lines, roots = all_lines[line + reach :], all_roots[root + reach * pitch :]
+        for c in range(count if count > 1 or reach else 0):
+            at, below = front + c * room, reach if c < lead else 0
+            _deviations(maps[c * length :], lines[: rows + below], roots, pitch, means[w, c], e[at:])
+            if below:
+                if period:
+                    _wrap(e, at, spare, rows, pitch, width, period, reach)
+                shifted = (spare if period else at) - reach
+                _add_products(e, at, pitch, reach + 1, shifted, 1, side, rows * pitch, lag_sums[w, c])
+        if count == 1:
+            _add_powers(maps, lines[:rows], roots, pitch, means[w, 0], sums[w, 0])
+        else:
+            _add_products(e, front, room, lead, front, room, count, rows * pitch, sums[w])
+
+    for w in range(windows):
+        for c in range(lead):
+            for j in range(count):
+                covariances[w, c, j] = sums[w, c, j]
+            for j in range(shapes.shape[2]):
+                shapes[w, c, j] = sums[w, c, j + 1]
+            for dy in range(reach + 1 if reach else 0):
+                for dx in range(side):
+                    lags[w, c, reach - dy, dx] = lags[w, c, reach + dy, side - 1 - dx] = lag_sums[w, c, dy, dx]
+
+
+@inlined
+def _four(e: Floats, at: int, step: int) -> Any:
+    return load(e, at), load(e, at + step), load(e, at + 2 * step), load(e, at + 3 * step)
+
+
+@inlined
+def _put_four(e: Floats, at: int, step: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    store(e, at, a)
+    store(e, at + step, b)
+    store(e, at + 2 * step, c)
+    store(e, at + 3 * step, d)
 
 
 @vectorized
-def _scatter(
-    pull: Floats, plane: Floats, roots: Floats, shape: Shape, reach: int, mean: float, by: Any, target: Floats
+def _mix(e: Floats, source: int, room: int, count: int, weights: Floats, target: int, length: int) -> None:
+    """Writes two mixtures of `count` maps, `room` apart as the maps are. `weights` holds a pair for each map."""
+    for x in range(0, length, 4 * LANES):
+        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros()
+        for j in range(count):
+            a, b, (v0, v1, v2, v3) = weights[2 * j], weights[2 * j + 1], _four(e, source + j * room + x, LANES)
+            a0, a1, a2, a3 = a0 + a * v0, a1 + a * v1, a2 + a * v2, a3 + a * v3
+            b0, b1, b2, b3 = b0 + b * v0, b1 + b * v1, b2 + b * v2, b3 + b * v3
+        _put_four(e, target + x, LANES, a0, a1, a2, a3)
+        _put_four(e, target + room + x, LANES, b0, b1, b2, b3)
+
+
+@vectorized
+def _convolve(e: Floats, source: int, pitch: int, rows: int, taps: Floats, side: int, target: int) -> None:
+    """Adds the source under the square of `taps`, which has a row of zeros above it and one below."""
+    for y in range(0, rows * pitch, ROWS * pitch):
+        for x in range(y, y + pitch, LANES):
+            a0, a1, a2, a3 = _four(e, target + x, 2 * pitch)
+            b0, b1, b2, b3 = _four(e, target + x + pitch, 2 * pitch)
+            for dy in range(side + 1):
+                upper, lower = taps[(dy + 1) * side :], taps[dy * side :]
+                for dx in range(side):
+                    a, b, (v0, v1, v2, v3) = upper[dx], lower[dx], _four(e, source + x + dy * pitch + dx, 2 * pitch)
+                    a0, a1, a2, a3 = a0 + a * v0, a1 + a * v1, a2 + a * v2, a3 + a * v3
+                    b0, b1, b2, b3 = b0 + b * v0, b1 + b * v1, b2 + b * v2, b3 + b * v3
+            _put_four(e, target + x, 2 * pitch, a0, a1, a2, a3)
+            _put_four(e, target + x + pitch, 2 * pitch, b0, b1, b2, b3)
+
+
+@vectorized
+def _add_shape(
+    plane: Floats, lines: Integers, roots: Floats, pitch: int, mean: float, by: Floats, pull: Floats
 ) -> None:
-    """Adds the gradient to a map, given its deviations' and, in `by`, its mean's, third and fourth moments'."""
-    height, width, pitch = shape
-    step, third, fourth = width + 2 * reach, np.float32(3 * by[1]), np.float32(4 * by[2])
-    through_mean = 0.0
-    for y in range(height):
-        row, weights, line, part = plane[y * pitch :], roots[y * width :], pull[y * step + reach :], np.float32(0)
-        if third or fourth:
-            for x in range(width):
-                d = row[x] - np.float32(mean)
-                line[x] += weights[x] * d * d * (third + fourth * d)
-        for x in range(width):
-            part += weights[x] * line[x]
-        through_mean += float(part)
-    shift = np.float32(by[0] - through_mean)
-    for y in range(height):
-        into, weights, line = target[y * pitch :], roots[y * width :], pull[y * step + reach :]
-        for x in range(width):
-            into[x] += weights[x] * (line[x] + shift * weights[x])
+    third, fourth = 3 * by[0], 4 * by[1]
+    for y in range(len(lines)):
+        line = lines[y]
+        for x in range(0, pitch, LANES):
+            at, centered = y * pitch + x, load(plane, line + x) - mean
+            store(pull, at, load(pull, at) + load(roots, at) * centered * centered * (third + fourth * centered))
+
+
+@vectorized
+def _scatter(pull: Floats, lines: Integers, roots: Floats, pitch: int, by_mean: float, target: Floats) -> float:
+    """Adds to a map's gradient, given its deviations' and its mean's. Returns the sum of what it added."""
+    whole = zeros()
+    for y in range(len(lines)):
+        row, line = zeros(), lines[y]
+        for x in range(0, pitch, LANES):
+            root = load(roots, y * pitch + x)
+            added = root * (load(pull, y * pitch + x) + by_mean * root)
+            store(target, line + x, load(target, line + x) + added)
+            row = row + added
+        whole = whole + row
+    return total(whole)
 
 
 @compiled
 def _backward(
-    maps: Floats,
-    dims: Any,
-    table: Any,
-    all_roots: Floats,
-    moments: bool,
-    means: Any,
-    by_mean: Any,
-    by_cov: Any,
-    by_lag: Any,
-    by_shape: Any,
-    result: Floats,
-) -> None:
-    batch, channels, rows, columns = dims
-    lead, side = by_lag.shape[2:4]
-    reach = side // 2
-    stride, e, around = _buffers(table, channels, reach)
-    pull = aligned(stride)
-    mixing, taps = np.zeros(_round_up(channels, 4), np.float32), np.zeros((side, _round_up(side, 4)), np.float32)
-    for b in range(batch):
-        around[:] = 0
-        for w in range(len(table)):
-            top, left, height, width, period_y, period_x, first = table[w]
-            shape, roots, step = (height, width, columns), all_roots[first:], width + 2 * reach
-            length = _round_up(height * step, LANES)
-            corner, area = (b * channels * rows + top) * columns + left, rows * columns
-            for c in range(channels):
-                _deviations(maps[corner + c * area :], roots, shape, means[b, w, c], reach, e[c * stride :])
-            for c in range(channels):
-                for j in range(channels):
-                    mixing[j] = (by_cov[b, w, c, j] if c < lead else 0) + (by_cov[b, w, j, c] if j < lead else 0)
-                lagged = side if reach and c < lead else 0
-                if lagged:
-                    _surround(e[c * stride :], shape, (period_y, period_x), reach, around)
-                    for dy in range(side):
-                        for dx in range(side):
-                            taps[dy, dx] = by_lag[b, w, c, dy, dx] + by_lag[b, w, c, side - 1 - dy, side - 1 - dx]
-                for at in range(0, length, _CHUNK):
-                    count = min(_CHUNK, length - at)
-                    for i in range(at, at + count, LANES):
-                        store(pull, i, zeros())
-                    for j in range(0, channels if c < lead else lead, 4):
-                        _add_four(pull, at, e, j * stride + at, stride, count, mixing[j:])
-                    for dy in range(lagged):
-                        for dx in range(0, side, 4):
-                            _add_four(pull, at, around, at + dy * step + dx, 1, count, taps[dy, dx:])
-                third, fourth = (by_shape[b, w, c, 0], by_shape[b, w, c, 1]) if moments and c < lead else (0.0, 0.0)
-                by, to = (np.float64(by_mean[b, w, c]), np.float64(third), np.float64(fourth)), corner + c * area
-                _scatter(pull, maps[to:], roots, shape, reach, means[b, w, c], by, result[to:])
+    maps: Floats, length: int,
+    table: Integers, all_lines: Integers, all_roots: Floats, middles: Integers, reach: int, room: int,
+    means: Any, by_mean: Any, by_covariance: Any, by_lag: Any, by_shape: Any, result: Floats,
+) -> None:  # fmt: skip
+    windows, lead, count = by_covariance.shape
+    side, nothing = 2 * reach + 1, _scratch(room)
+    e, spare, pulls = _scratch(LANES + (count + 3) * room), LANES + count * room, LANES + (count + 1) * room
+    mixing, taps = np.zeros(2 * count, np.float32), np.zeros((side + 2) * side, np.float32)
+    added = np.zeros((windows, count))
+
+    for strip in range(len(table)):
+        w, rows, pitch, line, root, width, period = table[strip]
+        margin = reach * pitch
+        lines, roots = all_lines[line + reach : line + reach + rows], all_roots[root + margin :]
+        for c in range(count):
+            skip, at = 0 if c < lead else reach, LANES + c * room
+            some, first = all_lines[line + skip : line + rows + 2 * reach - skip], skip * pitch
+            _deviations(maps[c * length :], some, all_roots[root + first :], pitch, means[w, c], e[at + first :])
+        for c in range(count):
+            if c % 2 == 0:
+                for j in range(2 * count):
+                    own, other = min(c + j % 2, count - 1), j // 2
+                    mixing[j] = by_covariance[w, own, other] if own < lead else 0
+                    mixing[j] += by_covariance[w, other, own] if other < lead else 0
+                _mix(e, LANES + margin, room, count if c < lead else lead, mixing, pulls, rows * pitch)
+            pull, at = pulls + c % 2 * room, LANES + c * room
+            if reach and c < lead:
+                for dy in range(side):
+                    for dx in range(side):
+                        taps[(dy + 1) * side + dx] = by_lag[w, c, dy, dx] + by_lag[w, c, side - 1 - dy, side - 1 - dx]
+                if period:
+                    _wrap(e, at, spare, rows + 2 * reach, pitch, width, period, reach)
+                _convolve(e, (spare if period else at) - reach, pitch, rows, taps, side, pull)
+            if count == 1:
+                _add_shape(maps, lines, roots, pitch, means[w, 0], by_shape[w, 0], e[pull:])
+            added[w, c] += _scatter(e[pull:], lines, roots, pitch, by_mean[w, c], result[c * length :])
+
+    # Only the mean moves with a window's constant part. Covariances add none, but lags and shapes have.
+    for strip in range(len(table)):
+        w, rows, pitch, line, root, _, _ = table[strip]
+        lines, roots = all_lines[line + reach : line + reach + rows], all_roots[root + reach * pitch :]
+        for c in range(lead if reach or count == 1 else 0):
+            _scatter(nothing, lines, roots, pitch, np.float32(by_mean[w, c] - added[w, c]), result[c * length :])

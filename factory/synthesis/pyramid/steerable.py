@@ -4,7 +4,6 @@ Level 0 is the finest. The original's values grow fourfold at each level; these 
 """
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor, fft
@@ -51,72 +50,44 @@ def double(spectrum: Tensor) -> Tensor:
     return spectrum
 
 
-def analyze(images: Tensor) -> Tensor:
-    return fft.fft2(images, norm="forward")
-
-
-def filtered(spectrum: Tensor, mask: Tensor | float = 1.0) -> Tensor:
-    """The real image under a symmetric mask, which covers the non-negative columns."""
-    return fft.irfft2(spectrum[..., : spectrum.shape[-1] // 2 + 1] * mask, spectrum.shape[-2:], norm="forward")
-
-
-def band_maps(spectrum: Tensor, masks: Tensor, orientations: int) -> tuple[Tensor, Tensor]:
-    """Given the masks of the bands and then of their parents: the magnitudes of all, and the maps that hold phase.
+def band_maps(bands: Tensor, coarsest: slice) -> tuple[Tensor, Tensor, Tensor]:
+    """Given an atlas of the bands and then of their parents: the magnitudes of all, and the maps that hold phase.
 
     Those are the bands' real parts, then the real and the imaginary parts of the parents with their phase doubled.
+    The third result is the `coarsest` sheet of the real parts.
     """
-    if kernels.can_take(spectrum):
+    if kernels.can_take(bands):
         from factory.synthesis.pyramid.band_kernel import BandMaps
 
-        return BandMaps.apply(spectrum, masks, orientations)
-    x, y = torch.view_as_real(fft.ifft2(spectrum[:, None] * masks, norm="forward")).unbind(-1)
-    magnitudes = (x * x + y * y + 1e-24).sqrt()
-    real, x, y, length = x[:, :orientations], x[:, orientations:], y[:, orientations:], magnitudes[:, orientations:]
-    # The original measures phase from the imaginary axis, which flips the sign of the real part.
-    return magnitudes, torch.cat([real, (y * y - x * x) / length, 2 * x * y / length], 1)
+        return BandMaps.apply(bands, coarsest)
+    magnitudes = ((bands * bands).sum(1) + 1e-24).sqrt()
+    (real, x), (_, y), (_, length) = (part.chunk(2, 1) for part in (*bands.unbind(1), magnitudes))
+    # The original measures phase from the imaginary axis, which flips the sign of the real part. With
+    # x² + y² = length², the doubled parents are (y² - x², 2xy) / length.
+    twice = 2 * x / length
+    return magnitudes, torch.cat([real, length - twice * x, twice * y], 1), real[..., coarsest]
 
 
 class Level:
-    """The masks of one grid. Each method takes the image's spectrum, halved to this grid."""
+    """The masks of one grid, in double precision on the CPU."""
 
-    def __init__(self, grid: Size, orientations: int, has_parents: bool, like: Tensor) -> None:
-        self.grid, self.orientations, self.has_parents = grid, orientations, has_parents
-        octave, direction = _frequencies(grid)
-        radial = [_low(octave + step) * _high(octave + step + 1) for step in range(1 + has_parents)]
-        bands = torch.cat([ring * _one_sided(direction, orientations) for ring in radial])
-        self._bands = torch.where(bands > 1e-9, bands, 0).to(like)  # denormals are slow
-        self.band_power = (bands[:orientations] ** 2).to(like)
-        self.high, self.ring, self.low = (mask.to(like) for mask in (_high(octave), radial[0], _low(octave)))
-        self._half = slice(0, grid.width // 2 + 1)
-        self._residual = _low(octave + 1)[:, self._half].to(like)
+    def __init__(self, grid: Size, orientations: int, has_parents: bool) -> None:
+        self.grid, self._orientations = grid, orientations
+        octave, self._direction = _frequencies(grid)
+        self.high, self.low, self.residual = _high(octave), _low(octave), _low(octave + 1)
+        self.ring = self.low * _high(octave + 1)
+        self._parent_ring = has_parents * self.residual * _high(octave + 2)
 
-    def highpass(self, spectrum: Tensor) -> Tensor:
-        return filtered(spectrum, self.high[:, self._half])
-
-    def lowpass(self, spectrum: Tensor, passes: int = 2) -> Tensor:
-        """The partial reconstruction, or with one pass the low-pass residual."""
-        return filtered(spectrum, self.low[:, self._half] ** passes)
-
-    def maps(self, spectrum: Tensor) -> tuple[Tensor, Tensor]:
-        magnitudes, phases = band_maps(spectrum * (-1j) ** (self.orientations - 1), self._bands, self.orientations)
-        if not self.has_parents:  # the low-pass residual and its four shifts stand in for them
-            residual = filtered(spectrum, self._residual)[:, None]
-            shifts = [residual.roll(shift, axis) for axis in (3, 2) for shift in (1, -1)]
-            phases = torch.cat([phases, residual, *shifts], 1)
-        return magnitudes, phases
+    def bands(self) -> Tensor:
+        """The masks of the bands, and then of their parents."""
+        wedges = _one_sided(self._direction, self._orientations)
+        bands = torch.cat([self.ring * wedges, self._parent_ring * wedges])
+        return torch.where(bands > 1e-9, bands, 0)  # denormals are slow
 
 
-def levels(frame: Size, scales: int, orientations: int, like: Tensor) -> list[Level]:
+def levels(frame: Size, scales: int, orientations: int) -> list[Level]:
     """One for each scale, and one for the low-pass residual."""
     return [
-        Level(Size(frame.height >> level, frame.width >> level), orientations, level < scales - 1, like)
+        Level(Size(frame.height >> level, frame.width >> level), orientations, level < scales - 1)
         for level in range(scales + 1)
     ]
-
-
-def spectra(images: Tensor, count: int) -> Iterator[Tensor]:
-    spectrum = analyze(images)
-    yield spectrum
-    for _ in range(count - 1):
-        spectrum = halve(spectrum)
-        yield spectrum

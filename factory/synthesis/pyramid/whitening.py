@@ -1,6 +1,7 @@
 """Weights that make the errors of nearly collinear statistics independent. Each is computed from their targets."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -14,13 +15,18 @@ def whitener(covariance: Tensor, ridge: Tensor) -> Tensor:
     return torch.linalg.solve_triangular(factor, identity, upper=False).to(ridge.dtype).contiguous()
 
 
+@cache
+def _patch_lags(side: int, device: torch.device) -> Tensor:
+    """For each two samples of a patch, which of the flattened (side, side) lags lies between them."""
+    steps = torch.arange(side // 2 + 1, device=device)
+    places = (steps[:, None] * side + steps).flatten()
+    return places[:, None] - places + side * side // 2
+
+
 def _as_patch_covariance(lags: Tensor) -> Tensor:
     """(..., 2a + 1, 2a + 1) lags as the covariance of the samples of an (a + 1) x (a + 1) patch."""
-    side = lags.shape[-1]
-    steps = torch.arange(side // 2 + 1, device=lags.device)
-    places = (steps[:, None] * side + steps).flatten()
-    offsets = places[:, None] - places + side * side // 2
-    return lags.flatten(-2).index_select(-1, offsets.flatten()).unflatten(-1, offsets.shape)
+    which = _patch_lags(lags.shape[-1], lags.device)
+    return lags.flatten(-2).index_select(-1, which.flatten()).unflatten(-1, which.shape)
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,11 @@ class PatchWhitening:
     def weights(self, lags: Tensor, variance: Tensor, floor: Tensor) -> Tensor:
         return whitener(_as_patch_covariance(lags), self.ridge * (variance + floor) + floor)
 
-    def apply(self, weights: Tensor, errors: Tensor) -> Tensor:
-        return weights @ _as_patch_covariance(errors) @ weights.mT
+    def pull(self, weights: Tensor, errors: Tensor) -> Tensor:
+        """Half the gradient of the whitened errors' sum of squares."""
+        patch = weights.mT @ (weights @ _as_patch_covariance(errors) @ weights.mT) @ weights
+        which = _patch_lags(errors.shape[-1], errors.device).flatten()
+        return torch.zeros_like(errors).flatten(-2).index_add_(-1, which, patch.flatten(-2)).view(errors.shape)
 
 
 @dataclass(frozen=True)
@@ -53,5 +62,5 @@ class SamplingWhitening:
         covariance = covariance / covariance[..., :1, :1].clamp_min(1e-200)
         return whitener(covariance, torch.full_like(variance, self.ridge)) / (variance + floor)[..., None, None]
 
-    def apply(self, weights: Tensor, errors: Tensor) -> Tensor:
-        return weights @ errors.flatten(-2)[..., None]
+    def pull(self, weights: Tensor, errors: Tensor) -> Tensor:
+        return (errors.flatten(-2)[..., None, :] @ weights.mT @ weights).view(errors.shape)

@@ -31,11 +31,22 @@ class Window(NamedTuple):
     def area(self) -> tuple[slice, slice]:
         return slice(self.top, self.top + self.weights.shape[0]), slice(self.left, self.left + self.weights.shape[1])
 
+    def roots(self) -> Doubles:
+        """Of the weights, made to sum to 1. The faintest are dropped: denormal products are slow, and add nothing."""
+        roots = np.sqrt(self.weights / self.weights.sum())
+        return np.where(roots > 1e-9, roots, 0)
+
     def resampled(self, rows: Doubles, columns: Doubles) -> "Window":
         """On another grid, given a (new, old) matrix of non-negative weights for each axis."""
         rows, columns = rows[:, self.area[0]], columns[:, self.area[1]]
         kept_rows, kept_columns = np.flatnonzero(rows.any(1)), np.flatnonzero(columns.any(1))
         return Window(int(kept_rows[0]), int(kept_columns[0]), rows[kept_rows] @ self.weights @ columns[kept_columns].T)
+
+
+def box_side(window: Window, grid: Size) -> tuple[int, int]:
+    """The original software takes autocorrelations circularly, within a square whose side is a power of 2."""
+    side = 1 << (max(2, *window.weights.shape) - 1).bit_length()
+    return min(side, grid.height), min(side, grid.width)
 
 
 def log_polar(frame: Size, scale: float, aspect: float, fixation: tuple[float, float]) -> list[Window]:

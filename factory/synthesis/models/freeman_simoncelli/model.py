@@ -3,22 +3,24 @@
 A tight match brings the object back, so the weights and the number of steps are part of the model.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.lbfgs import Descent, Problem
+from factory.synthesis.models.freeman_simoncelli.blending import Blender
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable, windows
+from factory.synthesis.pyramid.atlas import joined
+from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.pyramid.groups import named_groups
-from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting
-from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, Statistics
+from factory.synthesis.pyramid.pooled_loss import Floors, PooledLoss, Weighting
+from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, Statistics, by_map
 from factory.synthesis.pyramid.whitening import PatchWhitening
 from factory.synthesis.setting import BACKGROUND
 from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
@@ -51,34 +53,43 @@ class MetamerModel(Model[FastFs]):
         super().__init__(setting, frame, context)
         every = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation)
         self._center = torch.from_numpy(windows.center(every, frame, setting.fixation)).float().to(context.device)
+        self._periphery = 1 - self._center
         # A sliver of under one pixel has no statistics to speak of, and its neighbors cover it.
         matched = windows.near([w for w in every if w.weights.sum() >= 1], frame, setting.crop(frame))
-        self._windows = windows.at_each_level(matched, frame, setting.scales)
         areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
-        self._pooled = PooledStatistics(setting, frame, self._windows, areas)
-        self._distance = PooledLoss(_WEIGHTING, areas / areas.sum(), setting.orientations)
+        by_level = windows.at_each_level(matched, frame, setting.scales)
+        self._pooled = PooledStatistics(setting, frame, by_level, areas, highpass_lags=True)
+        self._distance = PooledLoss(_WEIGHTING, self._pooled, areas / areas.sum())
+        self._blenders = [Blender(level, areas) for level in self._pooled.windowed]
         boxes = (envelope(setting.preparation(), level.grid, _ENVELOPE_WIDTH) for level in self._pooled.levels)
         self._envelopes = [box.to(context.device) for box in boxes if box is not None]
+        *rings, last = self._pooled.levels
+        masks = [mask[None] for mask in (rings[0].high, *(level.ring for level in rings), last.low)]
+        self._radial_bands = {
+            level: FilterBank(rings[level].grid, masks[level + 1 if level else 0 :], areas)
+            for level, _, _ in self._stages()
+        }
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        return named_groups(self._pooled(images, highpass_lags=True), self.setting.scales, self.setting.orientations)
+        return named_groups(self._pooled, images)
 
     def analyze(self, sources: Tensor) -> Targets:
-        statistics = self._pooled(sources, highpass_lags=True)
-        targets = self._distance.targets(statistics, self._floors(statistics))
-        targets |= pixel_range(sources) | {"center": self._center * sources}
-        last = self.setting.scales
-        variances = [targets[f"phases{level}.variance"].sum(2) for level in range(last)]
-        variances += [targets[f"lowpass{last}.variance"][..., 0], targets["highpass0.variance"][..., 0]]
-        for band, variance in enumerate(variances):
-            sd = variance.sqrt()
-            sd = sd + _CALM * (self._distance.areas * variance).sum(1, keepdim=True).sqrt() + 1e-5
+        stacked, last, own = self._pooled(sources), self.setting.scales, self.setting.orientations
+        statistics, sds = by_map(stacked), []
+        for kind, level in ("highpass", 0), *(("phases", level) for level in range(last)), ("lowpass", last):
+            variance = statistics[kind, level].variance[..., :own].sum(2)
+            sd = variance.sqrt() + _CALM * (self._distance.areas * variance).sum(1, keepdim=True).sqrt() + 1e-5
             # The harmonic mean keeps a busy window from spilling into a calm one.
-            level = band % (last + 1)
-            targets[f"sd{band}"] = self._gathered_sd(1 / self._blend(1 / sd, level, 1 / sd.amin(1)), level)
-        return targets | {"means": self._means(targets[f"lowpass{last}.mean"][..., 0], sources.mean((1, 2, 3)))}
+            sds.append(self._gathered_sd(1 / self._blenders[level].blend(1 / sd, 1 / sd.amin(1)), level))
+        return {
+            "sd": joined(sds)[:, None],  # as the radial bands are laid out
+            "means": self._means(statistics["lowpass", last].mean[..., 0], sources.mean((1, 2, 3))),
+            "center": self._center * sources,
+            **pixel_range(sources),
+            **self._distance.targets(stacked, self._distance.floors(statistics, self._floors(statistics))),
+        }
 
-    def _floors(self, statistics: Statistics) -> dict[tuple[str, int], Tensor]:
+    def _floors(self, statistics: Statistics) -> Floors:
         """A periodic source has empty coarse bands and constant magnitudes, whose errors would swamp all others.
 
         Those count against the strongest band that is no coarser. Coarser ones are left out, unlike for a texture, as
@@ -100,71 +111,53 @@ class MetamerModel(Model[FastFs]):
         """Draws each window's contrast into the envelope, both in the start and in the steps."""
         if not self._envelopes:
             return sd
-        inside = sd * self._envelopes[level]
-        kept = (self._pool(inside**2, level) / self._pool(sd**2, level)).sqrt().clamp_min(_LEAST_KEPT)
-        return inside / self._blend(kept, level, torch.ones_like(kept[:, 0]))
+        inside, blender = sd * self._envelopes[level], self._blenders[level]
+        kept = (blender.means(inside**2) / blender.means(sd**2)).sqrt().clamp_min(_LEAST_KEPT)
+        return inside / blender.blend(kept, torch.ones_like(kept[:, 0]))
 
     def _means(self, means: Tensor, elsewhere: Tensor) -> Tensor:
         """A smooth map on the coarsest grid that has about the windows' means."""
-        last = self.setting.scales
+        blender = self._blenders[-1]
         if not self._envelopes:
-            return self._blend(means, last, elsewhere)
-        box = self._envelopes[last]
-        maps, reach = torch.full_like(box, BACKGROUND / 255), self._pool(box, last) + _LEAST_REACH
+            return blender.blend(means, elsewhere)
+        box = self._envelopes[-1]
+        maps, reach = torch.full_like(box, BACKGROUND / 255), blender.means(box) + _LEAST_REACH
         for _ in range(_ROUNDS):
-            missing = (means - self._pool(maps, last)) / reach
-            maps = maps + box * self._blend(missing, last, torch.zeros_like(elsewhere))
+            maps = maps + box * blender.blend((means - blender.means(maps)) / reach, torch.zeros_like(elsewhere))
         return maps
 
-    def _pool(self, maps: Tensor, level: int) -> Tensor:
-        """The mean of each window."""
-        return self._pooled.poolings[level].measure(maps.contiguous()).mean[..., 0]
-
-    def _blend(self, values: Tensor, level: int, elsewhere: Tensor) -> Tensor:
-        """(batch, window) values as smooth maps on a level's grid."""
-        grid, given = self._pooled.levels[level].grid, values.cpu().numpy()
-        maps, cover = np.zeros((len(values), *grid)), np.zeros(grid)
-        for index, window in enumerate(self._windows[level]):
-            maps[:, *window.area] += given[:, index, None, None] * window.weights
-            cover[window.area] += window.weights
-        maps += (1 - cover).clip(0) * elsewhere.cpu().numpy()[:, None, None]
-        return torch.from_numpy(maps).to(values)[:, None]
-
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return self._distance(self._pooled(images, highpass_lags=True), targets)
+        return self._distance(self._pooled(images), targets)
 
     def _with_center(self, images: Tensor, targets: Targets) -> Tensor:
-        return torch.addcmul(targets["center"], images, 1 - self._center) if images.shape[2:] == self.frame else images
+        return torch.addcmul(targets["center"], images, self._periphery) if images.shape[2:] == self.frame else images
 
-    def _by_band(self, images: Tensor, first: int, targets: Targets, as_noise: bool = False) -> Tensor:
-        """Splits images on level `first` into radial bands, scales each by its local variance, and sums them.
+    def _by_band(self, level: int, gains: Tensor) -> Callable[[Tensor], Tensor]:
+        """Splits images on that level into radial bands, scales each by its local gain, and sums them."""
+        bank = self._radial_bands[level]
+        sheets = bank.atlas.split(gains[..., -bank.atlas.length :])
+        # The transpose dilutes a coarse band over all the pixels, which this makes up for.
+        gains = joined(
+            [sheet * (bank.atlas.areas[0] / area) for sheet, area in zip(sheets, bank.atlas.areas, strict=True)]
+        )
+        return lambda images: bank.transposed(bank.apply(images[:, 0]).mul_(gains))[:, None]
 
-        `as_noise` instead gives each band of white noise its local SD.
-        """
-        levels, last = self._pooled.levels, self.setting.scales
-        total: Tensor | None = None
-        spectra = list(enumerate(steerable.spectra(images, last + 1 - first), first))
-        for index, spectrum in reversed(spectra):
-            level = levels[index]
-            masks = {index: level.ring if index < last else level.low} | ({last + 1: level.high} if index == 0 else {})
-            total = torch.zeros_like(spectrum) if total is None else steerable.double(total)
-            for band, mask in masks.items():
-                part, sd = steerable.filtered(spectrum, mask[:, : mask.shape[1] // 2 + 1]), targets[f"sd{band}"]
-                gain = sd / part.std((2, 3), keepdim=True) if as_noise else sd * sd
-                total = total + mask * steerable.analyze(gain * part)
-        assert total is not None
-        return steerable.filtered(total)
+    def _local_noise(self, noise: Tensor, targets: Targets) -> Tensor:
+        """Gives each band of white noise its local SD."""
+        bank = self._radial_bands[0]
+        pairs = zip(bank.atlas.split(targets["sd"]), bank.atlas.split(bank.apply(noise[:, 0])), strict=True)
+        return self._by_band(0, joined([sd / band.std((3, 4), keepdim=True) for sd, band in pairs]))(noise)
 
     def _on_level(self, images: Tensor, level: int) -> Tensor:
         """Resampled in the frequency domain."""
-        spectrum, height = steerable.analyze(images), self.frame.height >> level
+        spectrum, height = torch.fft.fft2(images, norm="forward"), self.frame.height >> level
         while spectrum.shape[2] != height:
             spectrum = steerable.double(spectrum) if spectrum.shape[2] < height else steerable.halve(spectrum)
         return torch.fft.ifft2(spectrum, norm="forward").real
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
         low, high = map(per_image, bounds(targets))
-        images = self._on_level(targets["means"], 0) + self._by_band(noise, 0, targets, as_noise=True)
+        images = self._on_level(targets["means"], 0) + self._local_noise(noise, targets)
         losses = [self.loss(self._with_center(images.clamp(low, high), targets), targets)[:, None]]
         stages, done = [], 0.0
         for level, steps, share in self._stages():
@@ -173,7 +166,7 @@ class MetamerModel(Model[FastFs]):
                 lambda trial: self.loss(self._with_center(trial, targets), targets),
                 start,
                 bounds(targets),
-                partial(self._by_band, first=level, targets=targets),
+                self._by_band(level, targets["sd"] ** 2),
             )
             stage = self.context.backend.minimize(problem, steps, _part_of(progress, done, share))
             images = images + self._on_level(stage.images - start, 0) if level else stage.images

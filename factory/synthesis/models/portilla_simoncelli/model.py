@@ -14,7 +14,7 @@ from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.groups import named_groups
 from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting
-from factory.synthesis.pyramid.pooled_statistics import PooledStatistics
+from factory.synthesis.pyramid.pooled_statistics import Key, PooledStatistics, by_map
 from factory.synthesis.pyramid.whitening import SamplingWhitening
 from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
@@ -52,58 +52,59 @@ class TextureModel(Model[PortillaSimoncelli]):
         super().__init__(setting, frame, context)
         grids = [(frame.height >> level, frame.width >> level) for level in range(setting.scales + 1)]
         whole = torch.ones(1, device=context.device)
-        self._pooled = PooledStatistics(setting, frame, [[Window(0, 0, np.ones(grid))] for grid in grids], whole)
-        self._distance = PooledLoss(_WEIGHTING, whole, setting.orientations)
+        windows = [[Window(0, 0, np.ones(grid))] for grid in grids]
+        self._pooled = PooledStatistics(setting, frame, windows, whole, highpass_lags=False)
+        self._distance = PooledLoss(_WEIGHTING, self._pooled, whole)
+        *levels, last = self._pooled.levels
+        self._band_powers = [(level.bands()[: setting.orientations] ** 2).to(whole) for level in levels]
+        self._high_power, self._low_power = ((mask**2).to(whole) for mask in (levels[0].high, last.low))
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        groups = named_groups(self._pooled(images, highpass_lags=False), self.setting.scales, self.setting.orientations)
         ends = torch.stack(list(pixel_range(images).values()), 1)
-        return {name: group[:, 0] for name, group in groups.items()} | {"pixel_range": ends}
+        return {name: group[:, 0] for name, group in named_groups(self._pooled, images).items()} | {"pixel_range": ends}
 
     def analyze(self, sources: Tensor) -> Targets:
-        statistics = self._pooled(sources, highpass_lags=False)
-        targets = self._distance.targets(statistics, periodic_floors(statistics))
-        targets["preconditioner"] = self._by_band(targets, "scale", 1)
-        # A band has a quarter of the coefficients of the next finer one, and so four times the power in each.
-        targets["power"] = self._by_band(targets, "variance", 4)
-        return targets | recipes.gray_levels(self.setting, sources)
+        stacked = self._pooled(sources)
+        statistics = by_map(stacked)
+        floors = self._distance.floors(statistics, periodic_floors(statistics))
+        variances = {key: moments.variance[..., : self.setting.orientations] for key, moments in statistics.items()}
+        scales = {key: variance + floors[key] for key, variance in variances.items()}
+        own = {
+            "mean": statistics["pixels", 0].mean,
+            "sd": variances["pixels", 0].sqrt(),
+            "range_weight": _RANGE_WEIGHT / scales["pixels", 0].flatten(),
+            "preconditioner": self._by_band(scales, 1),
+            # A band has a quarter of the coefficients of the next finer one, and so four times the power in each.
+            "power": self._by_band(variances, 4),
+        }
+        return own | self._distance.targets(stacked, floors) | recipes.gray_levels(self.setting, sources)
 
-    def _by_band(self, targets: Targets, measure: str, growth: float) -> Tensor:
-        """A filter that weights each band by that `measure` of its target, times `growth` per level."""
-        levels = self._pooled.levels
-        gain = targets[f"lowpass{len(levels) - 1}.{measure}"] * levels[-1].low ** 2
-        for index in reversed(range(len(levels) - 1)):
-            power = (targets[f"phases{index}.{measure}"][:, 0, :, None, None] * levels[index].band_power).sum(1)
+    def _by_band(self, measures: dict[Key, Tensor], growth: float) -> Tensor:
+        """A filter that weights each band by its measure, times `growth` per level."""
+        gain = measures["lowpass", self.setting.scales] * self._low_power
+        for level, masks in reversed(list(enumerate(self._band_powers))):
+            power = (measures["phases", level][:, 0, :, None, None] * masks).sum(1)
             gain = growth * steerable.double(gain) + power + power.flip(1, 2).roll((1, 1), (1, 2))
-        gain = gain + targets[f"highpass0.{measure}"] * levels[0].high ** 2
-        return gain[:, None, :, : self.frame.width // 2 + 1]
-
-    def _filtered(self, images: Tensor, gain: Tensor) -> Tensor:
-        return torch.fft.irfft2(torch.fft.rfft2(images) * gain, self.frame)
+        gain = gain + measures["highpass", 0] * self._high_power
+        return gain[:, None, :, : self.frame.width // 2 + 1].contiguous()
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         flat = images.flatten(1)
-        ends = (flat.min(1).values - targets["darkest"]) ** 2 + (flat.max(1).values - targets["lightest"]) ** 2
-        distance = self._distance(self._pooled(images, highpass_lags=False), targets)
-        return distance + _RANGE_WEIGHT * ends / targets["pixels0.scale"].flatten()
-
-    def _lag_loss(self, images: Tensor, targets: Targets) -> Tensor:
-        terms = [
-            self._distance.lag_term("lowpass", level, self._pooled.lowpass(level, spectrum), targets)
-            for level, spectrum in enumerate(steerable.spectra(images[:, 0], len(self._pooled.levels)))
-        ]
-        return torch.cat(terms, 1).sum(1)
+        with torch.no_grad():
+            extremes = torch.stack([flat.argmin(1), flat.argmax(1)], 1)
+        errors = flat.gather(1, extremes) - torch.stack(bounds(targets), 1)
+        return self._distance(self._pooled(images), targets) + targets["range_weight"] * (errors * errors).sum(1)
 
     def _start(self, noise: Tensor, targets: Targets) -> Tensor:
         """Noise with the targets' autocorrelations. Edges that form before their period is set lock faults in."""
-        shaped = self._filtered(noise, targets["power"].sqrt())
+        shaped = recipes.Filter(targets["power"].sqrt())(noise)
         sd, mean = torch.std_mean(shaped, (2, 3), keepdim=True)
-        low, high = bounds(targets)
+        (low, high), lags = bounds(targets), self._distance.lowpass_lags(targets)
         shaping = Problem(
-            lambda images: self._lag_loss(images, targets),
-            per_image(targets["pixels0.mean"]) + per_image(targets["pixels0.variance"]).sqrt() * (shaped - mean) / sd,
+            lambda images: self._distance.distance({"lags": self._pooled.lowpass(images).autocovariance}, lags),
+            per_image(targets["mean"]) + per_image(targets["sd"]) * (shaped - mean) / sd,
             (low - 5 * (high - low), high + 5 * (high - low)),  # out of reach
-            lambda gradient: self._filtered(gradient, targets["preconditioner"]),
+            recipes.Filter(targets["preconditioner"]),
         )
         return self.context.backend.minimize(shaping, min(_SHAPING_STEPS, self.setting.iterations)).images
 
@@ -112,7 +113,7 @@ class TextureModel(Model[PortillaSimoncelli]):
             lambda images: self.loss(images, targets),
             self._start(noise, targets),
             bounds(targets),
-            lambda gradient: self._filtered(gradient, targets["preconditioner"]),
+            recipes.Filter(targets["preconditioner"]),
             _HISTORY,
         )
         return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)

@@ -1,0 +1,28 @@
+"""Between one value for each window and a map, on the device."""
+
+import torch
+from torch import Tensor
+
+from factory.synthesis.pyramid.atlas import Atlas, joined
+from factory.synthesis.pyramid.pooling import WindowedGrid
+from factory.synthesis.pyramid.tiles import Tiles
+
+
+class Blender:
+    """Values are (batch, window), and maps (batch, 1, height, width) on one level's grid."""
+
+    def __init__(self, level: WindowedGrid, like: Tensor) -> None:
+        self._atlas = Atlas([level.grid])
+        self._tiles = Tiles(self._atlas, [level.windows], 0, like)
+        self._areas = like.new_tensor([window.weights.sum() for window in level.windows])
+        self._uncovered = (1 - self._summed(torch.ones_like(self._areas)[None])).clamp_min(0)
+
+    def means(self, maps: Tensor) -> Tensor:
+        return self._tiles.means(joined([maps])).flatten(1)
+
+    def blend(self, values: Tensor, elsewhere: Tensor) -> Tensor:
+        """A smooth map, which has each member's value of `elsewhere` where no window reaches."""
+        return self._summed(values) + self._uncovered * elsewhere.view(-1, 1, 1, 1)
+
+    def _summed(self, values: Tensor) -> Tensor:
+        return self._atlas.split(self._tiles.spread((values * self._areas)[:, None, :, None]))[0]

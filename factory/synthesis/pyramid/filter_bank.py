@@ -1,0 +1,79 @@
+"""Linear filters that each keep the frequencies of a coarser grid, with their transpose."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, fft
+
+from factory.synthesis import kernels
+from factory.synthesis.parameters import Size
+from factory.synthesis.pyramid.atlas import Atlas, joined
+
+if TYPE_CHECKING:
+    from factory.synthesis.pyramid.fourier_kernel import BankKernel
+
+
+def frequencies(side: int) -> Tensor:
+    """Whole cycles across a side, in the order of an FFT."""
+    return (torch.arange(side) + side // 2) % side - side // 2
+
+
+class FilterBank:
+    """Takes (batch, height, width) images on `grid` to an atlas of (batch, part, filter, length).
+
+    `masks` holds a real (filter, height, width) stack for each sheet. The parts are real and imaginary, after a
+    multiplication by `turn`. Without a `turn` the masks must be symmetric, and there is only the real part.
+    """
+
+    def __init__(self, grid: Size, masks: Sequence[Tensor], like: Tensor, turn: complex | None = None) -> None:
+        self.grid, self.atlas = grid, Atlas([Size(*mask.shape[1:]) for mask in masks])
+        self.parts, self.turn = (1, 1 + 0j) if turn is None else (2, turn)
+        self.masks, self._like = masks, like
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return _Filtered.apply(images, self)
+
+    def apply(self, images: Tensor) -> Tensor:
+        """Without a gradient."""
+        if kernels.can_take(images):
+            return self._kernel.apply(images)
+        places, masks = self._tables
+        spectra = fft.fft2(images, norm="forward").flatten(1).index_select(1, places)[:, None] * masks
+        maps = joined([fft.ifft2(sheet, norm="forward") for sheet in self.atlas.split(spectra)])
+        return torch.view_as_real(maps).movedim(3, 1)[:, : self.parts]
+
+    def transposed(self, maps: Tensor) -> Tensor:
+        if kernels.can_take(maps):
+            return self._kernel.transposed(maps)
+        places, masks = self._tables
+        sheets = self.atlas.split(torch.complex(*maps.unbind(1)) if self.parts == 2 else maps[:, 0].to(masks.dtype))
+        spectra = torch.view_as_real(torch.linalg.vecdot(masks, joined([fft.fft2(sheet) for sheet in sheets]), dim=-2))
+        total = spectra.new_zeros(len(maps), self.grid.height * self.grid.width, 2).index_add_(1, places, spectra)
+        return fft.ifft2(torch.view_as_complex(total).unflatten(1, self.grid)).real
+
+    @cached_property
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        """Where each frequency of the atlas lies in the image's spectrum, and the masks as an atlas."""
+        height, width = self.grid
+        places = [(frequencies(h) % height)[:, None] * width + frequencies(w) % width for h, w in self.atlas.grids]
+        masks = joined(self.masks).to(self._like.dtype) * self.turn
+        return joined(places).to(self._like.device), masks.to(self._like.device)
+
+    @cached_property
+    def _kernel(self) -> "BankKernel":
+        from factory.synthesis.pyramid.fourier_kernel import BankKernel
+
+        return BankKernel(self.grid, self.atlas, self.masks, self.parts, self.turn)
+
+
+class _Filtered(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, bank: FilterBank) -> Tensor:
+        ctx.bank = bank
+        return bank.apply(images)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return ctx.bank.transposed(gradients[0]), None
