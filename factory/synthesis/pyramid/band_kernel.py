@@ -1,50 +1,72 @@
-"""`steerable.band_maps` and its gradient, each in one pass."""
+"""`steerable.band_maps` and its gradient, one band at a time while that band is in the cache."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Floats, flat, vectorized
+from factory.synthesis.kernels.common import Floats, vectorized
+from factory.synthesis.pyramid.buffers import as_array, floats
+from factory.synthesis.pyramid.filter_bank import FilterBank
+from factory.synthesis.pyramid.fourier_kernel import Planes
 
 _TINY = np.float32(1e-24)
 _ONE, _TWO = np.float32(1), np.float32(2)
 
 
-def _shaped(tensor: Tensor) -> Floats:
-    return flat(tensor).reshape(tensor.shape)
-
-
 class BandMaps(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, bands: Tensor, coarsest: slice) -> tuple[Tensor, Tensor, Tensor]:
-        batch, _, count, length = bands.shape
-        own, ctx.bands, ctx.coarsest = count // 2, _shaped(bands), coarsest
-        magnitudes, phases = torch.empty(batch, count, length), torch.empty(batch, 3 * own, length)
-        for (x, y), magnitude, phase in zip(ctx.bands, magnitudes.numpy(), phases.numpy(), strict=True):
-            for k in range(own):
-                _band(x[k], y[k], magnitude[k], phase[k])
-                _parent(x[own + k], y[own + k], magnitude[own + k], phase[own + k], phase[2 * own + k])
-        return magnitudes, phases, phases[:, :own, coarsest].clone()
+    def forward(ctx: Any, images: Tensor, bank: FilterBank) -> tuple[Tensor, Tensor, Tensor]:
+        own, atlas = len(bank.masks[0]) // 2, bank.atlas
+        magnitudes, phases, rest = (floats(len(images), count * own, atlas.length) for count in (2, 3, 3))
+        # The bands' real parts are maps of phase as they are, so they are written there.
+        ctx.bands = [
+            list(zip([*phase[:own], *other[:own]], other[own:], strict=True))
+            for phase, other in zip(phases, rest, strict=True)
+        ]
+        ctx.bank = bank
+        for image, *maps in zip(as_array(images), ctx.bands, magnitudes, phases, strict=True):
+            bank.kernel.fill(image, _derive(*maps))
+        coarsest = phases[:, :own, atlas.starts[-1] : atlas.end].copy()
+        return torch.from_numpy(magnitudes), torch.from_numpy(phases), torch.from_numpy(coarsest)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        result, own = torch.empty(ctx.bands.shape), ctx.bands.shape[2] // 2
-        members = zip(ctx.bands, *map(_shaped, (*gradients[:2], result)), strict=True)
-        for (x, y), magnitude, phase, (to_x, to_y) in members:
-            for k, j in enumerate(range(own, 2 * own)):
-                _band_gradient(x[k], y[k], magnitude[k], phase[k], to_x[k], to_y[k])
-                _parent_gradient(x[j], y[j], magnitude[j], phase[j], phase[own + j], to_x[j], to_y[j])
-        result[:, 0, :own, ctx.coarsest] += gradients[2]
-        return result, None
+        result = floats(len(ctx.bands), *ctx.bank.grid)
+        for image, *given in zip(result, ctx.bands, *map(as_array, gradients), strict=True):
+            ctx.bank.kernel.collect(_pulls(ctx.bank.atlas.end, *given), image)
+        return torch.from_numpy(result), None
+
+
+def _derive(bands: list[Planes], magnitudes: Floats, phases: Floats) -> Iterator[Planes]:
+    """Hands out each band to be filled, and then derives its maps."""
+    own = len(bands) // 2
+    for k, band in enumerate(bands):
+        yield band
+        if k < own:
+            _band(*band, magnitudes[k])
+        else:
+            _parent(*band, magnitudes[k], phases[k], phases[own + k])
+
+
+def _pulls(end: int, bands: list[Planes], magnitudes: Floats, phases: Floats, coarsest: Floats) -> Iterator[Planes]:
+    """Each band's gradient, given those of the maps."""
+    own, pull = len(bands) // 2, floats(2, magnitudes.shape[1])
+    for k, band in enumerate(bands):
+        if k < own:
+            _band_gradient(*band, magnitudes[k], phases[k], *pull)
+            pull[0, end - coarsest.shape[1] : end] += coarsest[k]
+        else:
+            _parent_gradient(*band, magnitudes[k], phases[k], phases[own + k], *pull)
+        yield pull
 
 
 @vectorized
-def _band(xs: Floats, ys: Floats, magnitude: Floats, real: Floats) -> None:
+def _band(xs: Floats, ys: Floats, magnitude: Floats) -> None:
     for i in range(len(xs)):
-        x, y = xs[i], ys[i]
-        magnitude[i], real[i] = np.sqrt(x * x + y * y + _TINY), x
+        magnitude[i] = np.sqrt(xs[i] * xs[i] + ys[i] * ys[i] + _TINY)
 
 
 @vectorized

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy.typing import NDArray
 
 from factory.synthesis.kernels.common import Floats, inlined, vectorized
 from factory.synthesis.kernels.simd import LANES, intrinsic, load, store, zeros
+from factory.synthesis.pyramid.buffers import Integers
 
-Integers = NDArray[np.intp]
 SLOT = 2 * LANES
+_CACHED_SLOTS = 256  # that fit the first-level cache
+_COS1, _COS2, _SIN1, _SIN2 = (np.float32(wave(2 * np.pi * k / 5)) for wave in (np.cos, np.sin) for k in (1, 2))
 
 
 class Plan(NamedTuple):
@@ -36,10 +37,11 @@ def _odd_part(length: int) -> int:
 
 @cache
 def plan(length: int) -> Plan:
-    radices, rest = [], length
+    radices: list[int] = []
+    rest = length
     for radix in 4, 2, *range(3, length + 1, 2):
         while rest % radix == 0:
-            radices.append(radix)
+            radices.insert(0, radix)
             rest //= radix
     slots, rest, digits = np.zeros(length, np.intp), length, np.arange(length)
     for radix in reversed(radices):
@@ -92,9 +94,33 @@ def _four(buffer: Floats, first: int, end: int, step: int, roots: Floats, root: 
 
 
 @inlined
+def _five(buffer: Floats, first: int, end: int, step: int, roots: Floats, root: int) -> None:
+    """`_odd`, written out for the texforms' 640 px."""
+    at = first
+    while at < end:
+        zr, zi = load(buffer, at), load(buffer, at + LANES)
+        ar, ai = _turned(buffer, at + step, roots[root], roots[root + 1])
+        dr, di = _turned(buffer, at + 4 * step, roots[4 * root], roots[4 * root + 1])
+        ar, ai, dr, di = ar + dr, ai + di, ar - dr, ai - di
+        br, bi = _turned(buffer, at + 2 * step, roots[2 * root], roots[2 * root + 1])
+        cr, ci = _turned(buffer, at + 3 * step, roots[3 * root], roots[3 * root + 1])
+        br, bi, cr, ci = br + cr, bi + ci, br - cr, bi - ci
+        put(buffer, at, zr + ar + br, zi + ai + bi)
+        even_r, even_i = zr + _COS1 * ar + _COS2 * br, zi + _COS1 * ai + _COS2 * bi
+        odd_r, odd_i = _SIN1 * dr + _SIN2 * cr, _SIN1 * di + _SIN2 * ci
+        put(buffer, at + step, even_r + odd_i, even_i - odd_r)
+        put(buffer, at + 4 * step, even_r - odd_i, even_i + odd_r)
+        even_r, even_i = zr + _COS2 * ar + _COS1 * br, zi + _COS2 * ai + _COS1 * bi
+        odd_r, odd_i = _SIN2 * dr - _SIN1 * cr, _SIN2 * di - _SIN1 * ci
+        put(buffer, at + 2 * step, even_r + odd_i, even_i - odd_r)
+        put(buffer, at + 3 * step, even_r - odd_i, even_i + odd_r)
+        at += 5 * step
+
+
+@inlined
 def _odd(buffer: Floats, first: int, end: int, step: int, roots: Floats, root: int, radix: int, unit: int) -> None:
     """Any odd radix. Samples and results come in mirrored pairs, which share their cosines and sines."""
-    work, at = end + (LANES + 1) * SLOT, first
+    work, at = (len(roots) // 2 + LANES + 1) * SLOT, first
     while at < end:
         zr, zi = load(buffer, at), load(buffer, at + LANES)
         sum_r, sum_i = zr, zi
@@ -120,19 +146,31 @@ def _odd(buffer: Floats, first: int, end: int, step: int, roots: Floats, root: i
 
 
 @vectorized
-def transform(buffer: Floats, radices: Integers, roots: Floats) -> None:
-    """In place, by decimation in time."""
-    end, span = len(roots) // 2 * SLOT, 1
+def _stages(buffer: Floats, first: int, end: int, span: int, radices: Integers, roots: Floats) -> None:
+    """Each joins `radix` transforms of length `span` into one."""
     for radix in radices:
-        stride = len(roots) // (radix * span)
+        stride, step = len(roots) // (radix * span), span * SLOT
         for j in range(span):
             if radix == 4:
-                _four(buffer, j * SLOT, end, span * SLOT, roots, j * stride)
+                _four(buffer, first + j * SLOT, end, step, roots, j * stride)
             elif radix == 2:
-                _two(buffer, j * SLOT, end, span * SLOT, roots, j * stride)
+                _two(buffer, first + j * SLOT, end, step, roots, j * stride)
+            elif radix == 5:
+                _five(buffer, first + j * SLOT, end, step, roots, j * stride)
             else:
-                _odd(buffer, j * SLOT, end, span * SLOT, roots, j * stride, radix, stride * span)
+                _odd(buffer, first + j * SLOT, end, step, roots, j * stride, radix, stride * span)
         span *= radix
+
+
+@vectorized
+def transform(buffer: Floats, radices: Integers, roots: Floats) -> None:
+    """In place, by decimation in time. The early stages are done for one cached piece after another."""
+    end, piece, early = len(roots) // 2 * SLOT, 1, 0
+    while early < len(radices) and piece * radices[early] <= _CACHED_SLOTS:
+        piece, early = piece * radices[early], early + 1
+    for first in range(0, end, piece * SLOT):
+        _stages(buffer, first, first + piece * SLOT, np.intp(1), radices[:early], roots)
+    _stages(buffer, np.intp(0), end, piece, radices[early:], roots)
 
 
 @intrinsic

@@ -13,8 +13,9 @@ from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.atlas import joined
 from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.pooling import Moments, Pooling, WindowedGrid
+from factory.synthesis.pyramid.pooling import Moments, Pooling, box_side
 from factory.synthesis.pyramid.setting import Pyramidal
+from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 from factory.synthesis.pyramid.windows import Window
 
 Key = tuple[str, int]  # a kind of map, and its level
@@ -57,7 +58,13 @@ class PooledStatistics:
         self.setting, self.like, self.reach = setting, like, setting.neighborhood // 2
         self.lagged = ("lowpass", "highpass") if highpass_lags else ("lowpass",)  # among the single maps
         self.levels = steerable.levels(frame, setting.scales, setting.orientations)
-        self.windowed = [WindowedGrid(level.grid, some) for level, some in zip(self.levels, windows, strict=True)]
+        self.windowed = [
+            WindowedGrid(level.grid, some, [box_side(window, level.grid) for window in some])
+            for level, some in zip(self.levels, windows, strict=True)
+        ]
+        # Bands are only needed where there are windows. The last ones are measured beside the whole residual.
+        *finer, last, _ = self.windowed
+        self.cropped = [*(level.cropped() for level in finer), (range(last.grid.width), last)]
         self._stages: dict[int, _Stage] = {}
 
     def __call__(self, images: Tensor) -> Stacked:
@@ -82,20 +89,23 @@ class _Stage:
     """What measures images on the grid of level `first`."""
 
     def __init__(self, whole: PooledStatistics, first: int) -> None:
-        levels, windowed, like = whole.levels[first:], whole.windowed[first:], whole.like
+        levels, like = whole.levels[first:], whole.like
+        columns, cropped = zip(*whole.cropped[first:], strict=True)
         self._own, self._is_whole, grid = whole.setting.orientations, first == 0, levels[0].grid
 
         centered = levels[-1].low.clone()
         centered[0, 0] = 0
         masks = [levels[0].high] * self._is_whole + [level.low**2 for level in levels] + [centered, levels[-2].residual]
         self._real = FilterBank(grid, [mask[None] for mask in masks], like)
-        self._bands = FilterBank(grid, [level.bands() for level in levels[:-1]], like, (-1j) ** (self._own - 1))
+        self._bands = FilterBank(
+            grid, [level.bands() for level in levels[:-1]], like, (-1j) ** (self._own - 1), columns
+        )
 
         keys = single_maps(whole.setting.scales, first)
         unlagged = [index for index, (kind, _) in enumerate(keys) if kind not in whole.lagged]
         self._singles = Pooling([whole.windowed[level] for _, level in keys], whole.reach, like, unlagged)
-        self._magnitudes, self._phases = (Pooling(windowed[:-1], reach, like) for reach in (whole.reach, 0))
-        self._coarsest = Pooling(windowed[-2:-1], 0, like)
+        self._magnitudes, self._phases = (Pooling(cropped, reach, like) for reach in (whole.reach, 0))
+        self._coarsest = Pooling(cropped[-1:], 0, like)
         pixels = torch.arange(self._bands.atlas.areas[-1]).view(levels[-2].grid)
         shifts = [pixels, *(pixels.roll(shift, axis) for axis in (1, 0) for shift in (1, -1))]
         self._shifts = torch.stack(shifts).flatten().to(like.device)
@@ -104,8 +114,7 @@ class _Stage:
         *singles, centered, residual = self._real.atlas.split(self._real(images).flatten(1))
         if self._is_whole:
             singles = [images, singles[0].abs(), *singles]
-        atlas = self._bands.atlas
-        magnitudes, phases, real = steerable.band_maps(self._bands(images), slice(atlas.starts[-1], atlas.end))
+        magnitudes, phases, real = steerable.band_maps(images, self._bands)
         shifted = residual.flatten(1).index_select(1, self._shifts).view(len(images), -1, real.shape[2])
         coarsest = joined([torch.cat([real, shifted], 1)[:, :, None]])
         return Stacked(

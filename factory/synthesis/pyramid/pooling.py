@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -10,12 +10,8 @@ from factory.synthesis import kernels
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.tiles import Tiles
-from factory.synthesis.pyramid.windows import Window, box_side
-
-if TYPE_CHECKING:
-    from factory.synthesis.pyramid.strips import Strips
-
-__all__ = ["Moments", "Pooling", "WindowedGrid", "box_side"]
+from factory.synthesis.pyramid.windowed_grid import WindowedGrid
+from factory.synthesis.pyramid.windows import Window
 
 
 class Moments(NamedTuple):
@@ -34,19 +30,10 @@ class Moments(NamedTuple):
         return Moments(*(part[:, index] for part in self))
 
 
-class WindowedGrid:
-    """One level's windows. All the sheets on that level share what the kernels make of them."""
-
-    def __init__(self, grid: Size, windows: list[Window]) -> None:
-        self.grid, self.windows = grid, windows
-        self._strips: dict[int, Strips] = {}
-
-    def strips(self, reach: int) -> "Strips":
-        from factory.synthesis.pyramid.strips import cut
-
-        if reach not in self._strips:
-            self._strips[reach] = cut(self.windows, self.grid, reach)
-        return self._strips[reach]
+def box_side(window: Window, grid: Size) -> tuple[int, int]:
+    """The original software takes autocorrelations circularly, within a square whose side is a power of 2."""
+    side = 1 << (max(2, *window.weights.shape) - 1).bit_length()
+    return min(side, grid.height), min(side, grid.width)
 
 
 class Pooling:
@@ -63,8 +50,8 @@ class Pooling:
 
             strips = [one.strips(0 if at in self._unlagged else self._reach) for at, one in enumerate(self._sheets)]
             return Moments(*Measure.apply(maps, self.atlas, strips, lead, self._reach))
-        return Moments(*self.tiles.measure(maps, lead))
+        return Moments(*self._tiles.measure(maps, lead))
 
     @cached_property
-    def tiles(self) -> Tiles:
-        return Tiles(self.atlas, [sheet.windows for sheet in self._sheets], self._reach, self._like)
+    def _tiles(self) -> Tiles:
+        return Tiles(self._sheets, self._reach, self._like)

@@ -14,7 +14,7 @@ from torch import Tensor
 from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined, vectorized
 from factory.synthesis.kernels.simd import LANES, load, store, total, zeros
 from factory.synthesis.pyramid.atlas import Atlas
-from factory.synthesis.pyramid.fft_kernel import Integers
+from factory.synthesis.pyramid.buffers import Integers, floats
 from factory.synthesis.pyramid.strips import ROWS, Strips
 
 _CHUNK = 512  # samples of a dozen maps that fit the first-level cache
@@ -38,12 +38,12 @@ class Measure(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        result, length = torch.zeros(ctx.maps.shape), ctx.atlas.length
+        result, length = floats(*ctx.maps.shape, zeroed=True), ctx.atlas.length
         given = [ctx.means, *(part.contiguous().numpy() for part in gradients)]
-        for member, (planes, into) in enumerate(zip(ctx.maps, result.numpy(), strict=True)):
+        for member, (planes, into) in enumerate(zip(ctx.maps, result, strict=True)):
             for sheet, (start, strips) in enumerate(zip(ctx.atlas.starts, ctx.sheets, strict=True)):
                 _backward(planes[start:], length, *strips, *(part[member, sheet] for part in given), into[start:])
-        return result.unflatten(1, (-1, length)), None, None, None, None
+        return torch.from_numpy(result).unflatten(1, (-1, length)), None, None, None, None
 
 
 @vectorized

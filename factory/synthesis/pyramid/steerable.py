@@ -10,6 +10,7 @@ from torch import Tensor, fft
 
 from factory.synthesis import kernels
 from factory.synthesis.parameters import Size
+from factory.synthesis.pyramid.filter_bank import FilterBank
 
 
 def _frequencies(grid: Size) -> tuple[Tensor, Tensor]:
@@ -50,16 +51,17 @@ def double(spectrum: Tensor) -> Tensor:
     return spectrum
 
 
-def band_maps(bands: Tensor, coarsest: slice) -> tuple[Tensor, Tensor, Tensor]:
-    """Given an atlas of the bands and then of their parents: the magnitudes of all, and the maps that hold phase.
+def band_maps(images: Tensor, bank: FilterBank) -> tuple[Tensor, Tensor, Tensor]:
+    """Given the bank of the bands and then of their parents: the magnitudes of all, and the maps that hold phase.
 
     Those are the bands' real parts, then the real and the imaginary parts of the parents with their phase doubled.
-    The third result is the `coarsest` sheet of the real parts.
+    The third result is the last sheet of the real parts.
     """
-    if kernels.can_take(bands):
+    if kernels.can_take(images):
         from factory.synthesis.pyramid.band_kernel import BandMaps
 
-        return BandMaps.apply(bands, coarsest)
+        return BandMaps.apply(images, bank)
+    bands, coarsest = bank(images), slice(bank.atlas.starts[-1], bank.atlas.end)
     magnitudes = ((bands * bands).sum(1) + 1e-24).sqrt()
     (real, x), (_, y), (_, length) = (part.chunk(2, 1) for part in (*bands.unbind(1), magnitudes))
     # The original measures phase from the imaginary axis, which flips the sign of the real part. With

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from factory.synthesis.kernels.common import Floats
 from factory.synthesis.kernels.simd import LANES
 from factory.synthesis.parameters import Size
-from factory.synthesis.pyramid.fft_kernel import Integers
-from factory.synthesis.pyramid.windows import Window, box_side
+from factory.synthesis.pyramid.buffers import Integers, floats
+from factory.synthesis.pyramid.windows import Window
 
 ROWS = 8  # that the kernels take at a time
 _SAMPLES = 6000  # in a strip; a dozen maps of it fit the second-level cache
@@ -31,10 +30,10 @@ class Strips(NamedTuple):
     room: int  # floats that hold the largest strip, with all that the kernels touch around it
 
 
-def cut(windows: Sequence[Window], grid: Size, reach: int) -> Strips:
+def cut(windows: Sequence[Window], all_periods: Sequence[tuple[int, int]], grid: Size, reach: int) -> Strips:
     table, lines, roots = [], [], []
-    for index, window in enumerate(windows):
-        whole, (height, width), periods = window.roots(), window.weights.shape, box_side(window, grid)
+    for index, (window, periods) in enumerate(zip(windows, all_periods, strict=True)):
+        whole, (height, width) = window.roots(), window.weights.shape
         wraps = width + reach > periods[1]
         step = ROWS * max(1 + (reach + 1) // 2, _SAMPLES // (ROWS * (width + LANES)))
         for top in range(0, height, step):
@@ -56,5 +55,5 @@ def cut(windows: Sequence[Window], grid: Size, reach: int) -> Strips:
     strips = strips[np.argsort([part[reach] for part in lines], kind="stable")]
     middles = [(w.top + len(w.weights) // 2) * grid.width + w.left + w.weights.shape[1] // 2 for w in windows]
     room = int(((strips[:, 1] + 2 * reach + ROWS) * strips[:, 2]).max()) + 7 * LANES
-    aligned = torch.from_numpy(np.concatenate(roots)).clone().numpy()  # PyTorch aligns to the cache's lines
+    aligned = np.concatenate(roots, out=floats(sum(map(len, roots))))
     return Strips(strips, np.concatenate(lines), aligned, np.array(middles, np.intp), reach, room)

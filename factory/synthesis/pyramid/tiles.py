@@ -10,22 +10,28 @@ from numpy.typing import NDArray
 from torch import Tensor, fft
 
 from factory.synthesis.pyramid.atlas import Atlas
-from factory.synthesis.pyramid.windows import Window, box_side
+from factory.synthesis.pyramid.windowed_grid import WindowedGrid
+from factory.synthesis.pyramid.windows import Doubles, Window
 
 _SIDES = 4, 8, 12, 16, 24, 32, 48, 64, 96
 
 
 class Tiles:
-    """`windows` holds a list for each sheet. A tile has a margin of `reach`, where it overlaps its neighbors."""
+    """A tile has a margin of `reach`, where it overlaps its neighbors."""
 
-    def __init__(self, atlas: Atlas, windows: Sequence[Sequence[Window]], reach: int, like: Tensor) -> None:
-        self._atlas, self._reach, self._cells = atlas, reach, (len(windows), len(windows[0]))
-        shapes = np.array([window.weights.shape for some in windows for window in some])
+    def __init__(self, sheets: Sequence[WindowedGrid], reach: int, like: Tensor) -> None:
+        self.atlas = Atlas([sheet.grid for sheet in sheets])
+        self._reach, self._cells = reach, (len(sheets), len(sheets[0].windows))
+        shapes = np.array([window.weights.shape for sheet in sheets for window in sheet.windows])
         self._side = min(
             (side for side in _SIDES if side > 2 * reach),
             key=lambda side: side**2 * np.ceil(shapes / (side - 2 * reach)).prod(1).sum(),
         )
-        cuts = [self._cut(window, sheet) for sheet, some in enumerate(windows) for window in some]
+        cuts = [
+            self._cut(index, *pair)
+            for index, sheet in enumerate(sheets)
+            for pair in zip(sheet.windows, sheet.periods, strict=True)
+        ]
         pixels, inner, around = (torch.from_numpy(np.concatenate(part)) for part in zip(*cuts, strict=True))
         owners = torch.arange(len(cuts)).repeat_interleave(torch.tensor([len(cut[0]) for cut in cuts]))
         lags = torch.arange(-reach, reach + 1) % self._side
@@ -35,17 +41,17 @@ class Tiles:
         self._roots, self._weights = inner[:, None].to(like), inner[:, None].square().to(like)
         self._around = around[:, None].to(like) if reach else self._roots
 
-    def _cut(self, window: Window, sheet: int) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    def _cut(self, sheet: int, window: Window, periods: tuple[int, int]) -> tuple[NDArray[np.intp], Doubles, Doubles]:
         """For each tile that holds any weight: its pixels, and the weights' roots without and with the margin."""
-        grid, side, reach = self._atlas.grids[sheet], self._side, self._reach
+        grid, side, reach = self.atlas.grids[sheet], self._side, self._reach
         axes, within = [], np.arange(side) - reach
-        for length, period in zip(window.weights.shape, box_side(window, grid), strict=True):
+        for length, period in zip(window.weights.shape, periods, strict=True):
             places = np.arange(0, length, side - 2 * reach)[:, None] + within
             own = (within >= 0) & (within < side - 2 * reach) & (places < length)
             axes.append((np.minimum(places % period, length - 1), own, places % period < length))
         rows, own_rows, real_rows = (part[:, None, :, None] for part in axes[0])
         columns, own_columns, real_columns = (part[None, :, None, :] for part in axes[1])
-        pixels = self._atlas.starts[sheet] + (window.top + rows) * grid.width + window.left + columns
+        pixels = self.atlas.starts[sheet] + (window.top + rows) * grid.width + window.left + columns
         around = window.roots()[rows, columns] * (real_rows & real_columns)
         inner = around * (own_rows & own_columns)
         kept = inner.any((2, 3))
@@ -69,7 +75,7 @@ class Tiles:
     def spread(self, values: Tensor) -> Tensor:
         """The transpose of `means`: each value of (batch, sheet, window, map) times its window's weights."""
         samples = (self._for_tiles(values) * self._weights).transpose(1, 2).flatten(2)
-        return samples.new_zeros(*samples.shape[:2], self._atlas.length).index_add_(2, self._pixels, samples)
+        return samples.new_zeros(*samples.shape[:2], self.atlas.length).index_add_(2, self._pixels, samples)
 
     def measure(self, maps: Tensor, lead: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         samples = self._gathered(maps)

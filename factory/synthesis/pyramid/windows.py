@@ -43,12 +43,6 @@ class Window(NamedTuple):
         return Window(int(kept_rows[0]), int(kept_columns[0]), rows[kept_rows] @ self.weights @ columns[kept_columns].T)
 
 
-def box_side(window: Window, grid: Size) -> tuple[int, int]:
-    """The original software takes autocorrelations circularly, within a square whose side is a power of 2."""
-    side = 1 << (max(2, *window.weights.shape) - 1).bit_length()
-    return min(side, grid.height), min(side, grid.width)
-
-
 def log_polar(frame: Size, scale: float, aspect: float, fixation: tuple[float, float]) -> list[Window]:
     """`fixation` is (y, x) as shares of the frame. Windows sum to 1, except close to the fixation point."""
     dy, dx = _offsets(frame, fixation)

@@ -3,17 +3,16 @@
 import torch
 from torch import Tensor
 
-from factory.synthesis.pyramid.atlas import Atlas, joined
-from factory.synthesis.pyramid.pooling import WindowedGrid
+from factory.synthesis.pyramid.atlas import joined
 from factory.synthesis.pyramid.tiles import Tiles
+from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 
 
 class Blender:
     """Values are (batch, window), and maps (batch, 1, height, width) on one level's grid."""
 
     def __init__(self, level: WindowedGrid, like: Tensor) -> None:
-        self._atlas = Atlas([level.grid])
-        self._tiles = Tiles(self._atlas, [level.windows], 0, like)
+        self._tiles = Tiles([level], 0, like)
         self._areas = like.new_tensor([window.weights.sum() for window in level.windows])
         self._uncovered = (1 - self._summed(torch.ones_like(self._areas)[None])).clamp_min(0)
 
@@ -25,4 +24,4 @@ class Blender:
         return self._summed(values) + self._uncovered * elsewhere.view(-1, 1, 1, 1)
 
     def _summed(self, values: Tensor) -> Tensor:
-        return self._atlas.split(self._tiles.spread((values * self._areas)[:, None, :, None]))[0]
+        return self._tiles.atlas.split(self._tiles.spread((values * self._areas)[:, None, :, None]))[0]
