@@ -36,7 +36,7 @@ class Tiles:
         owners = torch.arange(len(cuts)).repeat_interleave(torch.tensor([len(cut[0]) for cut in cuts]))
         lags = torch.arange(-reach, reach + 1) % self._side
         self._pixels, self._owners, self._lags = (
-            indices.flatten().int().to(like.device) for indices in (pixels, owners, lags[:, None] * self._side + lags)
+            indices.flatten().to(like.device) for indices in (pixels, owners, lags[:, None] * self._side + lags)
         )
         self._roots, self._weights = inner[:, None].to(like), inner[:, None].square().to(like)
         self._around = around[:, None].to(like) if reach else self._roots
