@@ -92,6 +92,11 @@ def test_the_papers_recipe_is_one_plain_descent_and_one_matching(vgg16):
     assert (engine.as_tensor(made.pixels, CPU) == match("histogram", descent.images, original, noise)[0]).all()
 
 
+def test_only_a_descent_that_keeps_the_histogram_takes_fewer_steps_of_ps():
+    given = [{}, {"recipe": "paper"}, {"match": "none"}, {"recipe": "paper", "iterations": 150}]
+    assert [MODELS["ps"].read(one).iterations for one in given] == [150, 700, 700, 150]
+
+
 @pytest.mark.parametrize("method", ["none", "contrast"])
 @pytest.mark.parametrize("name", ["conv1", "ps"])
 def test_the_histogram_reaches_no_stimulus_that_is_not_to_have_it(name, method):
@@ -179,7 +184,7 @@ def test_ps_keeps_a_periodic_pattern(kind):
 
 def test_a_pattern_too_fine_for_ps_is_a_failure():
     with pytest.raises(SynthesisFailed, match="pattern was lost"):
-        factory.synthesize(X % 2 > 0, "ps", **small("ps", iterations=200))
+        factory.synthesize(X % 2 > 0, "ps", **small("ps"))
 
 
 def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_cut_short():

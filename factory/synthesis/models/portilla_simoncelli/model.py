@@ -9,7 +9,7 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.lbfgs import Descent, Problem
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
-from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
+from factory.synthesis.models.portilla_simoncelli.setting import DEFAULT_ITERATIONS, PortillaSimoncelli
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.groups import named_groups
@@ -36,7 +36,6 @@ _WEIGHTING = Weighting(
 _RANGE_WEIGHT = 0.02
 _HISTORY = 30
 _SHAPING_STEPS = 100
-_JUDGED_FROM = 200  # iterations; a shorter run is unfinished on purpose
 _FAILED_LOSS, _FAILED_SHARE = 10, 0.1  # the second is a share of the starting loss
 _FAILED_CORRELATION = 0.5
 
@@ -119,7 +118,7 @@ class TextureModel(Model[PortillaSimoncelli]):
         return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)
 
     def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
-        if self.setting.iterations < _JUDGED_FROM:
+        if self.setting.iterations < DEFAULT_ITERATIONS:  # a shorter run is unfinished on purpose
             return None
         if losses[-1] > max(_FAILED_LOSS, _FAILED_SHARE * float(losses[0])):
             return (
