@@ -1,34 +1,41 @@
-"""`ps` beside plenoptic's documented recipe, in CPU seconds on one core.
+"""A default `ps`, as it is stored, beside plenoptic's documented recipe: CPU seconds on one core.
 
-python -m benchmarks.ps [--precision float64]      (about 10 minutes)
+python -m benchmarks.ps [PICTURE...] [--cpp PROGRAM] [--precision float64]      (about 80 s for each picture)
+
+PROGRAM is `portilla_simoncelli` of Briand and Vacher (github.com/tbriand/portilla-simoncelli-ipol), built elsewhere.
 """
 
+import resource
+import subprocess
+import tempfile
 import time
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import plenoptic
 import torch
 import typer
+from PIL import Image
 
+import factory
 from benchmarks.common import header, one_core, row
-from factory.inputs.preparation import prepare_sample
-from factory.machine import keep_freed_memory
-from factory.synthesis import engine
-from factory.synthesis.api import Context
-from factory.synthesis.backend import Backend
+from factory.inputs.images import WHITE, decode
+from factory.inputs.preparation import prepare
+from factory.inputs.scan import read_file
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 
-SEEDS_SHARING_SETUP = 10
-EVERY = 10  # evaluations between looks at the image; looking is not timed
+PICTURES = "sample:grass", "sample:immunohistochemistry", "sample:brick"
+SETTING = PortillaSimoncelli()
 
 
-def _source(name: str) -> torch.Tensor:
-    return torch.from_numpy(prepare_sample(name, PortillaSimoncelli().preparation()))[None]
+def _original(picture: str) -> torch.Tensor:
+    return torch.from_numpy(prepare(decode(read_file(picture, Path.cwd())), SETTING.preparation())[0] / WHITE)
 
 
 def _peer(source: torch.Tensor):
-    model = plenoptic.models.PortillaSimoncelli(source.shape[-2:], spatial_corr_width=11).to(source.dtype)
-    return model, plenoptic.loss.portilla_simoncelli_loss_factory(model, source)
+    model = plenoptic.models.PortillaSimoncelli(source.shape[-2:], spatial_corr_width=SETTING.neighborhood)
+    return model.to(source.dtype), plenoptic.loss.portilla_simoncelli_loss_factory(model, source)
 
 
 def plenoptic_loss(source: torch.Tensor):
@@ -38,58 +45,59 @@ def plenoptic_loss(source: torch.Tensor):
     return lambda image: loss(peer(image[None, None]), wanted).item()
 
 
-def theirs(name: str, precision: str) -> tuple[float, float]:
-    began, source = time.process_time(), _source(name).to(getattr(torch, precision))
+def by_plenoptic(picture: str, precision: str) -> tuple[float, np.ndarray]:
+    source = _original(picture).to(getattr(torch, precision))[None, None]
     plenoptic.set_seed(0)
     model, loss = _peer(source)
-    set_up = time.process_time() - began
+    began = time.process_time()
     metamer = plenoptic.Metamer(source, model, loss_function=loss)
     options = {"max_iter": 10, "max_eval": 10, "history_size": 100, "line_search_fn": "strong_wolfe", "lr": 1}
     metamer.setup(optimizer=torch.optim.LBFGS, optimizer_kwargs=options)
     metamer.synthesize(100)
-    seconds = time.process_time() - began - set_up * (1 - 1 / SEEDS_SHARING_SETUP)
-    return seconds, loss(model(metamer.metamer), model(source)).item()
+    return time.process_time() - began, metamer.metamer.detach()[0, 0].numpy()
 
 
-@torch.no_grad()
-def ours(name: str, goal: float, seed: int) -> list[float]:
-    """Seconds to the goal and to the end, and the final loss."""
-    keep_freed_memory()
-    source, setting = _source(name), PortillaSimoncelli(recipe="paper")  # plenoptic's recipe holds no histogram either
-    measure = plenoptic_loss(source[0, 0])
+def by_cpp(picture: str, program: Path) -> tuple[float, np.ndarray]:
+    with tempfile.TemporaryDirectory() as folder:
+        given, made = Path(folder, "given.png"), Path(folder, "made.png")
+        Image.fromarray((255 * _original(picture)).round().byte().numpy()).save(given)
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        subprocess.run([program.absolute(), given, made, "-N", str(SETTING.neighborhood)], check=True)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, np.asarray(Image.open(made)) / 255
+
+
+def by_factory(picture: str, seed: int) -> tuple[float, np.ndarray]:
+    """With reading, preparing, analyzing and scoring."""
     began = time.process_time()
-    model = engine.build_model(setting, setting.size, Context(Backend()))
-    targets, loss = model.analyze(source), model.loss
-    began += (time.process_time() - began) * (1 - 1 / SEEDS_SHARING_SETUP)
-    reached, calls = {}, 0
-
-    @torch.no_grad()
-    def look(image):
-        nonlocal began
-        now = time.process_time()
-        if "goal" not in reached and measure(image) <= goal:
-            reached["goal"] = now - began
-        began += time.process_time() - now
-
-    def watched(images, targets):
-        nonlocal calls
-        if (calls := calls + 1) % EVERY == 0:
-            look(images[0, 0].detach())
-        return loss(images, targets)
-
-    model.loss, noise = watched, torch.randn(source.shape, generator=torch.Generator().manual_seed(seed))
-    image = model.synthesize(noise, targets, lambda share: None).images
-    return [reached.get("goal", np.inf), time.process_time() - began, measure(image[0, 0])]
+    image = factory.synthesize(picture, "ps", seed, device="cpu").image
+    return time.process_time() - began, image
 
 
-def main(precision: str = "float32", seeds: int = 2) -> None:
-    """Ours is the mean over `seeds`."""
-    header("Source", "plenoptic, s", "Its loss", "Ours to that loss, s", "Ratio", "To the end, s", "Final loss")
+def main(
+    pictures: Annotated[list[str] | None, typer.Argument()] = None,
+    cpp: Path | None = None,
+    precision: str = "float32",
+    seeds: int = 3,
+) -> None:
+    """Ours is the mean over `seeds`. All losses are by plenoptic's measure."""
+    others = ("C++, s", "Its loss", "Ratio") if cpp else ()
+    header("Source", "Ours, s", "Stored loss", "plenoptic, s", "Its loss", "Ratio", "Our loss over its", *others)
     with one_core() as peer, one_core() as own:
-        for name in "gravel", "grass", "brick":
-            slow, goal = peer.submit(theirs, name, precision).result()
-            fast, *rest = np.mean([own.submit(ours, name, goal, seed).result() for seed in range(seeds)], 0)
-            row(name, slow, goal, fast, slow / fast, *rest)
+        own.submit(by_factory, "sample:gravel", 0).result()  # loads the kernels, and builds the model
+        for picture in pictures or PICTURES:
+            measure = plenoptic_loss(_original(picture).float())
+
+            def judged(pool, *call, measure=measure) -> tuple[float, float]:
+                seconds, image = pool.submit(*call).result()
+                return seconds, measure(torch.from_numpy(image).float())
+
+            seconds, loss = np.mean([judged(own, by_factory, picture, seed) for seed in range(seeds)], 0)
+            slow, goal = judged(peer, by_plenoptic, picture, precision)
+            cells = [seconds, loss, slow, goal, slow / seconds, loss / goal]
+            if cpp:
+                fast, its_loss = judged(peer, by_cpp, picture, cpp)
+                cells += [fast, its_loss, fast / seconds]
+            row(Path(picture).stem.removeprefix("sample:"), *cells)
 
 
 if __name__ == "__main__":
