@@ -19,6 +19,7 @@ from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
 from factory.synthesis.devices import Tuning
 from factory.synthesis.parameters import Size
+from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.registry import MODELS
 from harness.studies import TINY, assert_sound, rows, texture, write_manifest
 from harness.weights import weights_of
@@ -105,8 +106,8 @@ def test_mps_is_refused_by_name(tmp_path):
 
 def spoil_ffts(monkeypatch):
     """Only where the kernels are allowed, which the CPU's side of a check does not."""
-    fft2 = torch.fft.fft2
-    monkeypatch.setattr(torch.fft, "fft2", lambda x, **o: fft2(x.mT if kernels.can_take(x) else x, **o))
+    apply = FilterBank.apply
+    monkeypatch.setattr(FilterBank, "apply", lambda bank, x: apply(bank, x.mT if kernels.can_take(x) else x))
 
 
 def test_a_wrong_device_writes_no_row(tmp_path, monkeypatch):

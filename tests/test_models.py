@@ -32,6 +32,7 @@ CPU = torch.device("cpu")
 
 def small(name, **more):
     wanted = {"size": 64, "network": "vgg16", "iterations": 20, "scales": 2, "neighborhood": 5, "code": LAB_CODE}
+    wanted["layers"] = "relu1_1+pool1"  # at this size, deeper ones have too few units to settle so soon
     return {key: value for key, value in wanted.items() if key in MODELS[name].parameters()} | more
 
 

@@ -39,7 +39,9 @@ def operators_by_stage(monkeypatch, name, **given):
     monkeypatch.setattr(Backend, "minimize", one_step)
     model, images = built(setting, setting.size, device="meta"), torch.empty(2, 1, *setting.size, device="meta")
     with torch.no_grad():
-        targets = built(setting, setting.size).analyze(torch.rand(images.shape)) if name == "ps" else model.analyze(images)
+        targets = (
+            built(setting, setting.size).analyze(torch.rand(images.shape)) if name == "ps" else model.analyze(images)
+        )
         model.synthesize(images, {key: value.to("meta") for key, value in targets.items()}, lambda share: None)
     return counts
 

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from factory.synthesis import kernels
+
 Loss = Callable[[Tensor], Tensor]  # a batch of images to (batch,)
 
 HISTORY = 20
@@ -46,7 +48,7 @@ class Descent:
 
 
 def _update(state: Tensor, which: Tensor, new: Tensor) -> Tensor:
-    if state.is_cpu and which.numel() == 1:  # reading is free here, and copying far cheaper than choosing
+    if kernels.can_take(state) and which.numel() == 1:  # on a CPU, reading is free and copying is cheap
         return state.copy_(new) if which else state
     return torch.where(which, new, state, out=state)
 

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from factory.synthesis import kernels
+
 LEVELS = 65535
 
 
@@ -20,7 +22,7 @@ def match(method: str, images: Tensor, originals: Tensor, noise: Tensor) -> Tens
 
 def ordered(values: Tensor) -> tuple[Tensor, Tensor]:
     """A stable sort along the last axis: the sorted values, and where each came from."""
-    if not (values.is_cpu and values.dtype == torch.float32):
+    if not kernels.can_take(values):
         ascending, order = values.sort(dim=-1, stable=True)
         return ascending, order
     # NumPy sorts integers with vector instructions, ten times as fast. So each value becomes the upper half of an
