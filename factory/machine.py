@@ -97,5 +97,13 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)  # or each thread would keep a heap of its own
 
 
+def keep_some_freed_memory() -> None:
+    """For a caller's process, whose settings are not ours to change.
+
+    Once glibc has seen a block of nearly 32 MB freed, it keeps twice that for reuse (M_MMAP_THRESHOLD in mallopt(3)).
+    """
+    bytes(31 * 2**20)
+
+
 def gigabytes(count: float) -> str:
     return f"{count / 2**30:,.1f} GB"

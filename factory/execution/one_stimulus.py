@@ -18,6 +18,7 @@ from factory.inputs.model_files import converted_file
 from factory.inputs.preparation import check, prepare
 from factory.inputs.scan import read_file
 from factory.inputs.variants import identify
+from factory.machine import keep_some_freed_memory
 from factory.synthesis import engine
 from factory.synthesis.api import Context
 from factory.synthesis.backend import cpu_threads, open_backend
@@ -80,6 +81,7 @@ def synthesize(
     warm, files, frame = _warm_cache(str(device)), variant.files, setting.size or picture.size
     if setting.runs_users_code:  # what it loads may have changed since the last call
         warm = WarmCache(warm.backend)
+    keep_some_freed_memory()
     with cpu_threads(threads):
         if isinstance(model, str):
             built = warm.model(

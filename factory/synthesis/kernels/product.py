@@ -5,18 +5,16 @@ BLAS would repack constant filters at every call, and MKL runs at half speed on 
 
 from typing import Any
 
-from numba import config, types
+from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 
 from factory.synthesis.kernels import simd
 from factory.synthesis.kernels.common import Floats, inlined
+from factory.synthesis.kernels.registers import HAS_AVX512
 from factory.synthesis.kernels.simd import LANES, MAY_FUSE, intrinsic
 
-_FEATURES = vars(config)["CPU_FEATURES"]  # Numba keys its cache by these too
-_HAS_AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 # The sums take 16 of AVX-512's 32 registers, 12 of AVX2's 16, or 24 of NEON's 32.
-ROWS, COLUMNS = (8, 2 * LANES) if _HAS_AVX512 else (6, LANES)
+ROWS, COLUMNS = (8, 2 * LANES) if HAS_AVX512 else (6, LANES)
 
 Matrix = tuple[Floats, int, int, int]  # an array, the first element, and the steps down and across
 

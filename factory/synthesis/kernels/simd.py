@@ -1,4 +1,4 @@
-"""A Numba type for 16 float32 lanes, which LLVM maps onto AVX, AVX-512 or NEON registers.
+"""Numba types for vectors of float32, which LLVM maps onto AVX, AVX-512 or NEON registers. Most have 16 lanes.
 
 Left to itself, LLVM will not vectorize a loop with as many loads and stores as a Winograd tile has.
 Offsets count elements of a contiguous float32 array and are not checked.
@@ -23,17 +23,18 @@ MAY_FUSE = ("contract",)
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, count: int) -> None:
+        self.vector = ir.VectorType(ir.FloatType(), count)
+        super().__init__(name=f"Lanes{count}")
 
 
-_lanes = _LanesType()
+_lanes = _LanesType(LANES)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -41,17 +42,17 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-def emit_load(builder: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4, typ=_VECTOR)
+def emit_load(builder: Any, address: Any, vector: Any = _VECTOR) -> Any:
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
 
 
 def emit_store(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
 
 
-def emit_broadcast(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ZERO, number, _INT(0))
-    return builder.shuffle_vector(first, ZERO, ir.Constant(ir.VectorType(_INT, LANES), None))
+def emit_broadcast(builder: Any, number: Any, vector: Any = _VECTOR) -> Any:
+    first = builder.insert_element(vector(None), number, _INT(0))
+    return builder.shuffle_vector(first, vector(None), ir.VectorType(_INT, vector.count)(None))
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:
@@ -60,23 +61,25 @@ def emit_prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _INT(0), _INT(2), _INT(1)])  # read, L2, data
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
-    if numba_type == _lanes:
-        return value
-    return emit_broadcast(builder, context.cast(builder, value, numba_type, types.float32))
+def makers(count: int) -> tuple[Any, Any]:
+    """`zeros` and `load` for vectors of `count` lanes. Arithmetic, `store` and `total` take any."""
+    lanes = _LanesType(count)
+
+    @intrinsic
+    def zeros(_typing: Any) -> Any:
+        return lanes(), lambda *_: lanes.vector(None)
+
+    @intrinsic
+    def load(_typing: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit_load(builder, _address(context, builder, signature, arguments), lanes.vector)
+
+        return lanes(array, types.intp), emit
+
+    return zeros, load
 
 
-@intrinsic
-def zeros(_typing: Any) -> Any:
-    return _lanes(), lambda *_: ZERO
-
-
-@intrinsic
-def load(_typing: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return emit_load(builder, _address(context, builder, signature, arguments))
-
-    return _lanes(array, types.intp), emit
+zeros, load = makers(LANES)
 
 
 @intrinsic
@@ -84,17 +87,18 @@ def store(_typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         emit_store(builder, _address(context, builder, signature, arguments), arguments[2])
 
-    return types.void(array, types.intp, _lanes), emit
+    return types.void(array, types.intp, value), emit
 
 
 @intrinsic
 def total(_typing: Any, value: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        function_type = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        function = cgutils.get_or_insert_function(builder.module, function_type, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        function_type = ir.FunctionType(ir.FloatType(), [ir.FloatType(), value.vector])
+        name = f"llvm.vector.reduce.fadd.v{value.vector.count}f32"
+        function = cgutils.get_or_insert_function(builder.module, function_type, name)
         return builder.call(function, [ir.FloatType()(0), arguments[0]], fastmath=("reassoc",))
 
-    return types.float32(_lanes), emit
+    return types.float32(value), emit
 
 
 @intrinsic
@@ -140,15 +144,23 @@ def where_set(_typing: Any, bits: Any, value: Any) -> Any:
 def _define(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
+        lanes = left if isinstance(left, _LanesType) else right
+
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            operands = [_as_lanes(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+            operands = [
+                value
+                if given == lanes
+                else emit_broadcast(builder, context.cast(builder, value, given, types.float32), lanes.vector)
+                for value, given in zip(arguments, signature.args, strict=True)
+            ]
             return getattr(builder, instruction)(*operands, flags=MAY_FUSE)
 
-        return _lanes(left, right), emit
+        return lanes(left, right), emit
 
     @overload(python_operator)
     def _for_lanes(left, right):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda
-        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+        is_ours = isinstance(left, _LanesType) or isinstance(right, _LanesType)
+        return (lambda left, right: apply(left, right)) if is_ours else None
 
 
 _define(operator.add, "fadd")

@@ -1,7 +1,7 @@
-"""The FFT of 16 columns at once, one in each lane of a vector, and the transposition between the two axes.
+"""The FFT of several columns at once, one in each lane of a vector, and the transposition between the two axes.
 
-A buffer holds one slot for each sample of the columns: the 16 real parts, then the 16 imaginary parts. Samples go in
-at their `slots`, and come out in order. Exchanging the two parts on the way in and out gives the inverse.
+A buffer holds one slot for each sample of the columns: a vector of real parts, then one of imaginary parts. Samples go
+in at their `slots`, and come out in order. Exchanging the two parts on the way in and out gives the inverse.
 """
 
 from functools import cache
@@ -12,11 +12,12 @@ from llvmlite import ir
 from numba import types
 
 from factory.synthesis.kernels.common import Floats, inlined, vectorized
-from factory.synthesis.kernels.simd import LANES, intrinsic, load, store, zeros
+from factory.synthesis.kernels.registers import LANES, load, zeros
+from factory.synthesis.kernels.simd import intrinsic, store
 from factory.synthesis.pyramid.buffers import Integers
 
 SLOT = 2 * LANES
-_CACHED_SLOTS = 256  # that fit the first-level cache
+_CACHED_SLOTS = 8192 // SLOT  # that fit the first-level cache
 _COS1, _COS2, _SIN1, _SIN2 = (np.float32(wave(2 * np.pi * k / 5)) for wave in (np.cos, np.sin) for k in (1, 2))
 
 
@@ -206,6 +207,6 @@ def _transpose_square(_typing: Any, source: Any, at: Any, target: Any, to: Any, 
 
 @vectorized
 def transpose(source: Floats, sample: int, target: Floats, slots: Integers, first: int) -> None:
-    """The 16 results from `sample` on become the lanes of `target`, and their lanes its samples from `first` on."""
+    """Results from `sample` on become the lanes of `target`, and their lanes its samples from `first` on."""
     for part in range(0, SLOT, LANES):
         _transpose_square(source, sample * SLOT + part, target, part, slots, first)

@@ -1,7 +1,7 @@
 """`FilterBank.apply` and its transpose. Masking is part of the FFT, which skips the frequencies that a mask leaves out.
 
 A spectrum is (part, fx, fy), with fy from its most negative, so that every coarser grid's frequencies lie side by
-side. Negating every other row of a map puts its fy in that order. A block is the 16 fy of one vector.
+side. Negating every other row of a map puts its fy in that order. A block is the fy of one vector.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.kernels.common import Floats, inlined, vectorized
-from factory.synthesis.kernels.simd import LANES, load, prefetch, store, zeros
+from factory.synthesis.kernels.registers import LANES, load, zeros
+from factory.synthesis.kernels.simd import prefetch, store
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.buffers import Integers, as_array, floats

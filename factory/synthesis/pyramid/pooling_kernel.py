@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined, vectorized
-from factory.synthesis.kernels.simd import LANES, load, store, total, zeros
+from factory.synthesis.kernels.registers import LANES, load, zeros
+from factory.synthesis.kernels.simd import store, total
 from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.buffers import Integers, floats
 from factory.synthesis.pyramid.strips import ROWS, Strips

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from factory.synthesis.kernels.common import Floats
-from factory.synthesis.kernels.simd import LANES
+from factory.synthesis.kernels.registers import LANES
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.buffers import Integers, floats
 from factory.synthesis.pyramid.windows import Window
