@@ -7,11 +7,14 @@ from skimage import data
 
 import factory
 from factory.errors import SynthesisFailed
+from factory.inputs.preparation import prepare_sample
 from factory.synthesis import engine, ranking
 from factory.synthesis.backend import Backend
 from factory.synthesis.lbfgs import Lbfgs
 from factory.synthesis.matching import match, ordered
+from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.parameters import Size
+from factory.synthesis.pyramid.pooled_statistics import by_map
 from factory.synthesis.recipes import from_gray_noise
 from factory.synthesis.registry import MODELS
 from harness import plain
@@ -94,7 +97,7 @@ def test_the_papers_recipe_is_one_plain_descent_and_one_matching(vgg16):
 
 def test_only_a_descent_that_keeps_the_histogram_takes_fewer_steps_of_ps():
     given = [{}, {"recipe": "paper"}, {"match": "none"}, {"recipe": "paper", "iterations": 150}]
-    assert [MODELS["ps"].read(one).iterations for one in given] == [150, 700, 700, 150]
+    assert [MODELS["ps"].read(one).iterations for one in given] == [200, 700, 700, 150]
 
 
 @pytest.mark.parametrize("method", ["none", "contrast"])
@@ -193,3 +196,12 @@ def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_
     assert "not reached" in build("ps", {}).fault(picture, picture, stuck)
     assert build("ps", {}).fault(picture, picture, good) is None
     assert build("ps", {}, iterations=100).fault(picture, picture, stuck) is None
+
+
+def test_a_photographs_shading_does_not_make_its_coarse_bands_count_as_empty():
+    model = built(MODELS["ps"](), (256, 256))
+    source = torch.from_numpy(prepare_sample("immunohistochemistry", model.setting.preparation()))[None]
+    statistics = by_map(model._pooled(source))
+    assert all(
+        floor < 0.1 * statistics[key].variance[..., :4].mean() for key, floor in periodic_floors(statistics).items()
+    )

@@ -28,6 +28,7 @@ class Weighting:
     mean: float
     magnitude_mean: float
     variance: float
+    highpass_variance: float
     skew: float
     kurtosis: float
     low_residual: float  # statistics of the low-pass residual itself
@@ -51,7 +52,7 @@ class PooledLoss:
         by_kind = {
             "pixels": shaped,
             "lowpass": shaped,
-            "highpass": (weighting.magnitude_mean, weighting.variance, 0, 0),
+            "highpass": (weighting.magnitude_mean, weighting.highpass_variance, 0, 0),
             "modulus": (weighting.magnitude_mean, 0, 0, 0),
             "residual": (weighting.low_residual, 0, 0, 0),
         }

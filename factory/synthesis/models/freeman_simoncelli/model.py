@@ -33,6 +33,7 @@ _WEIGHTING = Weighting(
     mean=10,
     magnitude_mean=3,
     variance=4,
+    highpass_variance=4,
     skew=0.6,
     kurtosis=0,
     low_residual=0,

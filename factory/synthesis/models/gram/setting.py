@@ -1,16 +1,15 @@
 """Gram matrices of any VGG layers, and the presets of Wallis et al. (2017)."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 from factory.errors import BadInput, unknown
 from factory.synthesis.networks.setting import WithNetwork, layer_names, network_file
-from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture
+from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture, fewer_iterations
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, Change, ModelFile, redefault
+from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, ModelFile, redefault
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -97,17 +96,12 @@ class Gram(GramTexture):
         super().check()
 
 
-def _changes(published_iterations: int) -> tuple[Change, ...]:
-    fewer = Change(2, "by default it takes fewer iterations", {"iterations": published_iterations})
-    return REFINED_CHANGE, fewer, CLEANER_SOURCES
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Preset(GramTexture):
     revision = 2
     preset: ClassVar[tuple[str, ...]]
-    published_iterations: ClassVar[int] = 1000
-    changes = _changes(published_iterations)
+    plain_iterations = 1000
+    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES
     departures = (
         *GramTexture.departures,
         "With recipe refined and match histogram, the default is fewer iterations than the 1,000 of Wallis et al. "
@@ -115,14 +109,6 @@ class _Preset(GramTexture):
     )
 
     iterations: int = redefault(Optimized, "iterations", 400)
-
-    @classmethod
-    def read(cls, given: Mapping[str, object]) -> Self:
-        """Only a descent that keeps the histogram makes up for fewer `iterations`. Any other takes the paper's."""
-        setting = super().read(given)
-        if "iterations" in given or setting.holds_histogram():
-            return setting
-        return replace(setting, iterations=cls.published_iterations)
 
     def matched_layers(self) -> tuple[str, ...]:
         return self.preset
@@ -166,8 +152,8 @@ class Powerspec(_Preset):
     summary = "Liu texture: Gram matrices of relu1_1 and pool1 to pool4, and the Fourier amplitudes"
     implementation = f"{__package__}.model:SpectrumModel"
     papers = LIU, WALLIS
-    published_iterations = 2000
-    changes = _changes(published_iterations)
+    plain_iterations = 2000
+    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES
     departures = (
         *_Preset.departures,
         "The spectrum term is weighted as in Gonthier's version of the model, with pixels in 0..255 and against the "

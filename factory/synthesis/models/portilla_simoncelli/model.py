@@ -9,7 +9,7 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.lbfgs import Descent, Problem
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
-from factory.synthesis.models.portilla_simoncelli.setting import DEFAULT_ITERATIONS, PortillaSimoncelli
+from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.groups import named_groups
@@ -21,21 +21,23 @@ from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
 
 _WEIGHTING = Weighting(
     floor=0.1,
-    lag_whitening=SamplingWhitening(ridge=0.1),
+    lag_whitening=SamplingWhitening(ridge=0.06),
     band_ridge=0.1,
     mean=0.05,  # one coefficient carries the mean, so more weight would make it the stiffest direction
     magnitude_mean=0.5,
-    variance=1,
+    variance=10,
+    highpass_variance=0.5,  # with more, fine noise supplies it before the edges are sharp
     skew=3,
     kurtosis=2,
     low_residual=0.1,
-    lags=3,
+    lags=7,
     magnitude_lags=2,
     parents=5,
 )
 _RANGE_WEIGHT = 0.02
 _HISTORY = 30
 _SHAPING_STEPS = 100
+_JUDGED_FROM = PortillaSimoncelli.iterations
 _FAILED_LOSS, _FAILED_SHARE = 10, 0.1  # the second is a share of the starting loss
 _FAILED_CORRELATION = 0.5
 
@@ -118,7 +120,7 @@ class TextureModel(Model[PortillaSimoncelli]):
         return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)
 
     def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
-        if self.setting.iterations < DEFAULT_ITERATIONS:  # a shorter run is unfinished on purpose
+        if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
             return None
         if losses[-1] > max(_FAILED_LOSS, _FAILED_SHARE * float(losses[0])):
             return (

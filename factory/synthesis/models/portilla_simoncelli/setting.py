@@ -1,16 +1,11 @@
 """The Portilla-Simoncelli texture, as Wallis et al. (2017) used it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
-from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture
+from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture, fewer_iterations
 from factory.synthesis.papers import PORTILLA, WALLIS
 from factory.synthesis.pyramid.setting import Pyramidal
 from factory.synthesis.setting import CLEANER_SOURCES, Change, redefault
-
-DEFAULT_ITERATIONS = 150
-_PLAIN_ITERATIONS = 700  # of a descent that does not keep the histogram
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,10 +15,11 @@ class PortillaSimoncelli(Texture, Pyramidal):
     implementation = f"{__package__}.model:TextureModel"
     revision = 2
     papers = PORTILLA, WALLIS
+    plain_iterations = 700
     changes = (
         Change(2, "its start and weights are new, so that periodic sources keep their pattern"),
         REFINED_CHANGE,
-        Change(2, "by default it takes fewer iterations", {"iterations": _PLAIN_ITERATIONS}),
+        fewer_iterations(plain_iterations),
         CLEANER_SOURCES,
     )
     departures = (
@@ -36,15 +32,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
         REFINED_DEPARTURE,
     )
 
-    iterations: int = redefault(Optimized, "iterations", DEFAULT_ITERATIONS)
-
-    @classmethod
-    def read(cls, given: Mapping[str, object]) -> Self:
-        """Only a descent that keeps the histogram has the lower default."""
-        setting = super().read(given)
-        if "iterations" in given or setting.holds_histogram():
-            return setting
-        return replace(setting, iterations=_PLAIN_ITERATIONS)
+    iterations: int = redefault(Optimized, "iterations", 200)
 
 
 SETTINGS = (PortillaSimoncelli,)
