@@ -42,7 +42,7 @@ def psnr(image: Gray, original: Gray) -> float:
 
 def ring_powers(image: Gray) -> NDArray[np.float64]:
     """Mean power in each ring, beyond the last, and in the corners, where a one-pixel checkerboard would show."""
-    power = np.abs(np.fft.fft2(image - image.mean())) ** 2
+    power = np.abs(np.fft.fft2(image - image.mean(), norm="ortho")) ** 2
     fy, fx = np.abs(np.meshgrid(*map(np.fft.fftfreq, image.shape), indexing="ij"))
     ring = np.digitize(np.hypot(fy, fx), _RING_EDGES, right=True)
     areas = [ring == index + 1 for index in range(len(_RING_EDGES))] + [(fy > 3 / 8) & (fx > 3 / 8)]

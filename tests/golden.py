@@ -55,6 +55,7 @@ def sources():
 def _synthesis(model, **more):
     given = {key: value for key, value in SMALL.items() if key in MODELS[model].parameters()} | more
     source = sources()["transparent.png"] if MODELS[model]().prepare == "object" else "sample:gravel"
+    source = sources()["on_white.jpg"] if more.get("color") else source
     image, scores = factory.synthesize(source, model, device="cpu", **given)
     return {"image": image, "losses": np.array([scores[name] for name in LOSSES])}
 
@@ -87,6 +88,11 @@ CASES["conv2 max"] = (
 CASES["fs-texform"] = ["fs-texform"], lambda: _synthesis("fs-texform", size=192)  # smaller, its windows are slivers
 for model in "conv1", "ps":
     CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
+for model in "conv2", "ps", "fast-fs-texform":
+    CASES[f"{model} color"] = [model], lambda model=model: _synthesis(model, color=True)
+for model in "conv2", "ps":
+    options = {"naturalness": 0.5, "mix_with": "sample:brick", "output_size": "64x96"}
+    CASES[f"{model} blended"] = [model], lambda model=model, options=options: _synthesis(model, **options)
 CASES["optimizer"] = [name for name in MODELS if "iterations" in MODELS[name].parameters()], _long_descent
 for name in "on_white.jpg", "on_green.png", "transparent.png":
     CASES[f"object {name}"] = list(MODELS), lambda name=name: _preparation("fast-fs-texform", name)

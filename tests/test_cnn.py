@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from factory.synthesis.registry import MODELS
 from harness import plain
 from tests.support import built, read_gray
 
+PADDINGS = "zeros", "reflect", "circular"
 STATISTICS = {"conv1": 2080, "conv2": 10336, "conv3": 43232, "conv4": 174560, "conv5": 305888, "powerspec": 176640}
 
 
@@ -58,13 +60,13 @@ def test_convolution_agrees_with_pytorch_on_any_shape(seed):
     torch.manual_seed(seed)
     batch, inputs, outputs = torch.randint(1, 4, (3,)).tolist()
     height, width = torch.randint(2, 40, (2,)).tolist()
-    weight, bias, reflect = torch.randn(16 * outputs, 16 * inputs, 3, 3), torch.randn(16 * outputs), seed % 2 == 1
+    weight, bias, padding = torch.randn(16 * outputs, 16 * inputs, 3, 3), torch.randn(16 * outputs), PADDINGS[seed % 3]
     images = torch.randn(batch, 16 * inputs, height, width, requires_grad=True)
-    padded = functional.pad(images, (1, 1, 1, 1), "reflect" if reflect else "constant")
+    padded = functional.pad(images, (1, 1, 1, 1), padding.replace("zeros", "constant"))
     expected, layer = functional.conv2d(padded, weight, bias), Convolution(weight, bias, relu=False)
-    assert relative(layer(images.detach(), reflect), expected.detach()) < 2e-5
+    assert relative(layer(images.detach(), padding), expected.detach()) < 2e-5
     pull = torch.randn_like(expected)
-    gradients = [torch.autograd.grad(result, images, pull)[0] for result in (layer(images, reflect), expected)]
+    gradients = [torch.autograd.grad(result, images, pull)[0] for result in (layer(images, padding), expected)]
     assert relative(*gradients) < 2e-5
 
 
@@ -77,11 +79,11 @@ def test_a_layer_with_its_relu_and_pooling_agrees_with_pytorch_on_any_shape(inpu
     # Whole numbers and a half, so that no rounding can take a sum across the ReLU's corner.
     weight, bias = torch.randint(-2, 3, (outputs, inputs, 3, 3)).float(), torch.randint(-2, 3, (outputs,)) + 0.5
     images, layer = torch.randint(-2, 3, (2, inputs, height, width)).float().requires_grad_(), Convolution(weight, bias)
-    for reflect, pooled in (False, False), (False, True), (True, False), (True, True):
-        padded = functional.pad(images, (1, 1, 1, 1), "reflect" if reflect else "constant")
+    for padding, pooled in itertools.product(PADDINGS, (False, True)):
+        padded = functional.pad(images, (1, 1, 1, 1), padding.replace("zeros", "constant"))
         expected = functional.avg_pool2d(functional.conv2d(padded, weight, bias).relu(), 2 if pooled else 1)
-        assert relative(layer(images.detach(), reflect, pooled), expected.detach()) < 2e-5
-        pull, found = torch.randn_like(expected), layer(images, reflect, pooled)
+        assert relative(layer(images.detach(), padding, pooled), expected.detach()) < 2e-5
+        pull, found = torch.randn_like(expected), layer(images, padding, pooled)
         assert relative(*(torch.autograd.grad(result, images, pull)[0] for result in (found, expected))) < 2e-5
 
 

@@ -41,7 +41,7 @@ def test_seeds_repeat_and_differ_and_the_loss_falls(name):
     first, again, other = (factory.synthesize(data.coffee(), name, seed, **small(name)) for seed in (0, 0, 1))
     assert (first.image == again.image).all() and np.abs(first.image - other.image).mean() > 0.005
     assert first.image.shape == ((19, 19) if name == "fs-texform" else (64, 64))
-    if name != "neurofovea-texform":
+    if "iterations" in MODELS[name].parameters():
         assert first.scores["loss_before_matching"] < first.scores["loss_initial"] / 2
         assert first.scores["iterations"] == first.scores["loss_curve_iterations"][-1] == 20
 

@@ -8,7 +8,7 @@ from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.pooling import box_side
-from tests.reference import metamer_statistics, reference_windows, relative_errors, texture_statistics
+from tests.reference import color_statistics, metamer_statistics, reference_windows, relative_errors, texture_statistics
 from tests.support import DATA, built, read_gray
 
 
@@ -19,6 +19,14 @@ def test_texture_statistics(name, dtype):
     setting = PortillaSimoncelli(scales=int(expected["n_scales"]), neighborhood=int(expected["na"]))
     errors = relative_errors(texture_statistics(read_gray(f"ps/{name}.png").to(dtype), setting), expected)
     assert len(errors) == 11 and max(errors.values()) < 1e-4, errors
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", ["ihc", "astronaut"])
+def test_color_statistics(name, dtype):
+    expected, image = np.load(DATA / f"ps/{name}_stats.npz"), read_gray(f"ps/{name}.png").permute(2, 0, 1).to(dtype)
+    errors = relative_errors(color_statistics(image, image, expected), expected)
+    assert len(errors) == 14 and max(errors.values()) < 1e-4, errors
 
 
 @pytest.mark.parametrize("case", ["fast256", "centre256", "fast640", "long640"])
@@ -63,13 +71,16 @@ def test_pooled_statistics(case, dtype):
     [
         PortillaSimoncelli(scales=2),
         PortillaSimoncelli(scales=1, orientations=3, neighborhood=5),
+        PortillaSimoncelli(scales=2, orientations=3, neighborhood=5, color=True),
         FastFs(scales=3, orientations=2),
+        FastFs(scales=2, color=True),
         FastFs(scales=2, orientations=6, fixation_x=0.4),
     ],
 )
 def test_the_kernels_gradient_is_autograds(setting, monkeypatch):
     torch.manual_seed(0)
-    sources, images = read_gray("ps/gravel.png").float()[:128, :96].view(2, 1, 64, 96), torch.rand(2, 1, 64, 96)
+    sources = read_gray("ps/ihc.png").float()[:128, :96, : setting.channels].unflatten(0, (2, 64)).movedim(3, 1)
+    images = torch.rand(sources.shape)
     results = []
     for has_kernels in True, False:
         monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", has_kernels)

@@ -9,12 +9,13 @@ from skimage import color, data
 import factory
 from factory.inputs.images import Picture, as_floats
 from factory.inputs.model_files import download
-from factory.inputs.preparation import prepare
+from factory.inputs.preparation import prepare, prepare_sample
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 from factory.synthesis.parameters import Size
 from factory.synthesis.registry import MODELS
 from harness.measures import coarse_form, unrest
+from harness.studies import texture
 
 Y, X = np.mgrid[:400, :600]
 CUP = np.dstack([data.coffee() / 255, np.hypot((X - 279) / 202, (Y - 205) / 185) < 1])
@@ -70,3 +71,26 @@ def test_stripes_come_out_as_stripes(wave, turns):
     power = np.abs(np.fft.fft2(image - image.mean())) ** 2
     near = np.roll(power, (6 - turns[0], 6 - turns[1]), (0, 1))[:13, :13]
     assert image.std() > 0.85 * source.std() and 2 * near.sum() > 0.45 * power.sum()
+
+
+@pytest.mark.parametrize("color", [False, True])
+def test_a_scenes_metamer_keeps_its_fovea_and_the_statistics_of_the_rest(color):
+    given = {"size": 128, "scales": 2, "neighborhood": 5, "iterations": 60, "color": color, "fixation_x": 0.25}
+    given |= {"pixels_per_degree": 8, "fovea_degrees": 1.5}
+    image, scores = factory.synthesize("sample:coffee", "fs-metamer", **given)
+    original = prepare_sample("coffee", MODELS["fs-metamer"].read(given).preparation())
+    error = np.abs(np.atleast_3d(image) - original.transpose(1, 2, 0)).max(2)
+    radius = np.hypot(*(np.mgrid[:128, :128] + 0.5 - [[[64]], [[32]]]))
+    assert error[radius < 11.8].max() < 1e-4 < np.median(error[(radius > 14) & (radius < 18)])
+    assert error[radius > 60].mean() > 0.02 and scores["loss_after_matching"] < 0.03 * scores["loss_initial"]
+
+
+def test_a_red_object_is_not_ringed_with_green():
+    y, x = np.mgrid[:128, :128]
+    shading = texture(0, (128, 128))[..., None] / 255
+    picture = np.dstack([(0.4 + 0.6 * shading) * [0.9, 0.2, 0.2], np.hypot(y - 64, x - 64) < 50])
+    image, _ = factory.synthesize(picture, "fast-fs-texform", size=128, scales=3, iterations=20, color=True)
+    redness = image[..., 0] - image[..., 1:].mean(2)
+    assert (
+        redness.min() > -0.04 and redness.max() > 0.3
+    )  # resizing gives the original -0.02; a free descent reaches -0.3

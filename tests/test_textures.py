@@ -11,12 +11,14 @@ from factory.inputs.preparation import prepare_sample
 from factory.synthesis import engine, ranking
 from factory.synthesis.backend import Backend
 from factory.synthesis.lbfgs import Lbfgs
-from factory.synthesis.matching import match, ordered
+from factory.synthesis.matching import match
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.parameters import Size
-from factory.synthesis.pyramid.pooled_statistics import by_map
+from factory.synthesis.pyramid.components import Components
+from factory.synthesis.pyramid.pooled_statistics import by_map, component_variances
 from factory.synthesis.recipes import from_gray_noise
 from factory.synthesis.registry import MODELS
+from factory.synthesis.sorting import ordered
 from harness import plain
 from harness.measures import ring_powers
 from harness.studies import texture
@@ -201,7 +203,8 @@ def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_
 def test_a_photographs_shading_does_not_make_its_coarse_bands_count_as_empty():
     model = built(MODELS["ps"](), (256, 256))
     source = torch.from_numpy(prepare_sample("immunohistochemistry", model.setting.preparation()))[None]
-    statistics = by_map(model._pooled(source))
+    statistics = by_map(model._pooled(source, Components({})))
     assert all(
-        floor < 0.1 * statistics[key].variance[..., :4].mean() for key, floor in periodic_floors(statistics).items()
+        floor < 0.1 * statistics[key].variance[..., :4].mean()
+        for key, floor in periodic_floors(component_variances(statistics)).items()
     )

@@ -77,7 +77,7 @@ def test_the_hubs_vgg19_is_only_rescaled_to_a_mean_of_one(generated):
 def test_the_published_pair_computes_what_its_modules_do(generated):
     folder, networks = generated
     state, image = converted(folder, "normalised.pth", "decoder.pth"), torch.rand(1, 1, 48, 64)
-    (found,) = Vgg(state, torch.device("cpu")).features(image, ["relu4_1"], "max", reflect=True)
+    (found,) = Vgg(state, torch.device("cpu")).features(image, ["relu4_1"], "max", "reflect")
     expected = networks["normalised"][:31](image.expand(1, 3, -1, -1))
     assert (found - expected).norm() < 1e-4 * expected.norm()
     assert torch.allclose(

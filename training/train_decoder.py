@@ -50,7 +50,7 @@ class Trainer:
 
     def refresh(self, count: int) -> None:
         images = torch.stack([self.pictures.draw() for _ in range(count)])[:, None].to(self.device)
-        layers = self.network.features(images, STYLE_LAYERS, "max", reflect=True)
+        layers = self.network.features(images, STYLE_LAYERS, "max", "reflect")
         self.pool = [*self.pool[count - POOL :], *zip(images, layers[-1], _style(layers), strict=True)]
 
     def batch(self, count: int) -> list[Tensor]:
@@ -90,7 +90,7 @@ class Trainer:
         losses = {"pixels": _pixel_loss(decoded[: len(images)], images)}
         if with_mixes:
             made = decoded[len(images) :]
-            layers = self.network.features(made, STYLE_LAYERS, "max", reflect=True)
+            layers = self.network.features(made, STYLE_LAYERS, "max", "reflect")
             losses["features"] = 0.02 * _relative(layers[-1], mixed.relu())
             losses["style"] = 0.04 * _relative(_style(layers), style)
             losses["level"] = 0.05 * (made - sources).mean((1, 2, 3)).abs().mean()

@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors.torch import load_file
+from safetensors.torch import load
 
 from factory.errors import BadInput, Stopped, SynthesisFailed, unknown
 from factory.execution.messages import LARGEST_BATCH
 from factory.inputs.images import decode
-from factory.inputs.model_files import converted_file, locate
+from factory.inputs.model_files import FoundFiles, converted, locate
 from factory.inputs.preparation import prepare
 from factory.inputs.samples import sample_path
 from factory.synthesis import device_check, engine
@@ -54,18 +53,18 @@ def check(
         for model in declared or [model for model in MODELS.values() if not model.runs_users_code]
     ]
     backend, results = open_backend(device, Tuning(cuda_graphs, half_precision)), []
-    weights = [converted_file(locate(setting.files())) if setting.files() else None for setting in settings]
+    found = [locate(setting.files()) for setting in settings]
     with cpu_threads(1):
-        for setting, path in zip(settings, weights, strict=True):
-            results.append(_check(setting, backend, path))
+        for setting, files in zip(settings, found, strict=True):
+            results.append(_check(setting, backend, files))
             on_progress(len(results), len(settings))
     return results
 
 
-def _check(setting: Setting, backend: Backend, weights: Path | None) -> ModelCheck:
+def _check(setting: Setting, backend: Backend, files: FoundFiles) -> ModelCheck:
     if not (frame := setting.size):
         raise BadInput("there is no source whose size could be kept; give a `size`")
-    context = Context(backend, load_file(weights) if weights else {})
+    context = Context(backend, load(converted(files)) if files else {})
     found, model = device_check.compare(setting, frame, context), engine.build_model(setting, frame, context)
     count, per_hour = min(LARGEST_BATCH, backend.batch_limit(setting.memory(frame), 1)), None
     while found.is_small and per_hour is None:
@@ -75,7 +74,7 @@ def _check(setting: Setting, backend: Backend, weights: Path | None) -> ModelChe
             if count == 1 or not is_out_of_memory(error):
                 raise
             count //= 2
-    how = backend.describe(bool(weights), model.takes_half_precision)
+    how = backend.describe(model.has_convolutions, model.takes_half_precision)
     return ModelCheck(setting.model, how["device"], how["precision"], *found, found.is_small, count, per_hour)
 
 

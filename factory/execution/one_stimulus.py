@@ -14,7 +14,7 @@ from factory.errors import BadInput, Problems, SynthesisFailed
 from factory.execution.warm_cache import WarmCache
 from factory.inputs.images import WHITE, Picture, decode
 from factory.inputs.manifest import MAX_SEED, ModelEntry
-from factory.inputs.model_files import converted_file
+from factory.inputs.model_files import converted
 from factory.inputs.preparation import check, prepare
 from factory.inputs.scan import read_file
 from factory.inputs.variants import identify
@@ -32,7 +32,7 @@ def _warm_cache(device: str) -> WarmCache:
 
 
 class Synthesis(NamedTuple):
-    image: NDArray[np.float64]  # gray in 0..1, on the 16-bit levels of the stored PNG
+    image: NDArray[np.float64]  # (height, width), with RGB last in color; on the 16-bit levels of the stored PNG
     scores: dict[str, Any]  # under the catalog's names
 
 
@@ -84,9 +84,7 @@ def synthesize(
     keep_some_freed_memory()
     with cpu_threads(threads):
         if isinstance(model, str):
-            built = warm.model(
-                variant.setting, frame, files.converted_name, lambda _: converted_file(files).read_bytes()
-            )
+            built = warm.model(variant.setting, frame, files.converted_name, lambda _: converted(files))
         else:
             built = warm.checked_model(setting, frame, Context(warm.backend, module=model))
         (result,) = engine.make(
@@ -94,4 +92,4 @@ def synthesize(
         )
     if isinstance(result, SynthesisFailed):
         raise result
-    return Synthesis(result.pixels[0] / WHITE, result.measures)
+    return Synthesis((result.pixels.transpose(1, 2, 0) if setting.color else result.pixels[0]) / WHITE, result.measures)

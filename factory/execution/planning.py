@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from factory.errors import Problems
 from factory.execution import memory, user_code
 from factory.inputs import revisions
-from factory.inputs.model_files import converted_file
+from factory.inputs.model_files import converted
 from factory.inputs.sources import OnCheck
 from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import tables
@@ -104,8 +104,8 @@ def plan(
         problems.add(*study.sources[source].problems)
     problems.raise_any()
     for files in filter(None, {study.variants[variant].files for variant, _ in result.groups}):
-        with problems.collect(f"{files[0].declared.parameter} of {files[0].declared.name}"):
-            converted_file(files)
+        with problems.collect("models"):
+            converted(files)
     problems.raise_any()
     if result.left and not cluster:
         if may_use_gpu(device := study.manifest.resources.device):

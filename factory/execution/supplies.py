@@ -7,7 +7,7 @@ from typing import Any
 from factory.execution.jobs import Jobs
 from factory.execution.lru import LruCache
 from factory.execution.messages import Prepared
-from factory.inputs.model_files import FoundFiles, converted_file
+from factory.inputs.model_files import FoundFiles, converted
 
 _KEPT_BYTES = 2**30  # 1,300 frames of 640 px, or 8,000 of 256 px
 
@@ -31,7 +31,7 @@ class Supplies:
         return self._jobs.study.sources[source].sha256, self._ways[variant]
 
     def files(self, files: FoundFiles) -> Any:
-        return self._files.get(files, lambda: self._share(converted_file(files).read_bytes()))
+        return self._files.get(files, lambda: self._share(converted(files)))
 
     def source(self, job: int) -> Any:
         source = self._jobs.source(job)

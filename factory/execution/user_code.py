@@ -1,7 +1,7 @@
 """Tries a lab's own model before any work, and notices if it is no longer the one that made the earlier stimuli."""
 
 from factory.errors import Problems
-from factory.inputs.model_files import converted_file
+from factory.inputs.model_files import converted
 from factory.inputs.study import Study, within_study
 from factory.inputs.variants import Variant
 from factory.store.database import Database
@@ -29,14 +29,14 @@ def try_models(study: Study, stored: dict[str, str]) -> dict[str, str]:
 
 
 def _try(variant: Variant, frame: Size, stored: str | None) -> str:
-    from safetensors.torch import load_file
+    from safetensors.torch import load
 
     from factory.synthesis import fingerprint
     from factory.synthesis.api import Context
     from factory.synthesis.backend import Backend
     from factory.synthesis.engine import build_model
 
-    context = Context(Backend(), load_file(converted_file(variant.files)) if variant.files else {})
+    context = Context(Backend(), load(converted(variant.files)) if variant.files else {})
     if stored:
         fingerprint.confirm(variant.setting, context, stored)
         return stored

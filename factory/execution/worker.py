@@ -99,7 +99,8 @@ class Worker:
             if isinstance(source := sources[member.row["source_sha256"]], str):
                 outcome.failed[member.job] = source
                 return None
-            return _ReadyMember(member, source, engine.white_noise(source, setting.model, member.row["seed"]))
+            noise = engine.white_noise(source, setting.model, member.row["seed"], setting.output_frame(batch.frame))
+            return _ReadyMember(member, source, noise)
 
         hashes = list(dict.fromkeys(member.row["source_sha256"] for member in batch.members))
         sources = dict(zip(hashes, in_threads(prepared, hashes, threads), strict=True))
@@ -162,7 +163,7 @@ class Worker:
         members = [(one.source, one.member.row["seed"]) for one in group]
         results = engine.make(model, members, progress, [one.noise for one in group])
         progress(1)
-        return results, self._cache.backend.describe(bool(batch.files), model.takes_half_precision)
+        return results, self._cache.backend.describe(model.has_convolutions, model.takes_half_precision)
 
 
 def _explained(error: Exception) -> str:

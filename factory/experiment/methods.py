@@ -11,14 +11,19 @@ from factory.synthesis.registry import MODELS
 from factory.synthesis.setting import Setting
 
 _PREPARED = {
-    "texture": "converted to gray, cropped centrally and resized by antialiased cubic interpolation",
-    "object": "separated from their background, converted to gray and placed on a uniform gray of 130 (of 255)",
-    "none": "converted to gray and otherwise left unchanged",
+    "texture": "{}, cropped centrally and resized by antialiased cubic interpolation",
+    "object": "separated from their background, {} and placed on a uniform gray of 130 (of 255)",
+    "none": "{} and otherwise left unchanged",
 }
 _MATCHED = {
     "histogram": "each stimulus was then given exactly the histogram of its original",
     "contrast": "each stimulus was then given the mean and SD of its original's gray levels",
     "none": "nothing was matched afterwards",
+}
+_MATCHED_IN_COLOR = _MATCHED | {
+    "histogram": "each stimulus was then given the joint distribution of its original's colors, by matching histograms "
+    "along a dozen or more directions in RGB, and exactly the histogram of each channel",
+    "contrast": "each stimulus was then given the mean and covariance of its original's colors",
 }
 
 
@@ -45,7 +50,7 @@ def methods_text(rows: Sequence[Row], rule: Rule, bits: int) -> str:
     sentences = [_overview(rows), *(_variant(name, some) for name, some in sorted(by_variant.items()))]
     sentences += [
         _selection(rule, rows),
-        f"Stimuli and originals were saved alike, as {bits}-bit gray PNG files, with no gamma correction.",
+        f"Stimuli and originals were saved alike, as {bits}-bit PNG files, with no gamma correction.",
     ]
     parts = ["# Methods", " ".join(filter(None, sentences)), "## Departures from the published models"]
     papers: set[str] = set()
@@ -75,15 +80,18 @@ def _overview(rows: Sequence[Row]) -> str:
 def _variant(name: str, rows: Sequence[Row]) -> str:
     first = rows[0]
     params = json.loads(first["params"])
-    prepared, matched = _PREPARED[params.pop("prepare")], _MATCHED[params.pop("match")]
+    prepared = _PREPARED[params["prepare"]].format("taken as sRGB" if params.get("color") else "converted to gray")
+    matched = (_MATCHED_IN_COLOR if params.get("color") else _MATCHED)[params["match"]]
+    shown = {name: value for name, value in params.items() if name not in ("prepare", "match")}
     model = MODELS.get(first["model"], Setting)  # a later release may have made it
     cited = "".join(f"{_citation(paper)}; " for paper in model.papers)
-    settings = model.methods_text(params, (first["weights_sha256"] or "").split("+"), _code)
+    settings = model.methods_text(shown, (first["weights_sha256"] or "").split("+"), _code)
     stalled = sum(row["stop_reason"] == "stalled" for row in rows)
     return (
         f"For {_code(name)} ({_counted(len(rows), 'stimulus', 'stimuli')}), sources were {prepared}, and the model "
         f"{first['model']} ({cited}revision {first['revision']}) was run from seeded noise with {settings}; "
         f"{matched}."
+        + "".join(f" {sentence}" for sentence in model.option_sentences(params))
         + (f" In {stalled} of them the loss stopped falling before the last iteration." if stalled else "")
     )
 

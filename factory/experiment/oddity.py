@@ -128,12 +128,12 @@ def _write_trial(
     folder: Path, number: int, trial: Row, synthesis: tuple[Samples, int], original: Samples, background: int, seed: int
 ) -> Row:
     (pixels, bits), chance = synthesis, random.Random(f"{seed} {number}")
-    side = min(pixels.shape[1:]) // 2
-    if side <= 2 * EDGE or pixels.shape[1:] != original.shape[1:]:
-        raise BadInput(f"{trial['image']} must be over {4 * EDGE} px a side, and of its original's size")
+    side = min(*pixels.shape[1:], *original.shape[1:]) // 2
+    if side <= 2 * EDGE:
+        raise BadInput(f"{trial['image']} and its original must be over {4 * EDGE} px a side")
     odd, usual = (original, pixels) if trial["oddball"] == "original" else (pixels, original)
-    crops = [(usual, corner) for corner in _corners(pixels.shape[1:], side, trial["layout"], chance)]
-    crops.insert(trial["oddball_position"] - 1, (odd, _corners(pixels.shape[1:], side, trial["layout"], chance)[0]))
+    crops = [(usual, corner) for corner in _corners(usual.shape[1:], side, trial["layout"], chance)]
+    crops.insert(trial["oddball_position"] - 1, (odd, _corners(odd.shape[1:], side, trial["layout"], chance)[0]))
     files, places = Row(), Row()
     for position, (image, (top, left)) in enumerate(crops, 1):
         patch = image[:, top : top + side, left : left + side] / WHITE - background / 255

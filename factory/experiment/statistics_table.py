@@ -108,7 +108,10 @@ def _setting_and_files(view: CatalogView, row: Row) -> tuple[Setting, FoundFiles
 
 
 def _measured(view: CatalogView, measurer: Measurer, rows: list[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
-    """The rows are of one variant."""
+    """The rows are of one variant, and each original comes before its stimuli."""
     measure = measurer.of(*_setting_and_files(view, rows[0]), rows[0]["module_fingerprint"])
     pngs = in_threads(lambda row: view.png(row["image"], row["image_sha256"]), rows)
-    return zip(rows, map(measure, pngs), strict=True)
+    original = b""
+    for row, png in zip(rows, pngs, strict=True):
+        original = png if row["role"] == "original" else original
+        yield row, measure(png, original)

@@ -12,20 +12,41 @@ from factory.inputs.plain_background import from_plain
 _BORDER_SHARE = 0.6  # of the border that must have one color; a tight crop touches the rest
 _WORKING_EXTENT = 512  # pixels, which is an object's size in the default frame
 _SURPLUS, _LEAST_SURPLUS = 2, 1.4  # so that it is the cubic resize that decides what detail stays
+_JPEG_BLOCK = 16  # pixels, for color
 _SCREEN = 0.25  # how much more green than red or blue a screen has
 
 
-def cut_out(picture: Picture, extent: float = _WORKING_EXTENT) -> Cutout:
+def cut_out(picture: Picture, extent: float = _WORKING_EXTENT, color: bool = False) -> Cutout:
     """A large picture is shrunk first, as far as leaves its object well over `extent` pixels across."""
     extent = max(extent, _WORKING_EXTENT)
     factor = int(max(picture.size) / (_SURPLUS * extent))
     while factor > 1:
-        found = _cut_out(picture.shrunk(min(factor, min(picture.size) // 2)))
+        found = _cut_out(small := picture.shrunk(min(factor, min(picture.size) // 2)))
         across = _extent(found.opacity > found.opacity.max() / 2)
         if across >= _LEAST_SURPLUS * extent:
-            return found
+            return _tinted(found, small) if color else found
         factor = int(factor * across / (_LEAST_SURPLUS * extent))  # the object fills only part of the picture
-    return _cut_out(picture)
+    return _tinted(_cut_out(picture), picture) if color else _cut_out(picture)
+
+
+def _tinted(found: Cutout, picture: Picture) -> Cutout:
+    """Along the outline, the background's color shines through. So the tint there is taken from within."""
+    tint = np.broadcast_to(as_floats(picture.color).transpose(2, 0, 1), (3, *picture.size)) - picture.luminance()
+    if picture.alpha is not None or found.opacity.min() == 1:
+        return found._replace(tint=tint)
+    behind = np.median(border_of(tint.transpose(1, 2, 0)), 0)[:, None, None]
+    if np.abs(behind).max() < PLAIN / 255:  # a neutral background only dilutes it
+        return found._replace(tint=tint / found.opacity.clip(0.3))
+
+    def from_within(depth: int) -> Floats:
+        core = ndimage.binary_erosion(found.opacity > 0.9, iterations=depth, border_value=1)
+        rows, columns = _nearest(core if core.any() else found.opacity > 0)
+        return tint[:, rows, columns]
+
+    # JPEG bleeds color further in. There, only what leans to the background is removed, so thin parts keep their hue.
+    near, direction = from_within(_fringe(found.gray)), behind / np.linalg.norm(behind)
+    spill = (direction * (near - from_within(_JPEG_BLOCK))).sum(0).clip(0)
+    return found._replace(tint=(near - spill * direction).astype(np.float32))
 
 
 def _cut_out(picture: Picture) -> Cutout:

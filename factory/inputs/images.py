@@ -84,6 +84,13 @@ class Picture:
             gray += self.color[..., channel] / np.float32(WHITE / weight)
         return gray
 
+    def planes(self, color: bool) -> NDArray[np.float32]:
+        """(channels, height, width) in 0..1, with transparency flattened onto 0.5."""
+        if not color:
+            return self.gray()[None]
+        planes = np.broadcast_to(as_floats(self.color).transpose(2, 0, 1), (3, *self.size))
+        return planes if self.alpha is None else np.add(0.5, (planes - 0.5) * as_floats(self.alpha), dtype=np.float32)
+
     def gray(self) -> NDArray[np.float32]:
         """Gray in 0..1, with transparency flattened onto 0.5."""
         if self.alpha is None:

@@ -18,6 +18,7 @@ class Cutout(NamedTuple):
     gray: Floats
     opacity: Floats
     doubt: str | None = None  # why a person should look at it
+    tint: Floats | None = None  # if color is wanted: what red, green and blue add to the gray
 
 
 class Distances(NamedTuple):

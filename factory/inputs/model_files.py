@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from factory.cache import cached, can_write, preferred_folder, writable_folder
-from factory.errors import BadInput
+from factory.errors import BadInput, Problems
 from factory.inputs.manifest import resolve
+from factory.inputs.samples import sample_path
 from factory.machine import IS_WINDOWS
 from factory.store.local import stamp, write_atomically
 from factory.synthesis.parameters import Size
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 # Changing these photographs, or the conversion, changes every model that has a network: raise their revisions.
-_CALIBRATION = ("astronaut", "brick", "coins", "grass", "gravel", "immunohistochemistry", "rocket")
+_CALIBRATION = {  # by whether they are in color; filters for color are silent on gray pictures
+    False: ("astronaut", "brick", "coins", "grass", "gravel", "immunohistochemistry", "rocket"),
+    True: ("astronaut", "chelsea", "coffee", "gravel", "immunohistochemistry", "retina", "rocket"),
+}
 
 KnownHash = Callable[[str], str]  # of a hub's file, by its name; empty if it is unknown
 
@@ -41,14 +45,17 @@ class FoundFiles(tuple[FoundFile, ...]):
     def converted_name(self) -> str:
         if not self:
             return ""
-        first = self[0].declared
-        return f"{first.name}-{first.form}-{hashlib.sha256(self.identity.encode()).hexdigest()[:32]}.safetensors"
+        first, ways = self[0].declared, [str(file.declared.picture) for file in self if file.declared.picture]
+        digest = hashlib.sha256(" ".join([self.identity, *ways]).encode()).hexdigest()
+        return f"{first.name}-{first.form}-{digest[:32]}.safetensors"
 
 
 def locate(files: Iterable[ModelFile], folder: Path = Path(), known: KnownHash = lambda name: "") -> FoundFiles:
     """A hub's file is downloaded only if neither the caller nor this machine knows its hash."""
 
     def find(file: ModelFile) -> FoundFile:
+        if file.picture and (file.given or "").startswith("sample:"):
+            file = file._replace(given=str(sample_path((file.given or "").removeprefix("sample:").strip())))
         if path := Path(resolve(file.given, folder)) if file.given else file.built_in:
             return FoundFile(file, _sha256(path), path)
         return FoundFile(file, known(file.name) or _hub_sha256(file), None)
@@ -96,6 +103,11 @@ def _from_hub(file: ModelFile) -> Path:
     return download(file.repository, f"{elsewhere}, or {file.way_out}")
 
 
+def converted(files: FoundFiles) -> bytes:
+    """What the model is given. A picture is not kept with the weights before it, as a sweep would fill the cache."""
+    return _convert(files) if files[-1].declared.picture else converted_file(files).read_bytes()
+
+
 def converted_file(files: FoundFiles) -> Path:
     """The checked tensors that the model uses, as safetensors."""
     path = cached(files.converted_name)
@@ -114,7 +126,10 @@ def _convert(files: FoundFiles) -> bytes:
     earlier = load_file(converted_file(FoundFiles(before))) if before else {}
     path = path or _from_hub(declared)
     with cpu_threads(1):  # the bytes must not depend on the machine's load or size
-        tensors = pkgutil.resolve_name(declared.convert)(Conversion(declared, path, earlier, _photographs))
+        if declared.picture:
+            tensors = {declared.parameter: _prepared(path, *declared.picture)}
+        else:
+            tensors = pkgutil.resolve_name(declared.convert)(Conversion(declared, path, earlier, _photographs))
     if _sha256(path) != sha256:
         raise BadInput(
             f"{path} is not the file that was used before; give that one (sha256 {sha256}) as `{declared.parameter}`"
@@ -122,15 +137,27 @@ def _convert(files: FoundFiles) -> bytes:
     return save({key: tensor.contiguous() for key, tensor in (earlier | tensors).items()})
 
 
+def _prepared(path: Path, how: Preparation, white: float | None) -> "Tensor":
+    import torch
+
+    from factory.inputs.images import as_floats, decode
+    from factory.inputs.preparation import check, prepare
+
+    problems = Problems()
+    with problems.collect(path.name):
+        check(picture := decode(path.read_bytes(), white), [how])
+    problems.raise_any()
+    return torch.from_numpy(as_floats(prepare(picture, how)))
+
+
 @cache
-def _photographs() -> "Tensor":
+def _photographs(color: bool = False) -> "Tensor":
     """Their color profiles are ignored, as they were for the converted files that users' caches already hold."""
     import torch
 
     from factory.inputs.images import as_floats, decode
     from factory.inputs.preparation import prepare
-    from factory.inputs.samples import sample_path
 
-    pictures = (decode(sample_path(name).read_bytes(), with_profile=False) for name in _CALIBRATION)
-    how = Preparation("texture", Size(256, 256))
+    pictures = (decode(sample_path(name).read_bytes(), with_profile=False) for name in _CALIBRATION[color])
+    how = Preparation("texture", Size(256, 256), color)
     return torch.stack([torch.from_numpy(as_floats(prepare(picture, how))) for picture in pictures])

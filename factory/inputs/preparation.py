@@ -1,6 +1,7 @@
-"""From a picture to the gray frame that a model analyzes."""
+"""From a picture to the frame that a model analyzes."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,13 @@ def check(picture: Picture, preparations: Iterable[Preparation]) -> None:
     """What can be refused without the cost of preparing."""
     if min(picture.size) < MIN_SIDE:
         raise BadInput(f"is only {picture.size} px; a source must be at least {MIN_SIDE} px a side")
-    gray = picture.gray()
+    planes = cache(picture.planes)
     for how in preparations:
         if how.method == "none" and how.size not in (None, picture.size):
             raise BadInput(f"is {picture.size}, not {how.size}, and `prepare: none` does not resize; remove `size`")
-        used = _central_crop(gray, how.size) if how.method == "texture" and how.size else gray
-        if used.min() == used.max():
+        used = planes(how.color)
+        used = _central_crop(used, how.size) if how.method == "texture" and how.size else used
+        if all(plane.min() == plane.max() for plane in used):
             raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; remove it")
 
 
@@ -37,24 +39,22 @@ def doubt(picture: Picture) -> str | None:
 def prepare(picture: Picture, how: Preparation) -> Samples:
     """(channels, height, width)."""
     if how.size is None or how.method == "none":
-        frame = picture.gray()
-    elif how.method == "object":
-        frame = _object_on_gray(picture, how, how.size)
-    else:
-        frame = resize(_central_crop(picture.gray(), how.size), how.size)
-    return quantize(frame)[None]
+        return quantize(picture.planes(how.color))
+    if how.method == "object":
+        return quantize(_object_on_gray(picture, how, how.size))
+    return quantize(np.stack([resize(plane, how.size) for plane in _central_crop(picture.planes(how.color), how.size)]))
 
 
 def prepare_sample(name: str, how: Preparation) -> Floats:
     return as_floats(prepare(decode(sample_path(name).read_bytes()), how))
 
 
-def _central_crop(gray: Floats, size: Size) -> Floats:
+def _central_crop(planes: Floats, size: Size) -> Floats:
     """The largest with the proportions of `size`."""
-    zoom = min(gray.shape[0] / size.height, gray.shape[1] / size.width)
+    zoom = min(planes.shape[1] / size.height, planes.shape[2] / size.width)
     height, width = max(1, round(size.height * zoom)), max(1, round(size.width * zoom))
-    top, left = (gray.shape[0] - height) // 2, (gray.shape[1] - width) // 2
-    return gray[top : top + height, left : left + width]
+    top, left = (planes.shape[1] - height) // 2, (planes.shape[2] - width) // 2
+    return planes[:, top : top + height, left : left + width]
 
 
 def resize(image: Floats, size: Size) -> Floats:
@@ -66,10 +66,11 @@ def resize(image: Floats, size: Size) -> Floats:
 def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     from factory.inputs.cutout import cut_out
 
-    gray, opacity, _ = cut_out(picture, how.object_size * max(frame))
+    gray, opacity, _, tint = cut_out(picture, how.object_size * max(frame), how.color)
     rows, columns = (np.flatnonzero((opacity > min(0.1, opacity.max() / 2)).any(axis)) for axis in (1, 0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     gray, opacity = gray[box], opacity[box]
+    planes = gray[None] if tint is None else gray + tint[:, *box]
 
     mean = np.average(gray, weights=opacity)
     sd = np.sqrt(np.average((gray - mean) ** 2, weights=opacity))
@@ -77,18 +78,19 @@ def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
         raise BadInput("the object is one flat gray, so its contrast cannot be set; use object_sd: keep")
     gain = 1 if how.object_sd is None else how.object_sd / 255 / sd
     level = mean if how.object_mean is None else how.object_mean / 255
-    contrast = (opacity * ((level + gain * (gray - mean)).clip(0, 1) - BACKGROUND / 255)).astype(np.float32)
+    contrast = (opacity * ((level + gain * (planes - mean)).clip(0, 1) - BACKGROUND / 255)).astype(np.float32)
 
     zoom = how.object_size * min(frame.height / gray.shape[0], frame.width / gray.shape[1])
     size = Size(*(max(1, round(side * zoom)) for side in gray.shape))
-    contrast = resize(contrast, size)
-    canvas = np.full(frame, BACKGROUND / 255, np.float32)
+    contrast = np.stack([resize(plane, size) for plane in contrast])
+    canvas = np.full((len(planes), *frame), BACKGROUND / 255, np.float32)
     top = (frame.height - size.height) // 2
     for offset in (0.0,) if how.eccentricity is None else (-how.eccentricity, how.eccentricity):
         left = (frame.width - size.width) // 2 + round(offset * frame.width)
-        canvas[top : top + size.height, left : left + size.width] += contrast
+        canvas[:, top : top + size.height, left : left + size.width] += contrast
     if how.eccentricity is not None:
-        _draw_cross(canvas)
+        for plane in canvas:
+            _draw_cross(plane)
     return canvas
 
 

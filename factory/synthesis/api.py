@@ -16,7 +16,7 @@ from factory.synthesis.lbfgs import Descent, Loss
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Size
 from factory.synthesis.setting import ModelFile, Setting
-from factory.synthesis.targets import Targets
+from factory.synthesis.targets import Targets, whole_range
 
 Weights = Mapping[str, Tensor]
 SettingT = TypeVar("SettingT", bound=Setting)
@@ -30,7 +30,7 @@ class Conversion(NamedTuple):
     file: ModelFile
     path: Path
     earlier: Weights  # from the model's files before this one
-    photographs: Callable[[], Tensor]  # always the same few, for calibrating
+    photographs: Callable[[bool], Tensor]  # always the same few, in color or not, for calibrating
 
 
 @dataclass
@@ -54,18 +54,27 @@ class Context:
 
 
 class Model(ABC, Generic[SettingT]):
+    has_convolutions: ClassVar[bool] = False  # which a GPU computes in TF32
     takes_half_precision: ClassVar[bool] = False
 
     def __init__(self, setting: SettingT, frame: Size, context: Context) -> None:
         self.setting, self.frame, self.context = setting, frame, context
+        self.output = setting.output_frame(frame)
 
     @abstractmethod
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
         """What the model measures, in named groups that have the batch as their first axis."""
 
+    def statistics_beside(self, images: Tensor, originals: Tensor) -> dict[str, Tensor]:
+        """The same, for a model whose way of measuring depends on the source."""
+        return self.statistics(images)
+
     @abstractmethod
     def analyze(self, sources: Tensor) -> Targets:
-        """Everything of the sources that their stimuli may depend on."""
+        """Everything of the sources that their stimuli may depend on.
+
+        An image under "palette" takes the original's place as what the stimulus is matched to.
+        """
 
     @abstractmethod
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
@@ -96,9 +105,7 @@ class StatisticsModel(Model[OptimizedT], Generic[OptimizedT]):
         return torch.cat([group.reshape(len(images), -1) for group in self.statistics(images).values()], 1)
 
     def analyze(self, sources: Tensor) -> Targets:
-        # Even the darkest and the lightest pixel stay unknown, unless the stimulus is to get the histogram anyway.
-        limits = {"darkest": sources.new_zeros(len(sources)), "lightest": sources.new_ones(len(sources))}
-        levels = recipes.gray_levels(self.setting, sources) if self.setting.holds_histogram() else limits
+        levels = recipes.gray_levels(self.setting, sources) if self.setting.holds_histogram() else whole_range(sources)
         return {"statistics": self._vector(sources)} | levels
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:

@@ -31,9 +31,9 @@ class Disagreement(NamedTuple):
         return self.loss <= _LOSS_LIMIT and self.gradient <= _GRADIENT_LIMIT
 
 
-def _probes(frame: Size) -> tuple[Tensor, Tensor]:
+def _probes(channels: int, frame: Size) -> tuple[Tensor, Tensor]:
     """Two sources with a photograph's falling spectrum, and white noise. Two show whether a batch's members mix."""
-    white = np.random.RandomState(0).standard_normal((2, 2, 1, *frame))
+    white = np.random.RandomState(0).standard_normal((2, 2, channels, *frame))
     frequency = np.hypot(np.fft.fftfreq(frame.height)[:, None], np.fft.rfftfreq(frame.width))
     pink = np.fft.irfft2(np.fft.rfft2(white[0]) / (frequency + 0.02), frame)
     return torch.from_numpy(0.5 + 0.4 * np.tanh(pink / pink.std())).float(), torch.from_numpy(white[1]).float()
@@ -41,7 +41,8 @@ def _probes(frame: Size) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def _answers(model: Model[Any]) -> tuple[Tensor, Tensor]:
-    sources, noise = (probe.to(model.context.device) for probe in _probes(model.frame))
+    sources = _probes(model.setting.channels, model.frame)[0].to(model.context.device)
+    noise = _probes(model.setting.channels, model.output)[1].to(model.context.device)
     targets = model.analyze(sources)
     if not isinstance(model.setting, Optimized):
         images = model.synthesize(noise, targets, lambda share: None)

@@ -55,9 +55,10 @@ def as_tensor(pixels: NDArray[np.uint16], device: torch.device) -> Tensor:
     return torch.from_numpy(pixels.astype(np.float32)).to(device) / LEVELS
 
 
-def white_noise(source: PreparedSource, model: str, seed: int) -> Tensor:
+def white_noise(source: PreparedSource, model: str, seed: int, frame: Size | None = None) -> Tensor:
+    """`frame` is for a stimulus of another size than its source."""
     random = noise.generator(source.pixels_digest, model, seed, "start")
-    return torch.from_numpy(random.standard_normal(source.frame.shape)).float()
+    return torch.from_numpy(random.standard_normal((len(source.frame), *(frame or source.frame.shape[1:])))).float()
 
 
 def _analyzed(model: Model[Any], frames: NDArray[np.uint16]) -> _Analysis:
@@ -81,13 +82,15 @@ def make(
 
     Their `white_noise` may have been `drawn` beforehand, so that the device need not wait for it.
     """
-    setting, device, crop = model.setting, model.context.device, (..., *model.setting.crop(model.frame))
+    setting, device = model.setting, model.context.device
+    crop, source_crop = ((..., *setting.crop(frame)) for frame in (model.output, model.frame))
     started = time.perf_counter()
     distinct = {source.pixels_digest: source.frame for source, _ in members}
     which = torch.tensor([list(distinct).index(source.pixels_digest) for source, _ in members], device=device)
     analysis = _analyzed(model, np.stack(list(distinct.values())))
     targets = {name: values[which] for name, values in analysis.targets.items()}
-    noises = torch.stack([*drawn] or [white_noise(source, setting.model, seed) for source, seed in members]).to(device)
+    drawn = drawn or [white_noise(source, setting.model, seed, model.output) for source, seed in members]
+    noises = torch.stack([*drawn]).to(device)
     made = model.synthesize(noises, targets, progress)
     if isinstance(made, Descent):
         frames, curves, free = made.images.clone(), made.losses.cpu(), made.free or made
@@ -100,8 +103,8 @@ def make(
         endings = [(0, 1, "feedforward")] * len(members)
     seconds = (time.perf_counter() - started) / len(members)  # reading the losses has waited for the device
 
-    originals = as_tensor(analysis.frames[crop], device)[which]
-    frames[crop] = stimuli = match(setting.match, frames[crop], originals, noises[crop])
+    originals = as_tensor(analysis.frames[source_crop], device)[which]
+    frames[crop] = stimuli = match(setting.match, frames[crop], targets.get("palette", originals), noises[crop])
     losses_after = model.loss(frames, targets).tolist()
     randoms = [noise.generator(source.pixels_digest, setting.model, seed, "scores") for source, seed in members]
     scores = analysis.scorer(stimuli, which, randoms)
@@ -123,7 +126,7 @@ def make(
             "batch_size": len(members),
         }
         pixels = (stimuli[index] * LEVELS).round().numpy().astype(np.uint16)
-        results.append(Stimulus(pixels, source.frame[crop], measures))
+        results.append(Stimulus(pixels, source.frame[source_crop], measures))
     return results
 
 

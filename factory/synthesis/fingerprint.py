@@ -27,7 +27,7 @@ _TOLERANCE = 1e-3
 def take(model: Model[Any]) -> str:
     """Random projections of how its responses to two fixed noises differ."""
     random = np.random.RandomState(0)
-    probes = torch.from_numpy(random.rand(2, 1, *model.frame) * [[[[1]]], [[[0.5]]]]).float()
+    probes = torch.from_numpy(random.rand(2, model.setting.channels, *model.frame) * [[[[1]]], [[[0.5]]]]).float()
     groups = model.statistics(probes.to(model.context.device)).values()
     change = torch.cat([(group[0] - group[1]).flatten() for group in groups]).cpu().double().numpy()
     projections = [float(f"{change @ random.uniform(-1, 1, len(change)):.6g}") for _ in range(_PROJECTIONS)]

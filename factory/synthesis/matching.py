@@ -1,47 +1,37 @@
-"""The last step: giving a stimulus its original's histogram or contrast. Each channel is matched by itself."""
+"""The last step: giving a stimulus the histogram or the contrast of a palette, which is usually its original."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis import kernels
+from factory.synthesis.colors import ColorDistribution, covariance, principal_axes
+from factory.synthesis.sorting import ordered, with_levels
 
 LEVELS = 65535
 
 
-def match(method: str, images: Tensor, originals: Tensor, noise: Tensor) -> Tensor:
+def match(method: str, images: Tensor, palette: Tensor, noise: Tensor) -> Tensor:
     """The result lies on the 16-bit levels that will be stored."""
     if method == "histogram":
-        images = with_levels(images, ordered(originals.flatten(2))[0], noise)
+        images = with_histogram(images, palette, noise)
     elif method == "contrast":
-        sd, mean = torch.std_mean(images, (2, 3), keepdim=True)
-        wanted_sd, wanted_mean = torch.std_mean(originals, (2, 3), keepdim=True)
-        images = wanted_mean + (images - mean) * wanted_sd / sd
+        images = _with_contrast(images, palette)
     return (images.clamp(0, 1) * LEVELS).round() / LEVELS
 
 
-def ordered(values: Tensor) -> tuple[Tensor, Tensor]:
-    """A stable sort along the last axis: the sorted values, and where each came from."""
-    if not kernels.can_take(values):
-        ascending, order = values.sort(dim=-1, stable=True)
-        return ascending, order
-    # NumPy sorts integers with vector instructions, ten times as fast. So each value becomes the upper half of an
-    # integer that sorts as it does, and its place the lower half. Adding zero makes -0 equal to 0.
-    bits = (values.detach() + 0).numpy().view(np.int32)
-    packed = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
-    packed <<= 32
-    packed |= np.arange(values.shape[-1])
-    packed.sort()
-    packed &= 0xFFFFFFFF
-    order = torch.from_numpy(packed)
-    return values.gather(-1, order), order
+def with_histogram(images: Tensor, palette: Tensor, noise: Tensor) -> Tensor:
+    if images.shape[1] > 1:
+        return ColorDistribution(palette).impose(images, noise)
+    return with_levels(images, ordered(palette.flatten(2))[0], noise)
 
 
-def with_levels(images: Tensor, levels: Tensor, noise: Tensor) -> Tensor:
-    """Hands out the sorted (batch, channels, pixels) `levels` in the order of the pixels' values.
-
-    Ties, as among clipped pixels, are broken by the noise. Their order in the image would draw a gradient.
-    """
-    _, shuffled = ordered(noise.flatten(2))
-    ranks = shuffled.gather(2, ordered(images.flatten(2).gather(2, shuffled))[1])
-    return torch.empty_like(levels).scatter_(2, ranks, levels).view(images.shape)
+def _with_contrast(images: Tensor, palette: Tensor) -> Tensor:
+    sd, mean = torch.std_mean(images, (2, 3), keepdim=True)
+    wanted_sd, wanted_mean = torch.std_mean(palette, (2, 3), keepdim=True)
+    if images.shape[1] == 1:
+        return wanted_mean + (images - mean) * wanted_sd / sd
+    # Of the linear maps from one covariance of colors to another, this one moves the pixels least.
+    (own, own_axes), (wanted, axes) = principal_axes(covariance(images)), principal_axes(covariance(palette))
+    root, inverse_root = axes * wanted.sqrt()[:, None], own_axes * (own + 1e-12).rsqrt()[:, None]
+    left, _, right = torch.linalg.svd(root.mT @ (own_axes * own.sqrt()[:, None]))
+    mixing = (root @ left @ right @ inverse_root.mT).to(images.dtype)
+    return wanted_mean + (mixing @ (images - mean).flatten(2)).view(images.shape)

@@ -28,6 +28,10 @@ LONG = (
     "Long, B., Konkle, T., Cohen, M. A., & Alvarez, G. A. (2016). Mid-level perceptual features distinguish objects of "
     "different real-world sizes. Journal of Experimental Psychology: General, 145(1), 95."
 )
+STOJANOSKI = (
+    "Stojanoski, B., & Cusack, R. (2014). Time to wave good-bye to phase scrambling: Creating controlled scrambled "
+    "images using diffeomorphic transformations. Journal of Vision, 14(12), 6."
+)
 DEZA = (
     "Deza, A., Chen, Y.-C., Long, B., & Konkle, T. (2019). Accelerated texforms: Alternative methods for generating "
     "unrecognizable object images with preserved mid-level features."

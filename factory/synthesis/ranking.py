@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.matching import ordered, with_levels
+from factory.synthesis.sorting import ordered, with_levels
 
 _REACH = 1 / 128  # share of the pixels, on either side in rank, over which slopes and means are taken
 # The rest are shares of the gray levels' SD.

@@ -2,28 +2,35 @@
 
 Matching the histogram after the descent undoes much of it. So the refined recipe spends its last steps on images that
 already have the histogram, and changes only which pixel gets which gray level. Its first steps are the published ones,
-because they decide what kind of picture comes out.
+because they decide what kind of picture comes out. Colors have no order, so there the last steps are instead drawn
+towards the distribution.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from factory.synthesis import ranking
 from factory.synthesis.backend import Backend, OnProgress
+from factory.synthesis.colors import ColorDistribution
 from factory.synthesis.lbfgs import Descent, Loss, Problem, unchanged
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
 
 _START_CONTRAST = 0.1  # the noise's SD over the range of gray levels
 _RANKED_SHARE = 1 / 3  # of the iterations
+_EARLY = 0.15  # of the iterations
+_COLOR_PULL = 3  # times the loss that matching the colors would add
 _SHARPEST = 0.75  # the most of a gradient that is left unblurred
 
 
 def gray_levels(setting: Optimized, sources: Tensor) -> Targets:
     """What `descend` needs of the sources. Their histogram is there only if the stimulus is to get it anyway."""
+    if setting.holds_histogram() and setting.color:
+        return pixel_range(sources) | {"colors": sources}
     if setting.holds_histogram():
         levels = torch.stack([ranking.spread_levels(plane) for plane in sources.flatten(0, 1)])
         return pixel_range(sources) | {"levels": levels.unflatten(0, sources.shape[:2])}
@@ -58,9 +65,21 @@ def _calmed(problem: Problem, movable: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def descend(
-    backend: Backend, problem: Problem, iterations: int, noise: Tensor, targets: Targets, progress: OnProgress
+    backend: Backend,
+    problem: Problem,
+    iterations: int,
+    noise: Tensor,
+    targets: Targets,
+    progress: OnProgress,
+    color_pull: float | None = None,
 ) -> Descent:
-    """`noise` orders pixels of equal value."""
+    """`noise` orders pixels of equal value.
+
+    A loss without units can name its `color_pull`. That then starts early, and spares the matchings that find it.
+    """
+    if "colors" in targets:
+        colors = ColorDistribution(targets["colors"])
+        return _descend_in_color(backend, problem, iterations, noise, colors, color_pull, progress)
     if "levels" not in targets:
         return backend.minimize(problem, iterations, progress)
 
@@ -84,14 +103,56 @@ def descend(
         reordering, iterations, lambda share: progress(1 - _RANKED_SHARE * (1 - share)), iterations - free.iterations
     )
 
-    images = by_rank(ranked.images)
-    later = torch.arange(iterations + 1, device=images.device) - free.iterations[:, None]
+    return _joined(free, replace(ranked, images=by_rank(ranked.images)), problem)
+
+
+def _descend_in_color(
+    backend: Backend,
+    problem: Problem,
+    iterations: int,
+    noise: Tensor,
+    colors: ColorDistribution,
+    pull: float | None,
+    progress: OnProgress,
+) -> Descent:
+    def stage(problem: Problem, done: Tensor, begin: int, end: int) -> Descent:
+        return backend.minimize(
+            problem, iterations, lambda share: progress((begin + share * (end - begin)) / iterations), end - done
+        )
+
+    def drawn(so_far: Descent) -> Problem:
+        start, weight = so_far.images, noise.new_tensor(pull or 0)
+        if pull is None:
+            start = colors.impose(so_far.images, noise)
+            after = problem.loss(start)
+            damage = torch.maximum(after - so_far.losses[:, -1], after / 10)
+            weight = _COLOR_PULL * damage / (colors.between(start, so_far.images) + 1e-9)
+        return replace(
+            problem,
+            loss=lambda images: problem.loss(images) + weight * colors.distance(images),
+            start=start,
+            precondition=lambda gradient: colors.within(problem.precondition(colors.within(gradient))),
+        )
+
+    # The first matching mostly removes wrong hues. A second one shows better how strong the pull must be.
+    shares = (_EARLY, 1) if pull else (1 - _RANKED_SHARE, 1 - 2 / 3 * _RANKED_SHARE, 1)
+    ends = sorted({max(1, int(iterations * share)) for share in shares})
+    descent = stage(problem, noise.new_zeros(len(noise), dtype=torch.long), 0, ends[0])
+    for begin, end in pairwise(ends):
+        descent = _joined(descent, stage(drawn(descent), descent.iterations, begin, end), problem)
+        descent.losses[:, -1] = problem.loss(descent.images)  # the model's own, without the pull
+    return descent
+
+
+def _joined(free: Descent, held: Descent, problem: Problem) -> Descent:
+    low, high = map(per_image, problem.bounds)
+    later = torch.arange(free.losses.shape[1], device=low.device) - free.iterations[:, None]
     return Descent(
-        images=images,
-        losses=torch.where(later > 0, ranked.losses.gather(1, later.clamp_min(0)), free.losses),
-        iterations=free.iterations + ranked.iterations,
-        evaluations=free.evaluations + ranked.evaluations,
-        stalled=ranked.stalled,
-        clipped=(images <= per_image(low)) | (images >= per_image(high)),
-        free=free,
+        images=held.images,
+        losses=torch.where(later > 0, held.losses.gather(1, later.clamp_min(0)), free.losses),
+        iterations=free.iterations + held.iterations,
+        evaluations=free.evaluations + held.evaluations,
+        stalled=held.stalled,
+        clipped=(held.images <= low) | (held.images >= high),
+        free=free.free or free,
     )

@@ -11,6 +11,7 @@ _FOLDERS = (
     "portilla_simoncelli",
     "freeman_simoncelli",
     "neurofovea",
+    "controls",
     "custom",
 )
 MODELS: dict[str, type[Setting]] = {

@@ -39,7 +39,7 @@ def _blur(maps: Tensor) -> Tensor:
 def ms_ssim(image: Tensor, original: Tensor) -> Any:
     """Wang, Simoncelli & Bovik (2003), for (height, width) images or batches of them: a float, or a list."""
     coarsest_side = math.ceil(min(image.shape[-2:]) / 2 ** (len(_SCALE_WEIGHTS) - 1))
-    if coarsest_side < len(_TAPS):
+    if coarsest_side < len(_TAPS) or image.shape != original.shape:
         return np.full(image.shape[:-2], None).tolist()
     # Centering keeps the variances, which are differences of large sums, exact enough in single precision.
     pair, terms = torch.stack([image, original]).float() - 0.5, []
@@ -126,6 +126,8 @@ class Scorer:
         images, spectra, found = _luminance(images), self._spectra[which], {}
         members = torch.arange(len(images), device=images.device)
         for side, inverse_norms in self._inverse_norms.items():
+            if side > min(images.shape[1:]):
+                continue
             corners = which.new_tensor([crop_corners(images.shape[1:], side, random) for random in randoms])
             every_crop, inverse_norms = images.unfold(1, side, 1).unfold(2, side, 1), inverse_norms[which]
             matches = [

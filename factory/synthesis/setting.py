@@ -19,6 +19,7 @@ class Preparation(NamedTuple):
 
     method: str
     size: Size | None
+    color: bool = False
     object_size: float = 0.8
     object_mean: float | None = None
     object_sd: float | None = None
@@ -45,12 +46,13 @@ class ModelFile(NamedTuple):
 
     parameter: str  # by which a user gives a file of their own
     name: str  # in the cache, and in messages
-    convert: str  # "module:function"
+    convert: str = ""  # "module:function"
     given: str | None = None  # a path, from the manifest's folder
     built_in: Path | None = None
     repository: str | None = None  # on Hugging Face, for where there is neither
     way_out: str = ""  # if that cannot be reached
     form: str = "1"  # tells two conversions of one file apart
+    picture: tuple[Preparation, float | None] | None = None  # if it is one: how it is prepared, and its white
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,7 @@ class Setting:
 
     model: ClassVar[str]
     summary: ClassVar[str]
-    kind: ClassVar[Literal["texture", "texform", "metamer"]]
+    kind: ClassVar[Literal["texture", "texform", "metamer", "control"]]
     implementation: ClassVar[str]  # "module:Class", imported only where images are made
     revision: ClassVar[int] = 1
     changes: ClassVar[tuple[Change, ...]] = ()
@@ -72,6 +74,7 @@ class Setting:
     match: str = parameter(
         "histogram", "What is matched to the original at the end", choices=("histogram", "contrast", "none")
     )
+    color: bool = parameter(False, "Whether the stimulus and its original are RGB", formerly=False)
     white: float | None = parameter(
         None,
         "The value of white in files of over 8 bits, such as 4095 for a 12-bit camera",
@@ -146,6 +149,11 @@ class Setting:
         """
         return ", ".join(f"{name} = {'as in the source' if value is None else value}" for name, value in values.items())
 
+    @classmethod
+    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
+        """What the methods text must add for a row's options."""
+        return []
+
     def size_rule(self) -> tuple[int, int]:
         """The shortest side, and the number that sides must be a multiple of."""
         return MIN_SIDE, 1
@@ -164,7 +172,15 @@ class Setting:
             )
 
     def preparation(self) -> Preparation:
-        return Preparation(self.prepare, self.size)
+        return Preparation(self.prepare, self.size, self.color)
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.color else 1
+
+    def output_frame(self, frame: Size) -> Size:
+        """In which a stimulus is synthesized, given the frame in which its source is analyzed."""
+        return frame
 
     def crop(self, frame: Size) -> tuple[slice, slice]:
         """The rows and columns of the frame that become the stimulus."""
@@ -175,10 +191,13 @@ class Setting:
         raise NotImplementedError
 
     def seconds(self, frame: Size) -> float:
-        return self.seconds_per_megapixel() * frame.height * frame.width / 1e6 + 0.05
+        return self.seconds_per_megapixel() * self._pixels(frame) / 1e6 + 0.05
 
     def memory(self, frame: Size) -> int:
-        return self.bytes_per_pixel() * frame.height * frame.width
+        return self.bytes_per_pixel() * self._pixels(frame)
+
+    def _pixels(self, frame: Size) -> int:
+        return max(size.height * size.width for size in (frame, self.output_frame(frame)))
 
     def seconds_per_megapixel(self) -> float:
         """A rough cost on one CPU core, which sizes the first batch and weights the progress display."""

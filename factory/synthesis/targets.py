@@ -9,6 +9,11 @@ def pixel_range(sources: Tensor) -> Targets:
     return {"darkest": sources.flatten(1).amin(1), "lightest": sources.flatten(1).amax(1)}
 
 
+def whole_range(sources: Tensor) -> Targets:
+    """For a stimulus that is not even to know its source's darkest and lightest pixel."""
+    return {"darkest": sources.new_zeros(len(sources)), "lightest": sources.new_ones(len(sources))}
+
+
 def bounds(targets: Targets) -> tuple[Tensor, Tensor]:
     return targets["darkest"], targets["lightest"]
 

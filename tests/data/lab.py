@@ -9,7 +9,7 @@ class Energy(nn.Module):
         self.filters, self.pool = nn.Conv2d(1, filters, 5), nn.AvgPool2d(pool)
 
     def forward(self, images):
-        return self.pool(self.filters(images - 0.5).square())
+        return self.pool(self.filters(images.mean(1, keepdim=True) - 0.5).square())
 
 
 def build(filters=8, pool=8):

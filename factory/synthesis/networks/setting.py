@@ -19,7 +19,7 @@ def layer_names(network: str) -> list[str]:
     ]
 
 
-def network_file(network: str, given: str | None = None, whole: bool = False) -> ModelFile:
+def network_file(network: str, given: str | None = None, whole: bool = False, color: bool = False) -> ModelFile:
     """Unless it is wanted `whole`, a network ends at relu5_1, which spares a third to a half of the weights."""
     other = next(name for name in CONVOLUTIONS_PER_BLOCK if name != network)
     return ModelFile(
@@ -29,7 +29,7 @@ def network_file(network: str, given: str | None = None, whole: bool = False) ->
         given,
         repository=f"timm/{network}.tv_in1k",
         way_out=f"set `weights` to a local file, or set network: {other}",
-        form="whole" if whole else "1",
+        form="-".join(["whole"] * whole + ["color"] * color) or "1",
     )
 
 
@@ -39,7 +39,10 @@ class WithNetwork(Setting):
     weights: str | None = parameter(None, "A local weights file, in place of the hub's")
 
     def files(self) -> tuple[ModelFile, ...]:
-        return (network_file(self.network, self.weights),)
+        return (network_file(self.network, self.weights, self.needs_whole_network(), self.color),)
+
+    def needs_whole_network(self) -> bool:
+        return False
 
     @classmethod
     def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:

@@ -1,4 +1,4 @@
-"""VGG-16 and VGG-19 (Simonyan & Zisserman 2015) for gray images, as far as their weights go."""
+"""VGG-16 and VGG-19 (Simonyan & Zisserman 2015), as far as their weights go."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.api import Weights
-from factory.synthesis.networks.convolution import Convolution
+from factory.synthesis.networks.convolution import Convolution, Padding
 
 
 class Vgg:
@@ -21,7 +21,7 @@ class Vgg:
         }
 
     def walk(
-        self, images: Tensor, pooling: str, reflect: bool = False, wanted: Sequence[str] | None = None
+        self, images: Tensor, pooling: str, padding: Padding = "zeros", wanted: Sequence[str] | None = None
     ) -> Iterator[tuple[str, Tensor]]:
         """Yields each layer's name and (batch, channels, height, width) output, for images in 0..1.
 
@@ -29,19 +29,19 @@ class Vgg:
         """
         pool = functional.avg_pool2d if pooling == "average" else functional.max_pool2d
         # The plane of ones carries the input's offset, so that zero padding comes after standardization.
-        features = torch.cat([images, torch.ones_like(images)], 1).contiguous(memory_format=torch.channels_last)
+        features = torch.cat([images, torch.ones_like(images[:, :1])], 1).contiguous(memory_format=torch.channels_last)
         for name, convolution in self.convolutions.items():
             block, index = int(name[4]), int(name[6])
             layer, ends_block = f"relu{block}_{index}", f"conv{block}_{index + 1}" not in self.convolutions
             pooled = ends_block and pooling == "average" and wanted is not None and layer not in wanted
-            features = convolution(features, reflect, pooled)
+            features = convolution(features, padding, pooled)
             if not pooled:
                 yield layer, features
             if ends_block:
                 features = features if pooled else pool(features, 2)
                 yield f"pool{block}", features
 
-    def features(self, images: Tensor, layers: Sequence[str], pooling: str, reflect: bool = False) -> list[Tensor]:
+    def features(self, images: Tensor, layers: Sequence[str], pooling: str, padding: Padding = "zeros") -> list[Tensor]:
         """The outputs of `layers`, which are in the network's order. Nothing deeper is computed."""
-        walk = self.walk(images, pooling, reflect, layers)
+        walk = self.walk(images, pooling, padding, layers)
         return [next(output for name, output in walk if name == layer) for layer in layers]

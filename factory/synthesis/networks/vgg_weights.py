@@ -1,4 +1,4 @@
-"""Brings published VGG weights into one form: gray input in 0..1, and a mean activation of 1 for each filter."""
+"""Brings published VGG weights into one form: gray or RGB input in 0..1, and a mean activation of 1 for each filter."""
 
 from collections.abc import Sequence
 
@@ -20,20 +20,21 @@ _NORMALIZED_INDICES = (2, 5, 9, 12, 16, 19, 22, 25, 29, 32, 35, 38, 42, 45, 48, 
 def convert_file(conversion: Conversion) -> dict[str, Tensor]:
     """From torchvision's layout, calibrated on the photographs, or from that of `vgg_normalised.pth`."""
     state, network = read_tensors(conversion.path), conversion.file.name
+    color = "color" in conversion.file.form
     names = [name.replace("relu", "conv") for name in layer_names(network) if name.startswith("relu")]
-    if conversion.file.form != "whole":
+    if "whole" not in conversion.file.form:
         names = names[: names.index("conv5_1") + 1]
     if "features.0.weight" in state:
         # Each convolution is followed by a ReLU, and each block by a pooling.
         prefixes = [f"features.{2 * place + int(name[4]) - 1}" for place, name in enumerate(names)]
         weights = _select(state, network, names, prefixes)
-        _fold_input(weights, 1 / IMAGENET_SD, -IMAGENET_MEAN / IMAGENET_SD)
-        return _calibrate(weights, conversion.photographs())
+        _fold_input(weights, torch.diag(1 / IMAGENET_SD), -IMAGENET_MEAN / IMAGENET_SD, color)
+        return _calibrate(weights, conversion.photographs(color))
     if "0.weight" in state and "0.bias" in state and state["0.weight"].shape == (3, 3, 1, 1):
         if network != "vgg19":
             raise BadInput(f"these are the normalized VGG-19 weights, not {network}; set network: vgg19")
         weights = _select(state, network, names, [str(index) for index in _NORMALIZED_INDICES[: len(names)]])
-        _fold_input(weights, state["0.weight"].float().sum((1, 2, 3)), state["0.bias"].float())
+        _fold_input(weights, state["0.weight"].float()[:, :, 0, 0].T, state["0.bias"].float(), color)
         return weights | {"published": torch.ones(1)}
     raise BadInput("not VGG weights: expected keys like features.0.weight (the hub's) or 0.weight (vgg_normalised.pth)")
 
@@ -56,9 +57,10 @@ def _select(state: Weights, network: str, names: Sequence[str], prefixes: Sequen
     return weights
 
 
-def _fold_input(weights: dict[str, Tensor], gain: Tensor, offset: Tensor) -> None:
-    """Each color channel is gain * gray + offset, so the first layer needs two inputs: gray, and ones."""
-    weights["conv1_1.weight"] = torch.einsum("ocyx,pc->opyx", weights["conv1_1.weight"], torch.stack([gain, offset]))
+def _fold_input(weights: dict[str, Tensor], gains: Tensor, offset: Tensor, color: bool) -> None:
+    """The network sees rgb @ gains + offset. So its first layer can take the image itself, and a plane of ones."""
+    rows = torch.cat([gains if color else gains.sum(0, keepdim=True), offset[None]])
+    weights["conv1_1.weight"] = torch.einsum("ocyx,pc->opyx", weights["conv1_1.weight"], rows)
 
 
 def _calibrate(weights: dict[str, Tensor], photographs: Tensor) -> dict[str, Tensor]:
@@ -68,7 +70,7 @@ def _calibrate(weights: dict[str, Tensor], photographs: Tensor) -> dict[str, Ten
     for photograph in photographs:
         for name, output in network.walk(photograph[None], "max"):
             means[name] = means.get(name, 0) + output.mean((0, 2, 3), dtype=torch.float64) / len(photographs)
-    calibrated, before = {}, torch.ones(2)
+    calibrated, before = {}, torch.ones(photographs.shape[1] + 1)
     for name in network.convolutions:
         mean = means[name.replace("conv", "relu")].float()
         if not mean.mean() > 0:

@@ -15,8 +15,11 @@ from factory.synthesis.kernels.common import Bits, Floats, aligned, compiled, em
 from factory.synthesis.kernels.product import COLUMNS, ROWS, multiply
 from factory.synthesis.kernels.simd import LANES, load, positive_bits, prefetch, store, where_positive, where_set, zeros
 from factory.synthesis.kernels.threads import in_parallel
+from factory.synthesis.networks.convolution import Padding
 
 _POINTS = 36  # a tile is 6 x 6 in the transformed domain
+_ZEROS, _REFLECT = 0, 1
+_CODES = {"zeros": _ZEROS, "reflect": _REFLECT, "circular": 2}
 _NO_GATE = np.empty(0, np.uint16)
 _FILTER_TRANSFORM = (
     torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], dtype=torch.float64) / 24
@@ -32,22 +35,24 @@ def pack_filters(weight: Tensor) -> Tensor:
 
 
 def convolve(
-    images: Tensor, filters: Tensor, bias: Tensor, *, relu: bool, reflect: bool, pooled: bool, gated: bool
+    images: Tensor, filters: Tensor, bias: Tensor, *, relu: bool, padding: Padding, pooled: bool, gated: bool
 ) -> tuple[Tensor, Bits]:
     """Of (batch, channels, height, width) images. If `gated`, it also tells where the ReLU let a value pass."""
     batch, _, height, width = images.shape
     outputs, step = filters.shape[1] * LANES, 2 if pooled else 1
     result = empty(batch, height // step, width // step, outputs)
     gate = np.empty(batch * height * width * outputs // LANES, np.uint16) if gated and relu else _NO_GATE
-    _run(images, _NO_GATE, filters, flat(bias), result, gate, (height, width), (relu, reflect, False, pooled))
+    _run(images, _NO_GATE, filters, flat(bias), result, gate, (height, width), (relu, _CODES[padding], False, pooled))
     return result.permute(0, 3, 1, 2), gate
 
 
-def pull_back(gradient: Tensor, filters: Tensor, gate: Bits, size: tuple[int, int], pooled: bool) -> Tensor:
-    """The gradient of images of `size` that were padded with zeros, given the transposed and flipped filters."""
+def pull_back(
+    gradient: Tensor, filters: Tensor, gate: Bits, size: tuple[int, int], padding: Padding, pooled: bool
+) -> Tensor:
+    """The gradient of images of `size` that were not padded by reflection, given the transposed and flipped filters."""
     result = empty(len(gradient), *size, filters.shape[1] * LANES)
     no_bias = np.zeros(result.shape[3], np.float32)
-    _run(gradient, gate, filters, no_bias, result, _NO_GATE, size, (False, False, pooled, False))
+    _run(gradient, gate, filters, no_bias, result, _NO_GATE, size, (False, _CODES[padding], pooled, False))
     return result.permute(0, 3, 1, 2)
 
 
@@ -59,7 +64,7 @@ def _run(
     result: Tensor,
     result_gate: Bits,
     size: tuple[int, int],
-    options: tuple[bool, bool, bool, bool],
+    options: tuple[bool, int, bool, bool],
 ) -> None:
     batch, inputs = source.shape[:2]
     if inputs != filters.shape[2] or inputs % LANES:
@@ -77,13 +82,15 @@ def _corner(tile: int, height: int, width: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _padded(index: int, length: int, reflect: bool) -> int:
+def _padded(index: int, length: int, padding: int) -> int:
     """The index to read, or -1 for a zero."""
     if 0 <= index < length:
         return index
-    if reflect and -1 <= index <= length:
+    if padding == _ZEROS or not -1 <= index <= length:
+        return -1
+    if padding == _REFLECT:
         return 1 if index < 0 else length - 2
-    return -1
+    return length - 1 if index < 0 else 0
 
 
 @inlined
@@ -167,11 +174,11 @@ def _convolve_tiles(
     result: Floats,
     result_gate: Bits,
     shape: tuple[int, int, int, int],
-    options: tuple[bool, bool, bool, bool],
+    options: tuple[bool, int, bool, bool],
 ) -> None:
     """A pooled source or result has half the height and width. Gates are never pooled."""
     height, width, inputs, outputs = shape
-    relu, reflect, is_source_pooled, is_result_pooled = options
+    relu, padding, is_source_pooled, is_result_pooled = options
     shift = 1 if is_source_pooled else 0
     source_height, source_width = height >> shift, width >> shift
     gain = np.float32(0.25 if is_source_pooled else 1)
@@ -189,9 +196,9 @@ def _convolve_tiles(
         for slot in range(count):
             image, top, left = _corner(start + slot, height, width)
             for y in range(6):
-                row = _padded(top + y - 1, source_height << shift, reflect)
+                row = _padded(top + y - 1, source_height << shift, padding)
                 for x in range(6):
-                    column = _padded(left + x - 1, source_width << shift, reflect)
+                    column = _padded(left + x - 1, source_width << shift, padding)
                     pixel = (image * source_height + (row >> shift)) * source_width + (column >> shift)
                     places[6 * y + x] = -1 if row < 0 or column < 0 else pixel * inputs
                     places[_POINTS + 6 * y + x] = ((image * height + row) * width + column) * (inputs // LANES)

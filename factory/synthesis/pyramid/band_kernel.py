@@ -18,48 +18,48 @@ _ONE, _TWO = np.float32(1), np.float32(2)
 
 class BandMaps(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, images: Tensor, bank: FilterBank) -> tuple[Tensor, Tensor, Tensor]:
-        own, atlas = len(bank.masks[0]) // 2, bank.atlas
-        magnitudes, phases, rest = (floats(len(images), count * own, atlas.length) for count in (2, 3, 3))
-        # The bands' real parts are maps of phase as they are, so they are written there.
-        ctx.bands = [
-            list(zip([*phase[:own], *other[:own]], other[own:], strict=True))
-            for phase, other in zip(phases, rest, strict=True)
-        ]
-        ctx.bank = bank
-        for image, *maps in zip(as_array(images), ctx.bands, magnitudes, phases, strict=True):
-            bank.kernel.fill(image, _derive(*maps))
-        coarsest = phases[:, :own, atlas.starts[-1] : atlas.end].copy()
-        return torch.from_numpy(magnitudes), torch.from_numpy(phases), torch.from_numpy(coarsest)
+    def forward(ctx: Any, images: Tensor, bank: FilterBank) -> tuple[Tensor, ...]:
+        own, atlas, (batch, components) = len(bank.masks[0]) // 2, bank.atlas, images.shape[:2]
+        magnitudes, phases, rest = (floats(batch, groups, components, own, atlas.length) for groups in (2, 3, 3))
+        ctx.bank, ctx.bands, ctx.planes = bank, {}, (batch, components)
+        for member, component in np.ndindex(batch, components):
+            at = member, slice(None), component
+            # The bands' real parts are maps of phase as they are, so they are written there.
+            bands: list[Planes] = list(zip([*phases[at][0], *rest[at][0]], [*rest[at][1], *rest[at][2]], strict=True))
+            bank.kernel.fill(as_array(images[member, component]), _derive(bands, magnitudes[at], phases[at]))
+            ctx.bands[member, component] = bands
+        coarsest = phases[:, :1, ..., atlas.starts[-1] : atlas.end].copy()
+        return tuple(torch.from_numpy(maps).flatten(1, 3) for maps in (magnitudes, phases, coarsest))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        result = floats(len(ctx.bands), *ctx.bank.grid)
-        for image, *given in zip(result, ctx.bands, *map(as_array, gradients), strict=True):
-            ctx.bank.kernel.collect(_pulls(ctx.bank.atlas.end, *given), image)
+        result, own = floats(*ctx.planes, *ctx.bank.grid), len(ctx.bank.masks[0]) // 2
+        given = [as_array(gradient.unflatten(1, (-1, ctx.planes[1], own))) for gradient in gradients]
+        for (member, component), bands in ctx.bands.items():
+            pulls = _pulls(ctx.bank.atlas.end, bands, *(maps[member, :, component] for maps in given))
+            ctx.bank.kernel.collect(pulls, result[member, component])
         return torch.from_numpy(result), None
 
 
 def _derive(bands: list[Planes], magnitudes: Floats, phases: Floats) -> Iterator[Planes]:
-    """Hands out each band to be filled, and then derives its maps."""
-    own = len(bands) // 2
-    for k, band in enumerate(bands):
+    """Hands out each band to be filled, and then derives its maps, which are (group, orientation, length)."""
+    for (is_parent, k), band in zip(np.ndindex(magnitudes.shape[:2]), bands, strict=True):
         yield band
-        if k < own:
-            _band(*band, magnitudes[k])
+        if is_parent:
+            _parent(*band, magnitudes[1, k], phases[1, k], phases[2, k])
         else:
-            _parent(*band, magnitudes[k], phases[k], phases[own + k])
+            _band(*band, magnitudes[0, k])
 
 
 def _pulls(end: int, bands: list[Planes], magnitudes: Floats, phases: Floats, coarsest: Floats) -> Iterator[Planes]:
     """Each band's gradient, given those of the maps."""
-    own, pull = len(bands) // 2, floats(2, magnitudes.shape[1])
-    for k, band in enumerate(bands):
-        if k < own:
-            _band_gradient(*band, magnitudes[k], phases[k], *pull)
-            pull[0, end - coarsest.shape[1] : end] += coarsest[k]
+    pull = floats(2, magnitudes.shape[2])
+    for (is_parent, k), band in zip(np.ndindex(magnitudes.shape[:2]), bands, strict=True):
+        if is_parent:
+            _parent_gradient(*band, magnitudes[1, k], phases[1, k], phases[2, k], *pull)
         else:
-            _parent_gradient(*band, magnitudes[k], phases[k], phases[own + k], *pull)
+            _band_gradient(*band, magnitudes[0, k], phases[0, k], *pull)
+            pull[0, end - coarsest.shape[2] : end] += coarsest[0, k]
         yield pull
 
 

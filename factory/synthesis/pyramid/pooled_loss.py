@@ -12,12 +12,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.pyramid.pooled_statistics import Key, PooledStatistics, Stacked, Statistics, by_map, single_maps
+from factory.synthesis.pyramid.components import Components
+from factory.synthesis.pyramid.pooled_statistics import (
+    ByComponent,
+    PooledStatistics,
+    Stacked,
+    Statistics,
+    by_map,
+    component_variances,
+    single_maps,
+)
 from factory.synthesis.pyramid.pooling import Moments
 from factory.synthesis.pyramid.whitening import PatchWhitening, SamplingWhitening, whitener
 from factory.synthesis.targets import Targets
 
-Floors = dict[Key, Tensor]  # each (batch, window or 1, 1)
+_PIXELS = slice(1, 2)  # their sheet, in color
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,12 @@ class Weighting:
     lags: float
     magnitude_lags: float
     parents: float
+    colors: float  # covariances between the components
+
+
+def floor_under(variance: Tensor, usual: Tensor, below: float, height: float) -> Tensor:
+    """`height` times the `usual` variance, for one that is under the share `below` of it. Above, it soon vanishes."""
+    return height * usual / (1 + (variance / (below * usual + 1e-20)) ** 4)
 
 
 def _last(target: Tensor, like: Tensor) -> Tensor:
@@ -46,18 +61,21 @@ class PooledLoss:
     """`areas` weights the windows, and sums to 1."""
 
     def __init__(self, weighting: Weighting, measured: PooledStatistics, areas: Tensor) -> None:
-        self.weighting, self.areas, self._own = weighting, areas, measured.setting.orientations
-        self._scales, self._keys = measured.setting.scales, single_maps(measured.setting.scales)
-        shaped = weighting.mean, weighting.variance, weighting.skew, weighting.kurtosis
+        setting, self._own = measured.setting, measured.bands
+        self.weighting, self.areas, self._setting = weighting, areas, setting
+        self._keys = single_maps(setting.scales, setting.color)
+        marginal, linear, magnitude = map(setting.matches, ("marginals", "autocorrelations", "magnitudes"))
+        shapes = marginal * weighting.skew, marginal * weighting.kurtosis
         by_kind = {
-            "pixels": shaped,
-            "lowpass": shaped,
-            "highpass": (weighting.magnitude_mean, weighting.highpass_variance, 0, 0),
-            "modulus": (weighting.magnitude_mean, 0, 0, 0),
-            "residual": (weighting.low_residual, 0, 0, 0),
+            "channels": (0, weighting.variance, *shapes),  # the components' means fix theirs
+            "pixels": (weighting.mean, weighting.variance, *shapes),
+            "lowpass": (weighting.mean, linear * weighting.variance, *shapes),
+            "highpass": (weighting.magnitude_mean, linear * weighting.highpass_variance, 0, 0),
+            "modulus": (magnitude * weighting.magnitude_mean, 0, 0, 0),
+            "residual": (magnitude * weighting.low_residual, 0, 0, 0),
         }
-        self._marginal_weights = areas.new_tensor([by_kind[kind] for kind, _ in self._keys])[:, None]
-        lags = [weighting.lags * (kind in measured.lagged) for kind, _ in self._keys]
+        self._marginal_weights = areas.new_tensor([by_kind[kind] for kind, _ in self._keys])[:, None, None]
+        lags = [linear * weighting.lags * (kind in measured.lagged) for kind, _ in self._keys]
         self._lag_weights = areas.new_tensor(lags)[:, None, None]
         self._powers = areas.new_tensor([-1.5, -2])
 
@@ -65,40 +83,43 @@ class PooledLoss:
         """Over the windows, by their areas."""
         return (self.areas[:, None] * values).sum(-2, keepdim=True)
 
-    def floors(self, statistics: Statistics, more: Floors) -> Floors:
+    def floors(self, statistics: Statistics, components: Components, more: ByComponent) -> ByComponent:
         """What is added to each map's variance before errors are divided by it: the weighting's own, and `more`."""
-        pixels = statistics["pixels", 0]
+        pixels, floors = statistics["pixels", 0], {}
         spread = pixels.mean - self.averaged(pixels.mean)
         least = 1e-5 * self.averaged(pixels.variance + spread**2) + 1e-11  # a checkerboard leaves most bands empty
-        return {
-            key: self.weighting.floor * self.averaged(moments.variance[..., : self._own].mean(2, keepdim=True))
-            + least
-            + more.get(key, 0)
-            for key, moments in statistics.items()
-        }
+        for key, variances in component_variances(statistics).items():
+            usual = self.averaged(variances)
+            floors[key] = self.weighting.floor * usual + least + components.floor(key[0], usual) + more.get(key, 0)
+        return floors
 
-    def targets(self, stacked: Stacked, floors: Floors) -> Targets:
+    def targets(self, stacked: Stacked, floors: ByComponent) -> Targets:
         targets = self._single_targets(stacked, floors) | self._band_targets(stacked, floors)
         for name in [name for name in targets if name.endswith(".weight")]:
             weight = targets[name]
             targets[name] = weight * self.areas.view(-1, *[1] * (weight.dim() - 3))
         return targets
 
-    def _single_targets(self, stacked: Stacked, floors: Floors) -> Targets:
+    def _single_targets(self, stacked: Stacked, floors: ByComponent) -> Targets:
         singles, statistics = stacked.singles, by_map(stacked)
         # The mean of the modulus counts against the variance of the map that it is the modulus of.
         keys = [("highpass", 0) if key[0] == "modulus" else key for key in self._keys]
         floor = torch.stack([floors[key] for key in keys], 1)
         variance = torch.stack([statistics[key].variance for key in keys], 1)
         marginals, scale = self._marginals(singles, floor), variance + floor
-        usual = (marginals[..., 3:] / 3).clamp_min(1)  # heavy tails make skew and kurtosis erratic
+        usual = (marginals[..., 3] / 3).clamp_min(1)  # heavy tails make skew and kurtosis erratic
         lags = singles.autocovariance.where(self._lag_weights[..., None, None] > 0, 0)
-        return {
+        targets = {
             "floor": floor,
             "marginals": marginals,
-            "marginals.weight": self._marginal_weights / torch.cat([scale, scale**2, usual, usual**2], 3),
+            "marginals.weight": self._marginal_weights / torch.stack([scale, scale**2, usual, usual**2], 4),
             **self._lag_targets("lags", lags, variance, floor, self._lag_weights),
         }
+        if self._setting.color:
+            own = scale[:, _PIXELS]
+            weight = self.weighting.colors / (own[..., None] * own[..., None, :])
+            targets |= {"components": singles.covariance[:, _PIXELS], "components.weight": weight.triu(1)}
+        return targets
 
     def _lag_targets(self, name: str, lags: Tensor, variance: Tensor, floor: Tensor, weight: Tensor | float) -> Targets:
         return {
@@ -107,31 +128,41 @@ class PooledLoss:
             f"{name}.weight": weight * torch.ones_like(variance),
         }
 
-    def _band_targets(self, stacked: Stacked, floors: Floors) -> Targets:
-        weighting, own, last = self.weighting, self._own, self._scales
-        floor, phase_floor = (
-            torch.stack([floors[kind, level] for level in range(last)], 1) for kind in ("magnitudes", "phases")
-        )
-        magnitudes = stacked.magnitudes
+    def _band_targets(self, stacked: Stacked, floors: ByComponent) -> Targets:
+        weighting, own, last, matches = self.weighting, self._own, self._setting.scales, self._setting.matches
+        variances, magnitudes = component_variances(by_map(stacked)), stacked.magnitudes
+
+        def for_bands(values: ByComponent, kind: str) -> Tensor:
+            levels = torch.stack([values[kind, level] for level in range(last)], 1)
+            return levels.repeat_interleave(self._setting.orientations, 3)
+
+        floor, counts = for_bands(floors, "magnitudes"), matches("magnitudes")
+        lag_weight = counts * weighting.magnitude_lags
         targets = {
             "magnitude_means": magnitudes.mean[..., :own],
-            "magnitude_means.weight": weighting.magnitude_mean / (magnitudes.variance + floor),
-            **self._lag_targets(
-                "magnitude_lags", magnitudes.autocovariance, magnitudes.variance, floor, weighting.magnitude_lags
-            ),
+            "magnitude_means.weight": counts * weighting.magnitude_mean / (magnitudes.variance + floor),
+            **self._lag_targets("magnitude_lags", magnitudes.autocovariance, magnitudes.variance, floor, lag_weight),
         }
-        for name, moments, least in ("magnitudes", magnitudes, floor), ("phases", stacked.phases, phase_floor):
-            variance = moments.variance.mean(3)
-            cousins = whitener(moments.covariance[..., :own], weighting.band_ridge * variance + least[..., 0])
+        for name, moments, of_cousins, of_parents in (
+            ("magnitudes", magnitudes, "magnitudes", "magnitudes"),
+            ("phases", stacked.phases, "autocorrelations", "phase"),
+        ):
+            variance, least = for_bands(variances, name), for_bands(floors, name)
+            cousins = whitener(moments.covariance[..., :own], weighting.band_ridge * variance + least)
             weight = torch.zeros_like(moments.covariance)
-            weight[..., :own] = 1
-            weight[:, :-1, ..., own:] = (weighting.parents / (variance + least[..., 0]))[:, 1:, :, None, None]
+            weight[..., :own] = matches(of_cousins)
+            parents = matches(of_parents) * weighting.parents / (variance + least)
+            weight[:, :-1, ..., own:] = parents[:, 1:, :, None].tile(weight.shape[4] // own - 1)
             targets |= self._covariance_targets(name, moments, cousins, weight)
 
         # The last real bands' own covariances count among the phases.
-        scale = (by_map(stacked)["lowpass", last].variance + floors["lowpass", last])[:, None, ..., None]
         weight = torch.zeros_like(stacked.coarsest.covariance)
-        weight[..., :own, own:], weight[..., own:, own:] = weighting.parents / scale, weighting.low_residual / scale**2
+        copies = (weight.shape[4] - own) // self._setting.channels
+        scale = (variances["lowpass", last] + floors["lowpass", last]).repeat_interleave(copies, 2)[:, None, :, None]
+        weight[..., :own, own:] = matches("phase") * weighting.parents / scale
+        component = torch.arange(weight.shape[4] - own, device=weight.device) // copies
+        between = torch.where(component[:, None] == component, weighting.low_residual, weighting.colors / copies)
+        weight[..., own:, own:] = matches("autocorrelations") * between / (scale * scale.mT)
         return targets | self._covariance_targets("coarsest", stacked.coarsest, cousins[:, -1:], weight)
 
     def _covariance_targets(self, name: str, moments: Moments, cousins: Tensor, weight: Tensor) -> Targets:
@@ -143,8 +174,9 @@ class PooledLoss:
 
     def _marginals(self, singles: Moments, floor: Tensor) -> Tensor:
         """Mean, variance, skew and kurtosis. The last two are drawn towards 0 where there is little variance."""
-        variance = singles.covariance.flatten(3)
-        return torch.cat([singles.mean, variance, singles.shape.flatten(3) * (variance + floor) ** self._powers], 3)
+        variance = singles.variance[..., None]
+        shape = singles.shape * (variance + floor[..., None]) ** self._powers
+        return torch.cat([singles.mean[..., None], variance, shape], 4)
 
     def __call__(self, stacked: Stacked, targets: Targets) -> Tensor:
         singles, magnitudes = stacked.singles, stacked.magnitudes
@@ -157,6 +189,8 @@ class PooledLoss:
             "phases": stacked.phases.covariance,
             "coarsest": stacked.coarsest.covariance,
         }
+        if self._setting.color and singles.mean.shape[1] == len(self._keys):
+            blocks["components"] = singles.covariance[:, _PIXELS]
         return self.distance(blocks, targets)
 
     def lowpass_lags(self, targets: Targets) -> Targets:

@@ -20,7 +20,7 @@ class Moments(NamedTuple):
     mean: Tensor  # (maps,)
     covariance: Tensor  # (lead, maps)
     autocovariance: Tensor  # (lead, dy, dx), with lag 0 in the middle; empty without a reach
-    shape: Tensor  # (1, 2): the third and fourth central moments of a single map; empty for several
+    shape: Tensor  # (lead, 2): the third and fourth central moments; empty unless asked for
 
     @property
     def variance(self) -> Tensor:
@@ -43,14 +43,15 @@ class Pooling:
         self.atlas, self._sheets, self._like = Atlas([sheet.grid for sheet in sheets]), sheets, like
         self._reach, self._unlagged = reach, unlagged
 
-    def measure(self, maps: Tensor, lead: int = 1) -> Moments:
-        """Of (batch, map, length)."""
+    def measure(self, maps: Tensor, lead: int | None = None) -> Moments:
+        """Of (batch, map, length). Without a `lead`, all maps lead, and their shapes are measured too."""
+        lead, with_shapes = lead or maps.shape[1], lead is None
         if kernels.can_take(maps):
             from factory.synthesis.pyramid.pooling_kernel import Measure
 
             strips = [one.strips(0 if at in self._unlagged else self._reach) for at, one in enumerate(self._sheets)]
-            return Moments(*Measure.apply(maps, self.atlas, strips, lead, self._reach))
-        return Moments(*self._tiles.measure(maps, lead))
+            return Moments(*Measure.apply(maps, self.atlas, strips, lead, self._reach, with_shapes))
+        return Moments(*self._tiles.measure(maps, lead, with_shapes))
 
     @cached_property
     def _tiles(self) -> Tiles:

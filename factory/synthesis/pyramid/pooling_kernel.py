@@ -24,12 +24,12 @@ _CHUNK = 512  # samples of a dozen maps that fit the first-level cache
 class Measure(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, maps: Tensor, atlas: Atlas, sheets: Sequence[Strips], lead: int, reach: int
+        ctx: Any, maps: Tensor, atlas: Atlas, sheets: Sequence[Strips], lead: int, reach: int, with_shapes: bool
     ) -> tuple[Tensor, ...]:
         batch, count, length = maps.shape
         assert length == atlas.length
         side = 2 * reach + 1 if reach else 0
-        tails = (count,), (lead, count), (lead, side, side), (1, 2 if count == 1 else 0)
+        tails = (count,), (lead, count), (lead, side, side), (lead, 2 * with_shapes)
         results = [np.zeros((batch, len(sheets), len(sheets[0].middles), *tail), np.float32) for tail in tails]
         ctx.maps, ctx.atlas, ctx.sheets, ctx.means = flat(maps).reshape(batch, -1), atlas, sheets, results[0]
         for member, planes in enumerate(ctx.maps):
@@ -44,7 +44,7 @@ class Measure(torch.autograd.Function):
         for member, (planes, into) in enumerate(zip(ctx.maps, result, strict=True)):
             for sheet, (start, strips) in enumerate(zip(ctx.atlas.starts, ctx.sheets, strict=True)):
                 _backward(planes[start:], length, *strips, *(part[member, sheet] for part in given), into[start:])
-        return torch.from_numpy(result).unflatten(1, (-1, length)), None, None, None, None
+        return torch.from_numpy(result).unflatten(1, (-1, length)), None, None, None, None, None
 
 
 @vectorized
@@ -165,7 +165,8 @@ def _forward(
         for c in range(count):
             means[w, c] = maps[c * length + middles[w]] + sums[w, c, 0]
 
-    sums, lag_sums = np.zeros((windows, lead, max(count, 3))), np.zeros((windows, lead, reach + 1, side))
+    sums, lag_sums = np.zeros((windows, lead, count)), np.zeros((windows, lead, reach + 1, side))
+    powers = np.zeros((windows, lead, 3))
     for strip in range(len(table)):
         w, rows, pitch, line, root, width, period = table[strip]
         lines, roots = all_lines[line + reach :], all_roots[root + reach * pitch :]
@@ -177,17 +178,17 @@ def _forward(
                     _wrap(e, at, spare, rows, pitch, width, period, reach)
                 shifted = (spare if period else at) - reach
                 _add_products(e, at, pitch, reach + 1, shifted, 1, side, rows * pitch, lag_sums[w, c])
-        if count == 1:
-            _add_powers(maps, lines[:rows], roots, pitch, means[w, 0], sums[w, 0])
-        else:
+        for c in range(lead if shapes.shape[2] else 0):
+            _add_powers(maps[c * length :], lines[:rows], roots, pitch, means[w, c], powers[w, c])
+        if count > 1:
             _add_products(e, front, room, lead, front, room, count, rows * pitch, sums[w])
 
     for w in range(windows):
         for c in range(lead):
             for j in range(count):
-                covariances[w, c, j] = sums[w, c, j]
+                covariances[w, c, j] = sums[w, c, j] if count > 1 else powers[w, c, 0]
             for j in range(shapes.shape[2]):
-                shapes[w, c, j] = sums[w, c, j + 1]
+                shapes[w, c, j] = powers[w, c, j + 1]
             for dy in range(reach + 1 if reach else 0):
                 for dx in range(side):
                     lags[w, c, reach - dy, dx] = lags[w, c, reach + dy, side - 1 - dx] = lag_sums[w, c, dy, dx]
@@ -298,13 +299,13 @@ def _backward(
                 if period:
                     _wrap(e, at, spare, rows + 2 * reach, pitch, width, period, reach)
                 _convolve(e, (spare if period else at) - reach, pitch, rows, taps, side, pull)
-            if count == 1:
-                _add_shape(maps, lines, roots, pitch, means[w, 0], by_shape[w, 0], e[pull:])
+            if by_shape.shape[2]:
+                _add_shape(maps[c * length :], lines, roots, pitch, means[w, c], by_shape[w, c], e[pull:])
             added[w, c] += _scatter(e[pull:], lines, roots, pitch, by_mean[w, c], result[c * length :])
 
     # Only the mean moves with a window's constant part. Covariances add none, but lags and shapes have.
     for strip in range(len(table)):
         w, rows, pitch, line, root, _, _ = table[strip]
         lines, roots = all_lines[line + reach : line + reach + rows], all_roots[root + reach * pitch :]
-        for c in range(lead if reach or count == 1 else 0):
+        for c in range(lead if reach or by_shape.shape[2] else 0):
             _scatter(nothing, lines, roots, pitch, np.float32(by_mean[w, c] - added[w, c]), result[c * length :])

@@ -7,6 +7,8 @@ from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import parameter
 from factory.synthesis.setting import MIN_SIDE
 
+GROUPS = "marginals", "autocorrelations", "magnitudes", "phase"  # the original software's four switches
+
 
 @dataclass(frozen=True, kw_only=True)
 class Pyramidal(Optimized):
@@ -19,12 +21,16 @@ class Pyramidal(Optimized):
             raise BadInput(f"neighborhood must be odd; use {self.neighborhood - 1} or {self.neighborhood + 1}")
         super().check()
 
+    def matches(self, group: str) -> bool:
+        """Whether one of the `GROUPS` of statistics counts."""
+        return True
+
     def size_rule(self) -> tuple[int, int]:
         # The coarsest grid must hold the whole neighborhood.
         return max(MIN_SIDE, (self.neighborhood + 1) * 2**self.scales), 2 ** (self.scales + 1)
 
     def bytes_per_pixel(self) -> int:
-        return 500 + 400 * self.orientations
+        return self.channels * (500 + 400 * self.orientations)
 
     def seconds_per_megapixel(self) -> float:
-        return self.iterations * 0.11 * self.orientations
+        return self.iterations * 0.08 * self.orientations * self.channels**1.2

@@ -55,13 +55,15 @@ def band_maps(images: Tensor, bank: FilterBank) -> tuple[Tensor, Tensor, Tensor]
     """Given the bank of the bands and then of their parents: the magnitudes of all, and the maps that hold phase.
 
     Those are the bands' real parts, then the real and the imaginary parts of the parents with their phase doubled.
-    The third result is the last sheet of the real parts.
+    Within each of these groups, one component's orientations follow another's. The third result is the last sheet of
+    the real parts.
     """
     if kernels.can_take(images):
         from factory.synthesis.pyramid.band_kernel import BandMaps
 
         return BandMaps.apply(images, bank)
-    bands, coarsest = bank(images), slice(bank.atlas.starts[-1], bank.atlas.end)
+    bands = bank(images.flatten(0, 1)).unflatten(2, (2, -1)).unflatten(0, images.shape[:2]).movedim(1, 3).flatten(2, 4)
+    coarsest = slice(bank.atlas.starts[-1], bank.atlas.end)
     magnitudes = ((bands * bands).sum(1) + 1e-24).sqrt()
     (real, x), (_, y), (_, length) = (part.chunk(2, 1) for part in (*bands.unbind(1), magnitudes))
     # The original measures phase from the imaginary axis, which flips the sign of the real part. With

@@ -77,20 +77,17 @@ class Tiles:
         samples = (self._for_tiles(values) * self._weights).transpose(1, 2).flatten(2)
         return samples.new_zeros(*samples.shape[:2], self.atlas.length).index_add_(2, self._pixels, samples)
 
-    def measure(self, maps: Tensor, lead: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def measure(self, maps: Tensor, lead: int, with_shapes: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         samples = self._gathered(maps)
         mean = self._summed((samples * self._weights).sum(3))
         centered = samples - self._for_tiles(mean)
         deviations = centered * self._roots
-        leading, count = deviations[:, :, :lead], maps.shape[1]
+        leading = deviations[:, :, :lead]
         lags = shape = mean[..., :0]
-        if count == 1:
-            squares = deviations * deviations
-            cubes = squares * centered
-            moments = self._summed(torch.stack([part.sum(3) for part in (squares, cubes, cubes * centered)], 3))
-            covariance, shape = moments.split([1, 2], 4)
-        else:
-            covariance = self._summed(leading @ deviations.mT)
+        covariance = self._summed(leading @ deviations.mT)
+        if with_shapes:
+            cubes = deviations * deviations * centered
+            shape = self._summed(torch.stack([cubes.sum(3), (cubes * centered).sum(3)], 3))
         if self._reach:
             square = self._side, self._side
             own, near = (fft.rfft2(e.unflatten(3, square)) for e in (leading, centered[:, :, :lead] * self._around))

@@ -10,8 +10,9 @@ _TAPER_MARGIN = 4  # lags beyond the last at which the taper would reach 0
 
 
 def whitener(covariance: Tensor, ridge: Tensor) -> Tensor:
+    """`ridge` is added to the diagonal, and broadcasts along it."""
     identity = torch.eye(covariance.shape[-1], dtype=torch.float64, device=covariance.device)
-    factor = torch.linalg.cholesky_ex(covariance.double() + ridge[..., None, None] * identity).L
+    factor = torch.linalg.cholesky_ex(covariance.double() + ridge[..., None] * identity).L
     return torch.linalg.solve_triangular(factor, identity, upper=False).to(ridge.dtype).contiguous()
 
 
@@ -36,7 +37,7 @@ class PatchWhitening:
     ridge: float  # share of the variance that keeps whitening from magnifying what is barely there
 
     def weights(self, lags: Tensor, variance: Tensor, floor: Tensor) -> Tensor:
-        return whitener(_as_patch_covariance(lags), self.ridge * (variance + floor) + floor)
+        return whitener(_as_patch_covariance(lags), (self.ridge * (variance + floor) + floor)[..., None])
 
     def pull(self, weights: Tensor, errors: Tensor) -> Tensor:
         """Half the gradient of the whitened errors' sum of squares."""
@@ -60,7 +61,7 @@ class SamplingWhitening:
         apart = (steps[:, None] - steps) % (2 * side)
         covariance = overlaps[..., apart[:, None, :, None], apart[None, :, None, :]].flatten(-4, -3).flatten(-2)
         covariance = covariance / covariance[..., :1, :1].clamp_min(1e-200)
-        return whitener(covariance, torch.full_like(variance, self.ridge)) / (variance + floor)[..., None, None]
+        return whitener(covariance, variance.new_full((1,), self.ridge)) / (variance + floor)[..., None, None]
 
     def pull(self, weights: Tensor, errors: Tensor) -> Tensor:
         return (errors.flatten(-2)[..., None, :] @ weights.mT @ weights).view(errors.shape)

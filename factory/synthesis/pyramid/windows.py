@@ -43,8 +43,13 @@ class Window(NamedTuple):
         return Window(int(kept_rows[0]), int(kept_columns[0]), rows[kept_rows] @ self.weights @ columns[kept_columns].T)
 
 
-def log_polar(frame: Size, scale: float, aspect: float, fixation: tuple[float, float]) -> list[Window]:
-    """`fixation` is (y, x) as shares of the frame. Windows sum to 1, except close to the fixation point."""
+def log_polar(
+    frame: Size, scale: float, aspect: float, fixation: tuple[float, float], fovea: float | None = None
+) -> list[Window]:
+    """`fixation` is (y, x) as shares of the frame. Windows sum to 1, except close to the fixation point.
+
+    They begin at the radius `fovea`, or else where the original software's do.
+    """
     dy, dx = _offsets(frame, fixation)
     distance = np.hypot(dy, dx).ravel()
     octave = np.log2(np.where(distance == 0, 0.001, distance))
@@ -52,7 +57,7 @@ def log_polar(frame: Size, scale: float, aspect: float, fixation: tuple[float, f
     angle[angle == 0] = 0.001
 
     octaves = np.arange(0, octave.max(), _TABLE_STEP)
-    rings = _ring_tables(octaves, frame, scale)
+    rings = _ring_tables(octaves, frame, scale, fovea)
     angles = -2 * np.pi + _TABLE_STEP * np.arange(2 * _TURN + 1)
     by_angle = np.argsort(angle)
     sorted_angle = angle[by_angle]
@@ -83,10 +88,10 @@ def _edges(center: float, width: float) -> Doubles:
     return np.concatenate([center - 0.75 * width + _NODES * width / 512, center + 0.25 * width + _NODES * width / 512])
 
 
-def _ring_tables(octaves: Doubles, frame: Size, scale: float) -> list[tuple[int, Doubles]]:
+def _ring_tables(octaves: Doubles, frame: Size, scale: float, fovea: float | None) -> list[tuple[int, Doubles]]:
     """Where each ring starts among the `octaves`, and the logarithm of its weights from there."""
     width = 2 * math.log2((scale + math.sqrt(scale**2 + 4)) / 2)
-    innermost = math.log2(_innermost_radius(frame))
+    innermost = math.log2(fovea) - width / 4 if fovea else math.log2(_innermost_radius(frame))
     profile = np.log2(np.concatenate([_RISE, np.maximum(1 - _RISE, 1 - _RISE[-3])]))
     tables = []
     for center in np.arange(innermost + width, octaves[-1] + _TABLE_STEP + width, width):
@@ -114,13 +119,13 @@ def _from_pixels(rows: NDArray[np.intp], columns: NDArray[np.intp], values: Doub
     return Window(top, left, weights)
 
 
-def center(windows: list[Window], frame: Size, fixation: tuple[float, float]) -> Doubles:
+def center(windows: list[Window], frame: Size, fixation: tuple[float, float], fovea: float | None = None) -> Doubles:
     """How far each pixel lies in the hole that the windows leave at fixation, from 0 to 1."""
     cover = np.zeros(frame)
     for window in windows:
         cover[window.area] += window.weights
     # The tables leave faint seams, and miss the farthest corners. Neither is any reason to copy the source.
-    inside = np.hypot(*_offsets(frame, fixation)) < 4 * _innermost_radius(frame)
+    inside = np.hypot(*_offsets(frame, fixation)) < 4 * (fovea or _innermost_radius(frame))
     return np.where(inside & (cover < 0.99), 1 - cover, 0)
 
 

@@ -35,6 +35,8 @@ def _checked(response: object, batch: int) -> Tensor:
 
 
 class CustomModel(StatisticsModel[Custom]):
+    has_convolutions = True  # as far as is known
+
     def __init__(self, setting: Custom, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
         if context.module is None:
@@ -47,7 +49,7 @@ class CustomModel(StatisticsModel[Custom]):
         self._module = module.cpu().float().eval()
         for parameter in module.parameters():
             parameter.requires_grad_(False)
-        vet(self.statistics, frame, setting.location)
+        vet(self.statistics, (setting.channels, *frame), setting.location)
         self._module.to(context.device)
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from factory.errors import BadInput
 from factory.synthesis.models.custom.loading import blaming
-from factory.synthesis.parameters import Size
 
 Respond = Callable[[Tensor], dict[str, Tensor]]
 _REPEATED, _RESHAPED = 1e-6, 1e-3  # relative errors; another batch size may take another order of sums
@@ -22,8 +21,8 @@ def _differ(first: dict[str, Tensor], second: dict[str, Tensor], tolerance: floa
     )
 
 
-def vet(respond: Respond, frame: Size, location: Path | None) -> None:
-    image, other, third = torch.rand(3, 1, 1, *frame, generator=torch.Generator().manual_seed(0))
+def vet(respond: Respond, shape: tuple[int, ...], location: Path | None) -> None:
+    image, other, third = torch.rand(3, 1, *shape, generator=torch.Generator().manual_seed(0))
     pair = torch.cat([0.25 + image / 2, other / 4])
     with blaming(f"the module cannot take images of shape {tuple(pair.shape)}", location), torch.no_grad():
         first, again = respond(pair), respond(pair)

@@ -1,20 +1,29 @@
-"""Long's texforms, and their fast form."""
+"""Long's texforms, their fast form, and the metamers that both come from."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from factory.errors import BadInput
+from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
 from factory.synthesis.parameters import Size, parameter
 from factory.synthesis.pyramid.setting import Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, redefault
-from factory.synthesis.texforms.setting import CUT_OUT_DEPARTURE, Texform
+from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Setting, redefault
+from factory.synthesis.texforms.setting import Texform, Windowed
 
+_LEAST_FOVEA = 2  # pixels
+_LARGEST_FOVEA = 0.5  # of the way to the farthest corner
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
-    "of by alternating projections. The match is loose on purpose, as the original's is.",
+    "of by alternating projections.",
     "The starting noise has each window's mean and band variances, instead of being white.",
+)
+_TEXFORM_DEPARTURES = (
+    *_POOLED_DEPARTURES,
+    "The match is loose on purpose, as the original's is.",
     "Kurtosis is not matched; the original never imposes any above 3.",
     "Windows count in proportion to their area.",
     CUT_OUT_DEPARTURE,
@@ -22,7 +31,30 @@ _POOLED_DEPARTURES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class FastFs(Texform, Pyramidal):
+class Pooled(Windowed, Pyramidal):
+    coarse_shares: ClassVar[tuple[float, float]]  # of the iterations, at a quarter and at half the size
+
+    neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
+
+    def fovea(self) -> float | None:
+        """The radius in pixels within which the original is kept, if it is not the original software's."""
+        return None
+
+    @classmethod
+    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
+        hues = "In color, the pixels were kept within the original's range along six directions of hue."
+        return [hues] * ("color" in values)
+
+    def holds_histogram(self) -> bool:
+        return False
+
+    def seconds_per_megapixel(self) -> float:
+        quarter, half = self.coarse_shares
+        return 1.5 * (1 - 0.9 * quarter - 0.7 * half) * super().seconds_per_megapixel()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastFs(Texform, Pooled):
     model = "fast-fs-texform"
     summary = "Fast-FS texform: pooled pyramid statistics, with fixation outside the image"
     implementation = f"{__package__}.model:MetamerModel"
@@ -34,19 +66,13 @@ class FastFs(Texform, Pyramidal):
         CLEANER_SOURCES,
     )
     departures: ClassVar[tuple[str, ...]] = (
-        *_POOLED_DEPARTURES,
+        *_TEXFORM_DEPARTURES,
         "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a "
         "soft box that depends only on the object size that was set. This keeps the background calm.",
     )
-    # Of the iterations, at a quarter and at half the size. The coarse scales are slow to settle, and fine steps are
-    # what makes an object recognizable.
-    coarse_shares: ClassVar[tuple[float, float]] = 0.7, 0.19
+    coarse_shares = 0.7, 0.19  # coarse scales are slow to settle, and fine steps make an object recognizable
 
     iterations: int = parameter(140, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
-    neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
-
-    def seconds_per_megapixel(self) -> float:
-        return 0.55 * super().seconds_per_megapixel()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +80,7 @@ class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
     changes = _PERIODIC, CLEANER_SOURCES
-    departures = (*_POOLED_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
+    departures = (*_TEXFORM_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
     coarse_shares = 0.42, 0.33
 
     iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
@@ -79,4 +105,46 @@ class Fs(FastFs):
         return slice(top, top + side), slice(left, left + side)
 
 
-SETTINGS = Fs, FastFs
+@dataclass(frozen=True, kw_only=True)
+class FsMetamer(Pooled):
+    model, kind = "fs-metamer", "metamer"
+    summary = "Foveated metamer of a whole scene: pooled pyramid statistics, matched tightly"
+    implementation = f"{__package__}.model:SceneModel"
+    papers = (FREEMAN,)
+    departures = (
+        *_POOLED_DEPARTURES,
+        "The statistics are matched more closely than by the original software, kurtosis included.",
+        "The original is kept within the fovea's radius, and blends into the innermost ring of windows outside it.",
+    )
+    coarse_shares = 0.25, 0.25
+
+    size: Size | None = redefault(Setting, "size", Size(512, 512))
+    match: str = redefault(Setting, "match", "none")
+    iterations: int = parameter(300, "Accepted L-BFGS steps", between=(3, 100_000))
+    aspect: float = redefault(Windowed, "aspect", 2.0)
+    fixation_x: float = redefault(Windowed, "fixation_x", 0.5)
+    fixation_y: float = redefault(Windowed, "fixation_y", 0.5)
+    pixels_per_degree: float = parameter(20.0, "Of the display, as the observer sees it", between=(1, 1000))
+    fovea_degrees: float = parameter(0.5, "The radius within which the original is kept", between=(0.01, 90))
+
+    def fovea(self) -> float:
+        return self.fovea_degrees * self.pixels_per_degree
+
+    def check(self) -> None:
+        if self.match != "none":
+            raise BadInput(f"match: {self.match} would change the fovea, which must stay the original; set match: none")
+        if self.fovea() < _LEAST_FOVEA:
+            raise BadInput(f"the fovea's radius is under {_LEAST_FOVEA} px; raise fovea_degrees or pixels_per_degree")
+        super().check()
+
+    def check_size(self, size: Size) -> None:
+        reach = math.hypot(*(side * max(at, 1 - at) for side, at in zip(size, self.fixation, strict=True)))
+        if self.fovea() > _LARGEST_FOVEA * reach:
+            raise BadInput(
+                f"a fovea with a radius of {self.fovea():g} px leaves next to nothing of size {size} to synthesize; "
+                "raise size, or lower fovea_degrees or pixels_per_degree"
+            )
+        super().check_size(size)
+
+
+SETTINGS = Fs, FastFs, FsMetamer

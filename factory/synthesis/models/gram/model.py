@@ -5,11 +5,13 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from factory.synthesis import recipes
+from factory.synthesis import scrambling
 from factory.synthesis.api import Context, StatisticsModel
+from factory.synthesis.blending import Blend
 from factory.synthesis.models.gram.cells import InCells, cells
 from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
 from factory.synthesis.models.gram.setting import GramTexture, Powerspec
+from factory.synthesis.networks.convolution import Padding
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.parameters import Size
 from factory.synthesis.targets import Targets
@@ -19,6 +21,7 @@ _LAYER_WEIGHT = 1e9 / 4
 
 
 class GramModel(StatisticsModel[GramT], Generic[GramT]):
+    has_convolutions = True
     takes_half_precision = True
 
     def __init__(self, setting: GramT, frame: Size, context: Context) -> None:
@@ -27,14 +30,17 @@ class GramModel(StatisticsModel[GramT], Generic[GramT]):
         gridded = self._layers if count > 1 else ()
         self._grids = {layer: cells(frame, count, setting.network, layer, context.device) for layer in gridded}
 
-    def _features(self, images: Tensor) -> dict[str, tuple[Tensor, ...]]:
+    def _features(self, images: Tensor, is_source: bool = False) -> dict[str, tuple[Tensor, ...]]:
         """For each layer, those of each cell."""
-        outputs = zip(self._layers, self._network.features(images, self._layers, self.setting.pooling), strict=True)
+        padding: Padding = "zeros" if not self.setting.is_borderless else "reflect" if is_source else "circular"
+        features = self._network.features(images, self._layers, self.setting.pooling, padding)
+        outputs = zip(self._layers, features, strict=True)
         return {name: InCells.apply(one, self._grids[name]) if self._grids else (one,) for name, one in outputs}
 
     def _matrices(self, images: Tensor) -> dict[str, Tensor]:
         """For each layer, (batch, cells, filters, filters)."""
-        return {name: torch.stack(list(map(gram_matrix, parts)), 1) for name, parts in self._features(images).items()}
+        features = self._features(images, is_source=True)
+        return {name: torch.stack(list(map(gram_matrix, parts)), 1) for name, parts in features.items()}
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
         """The matrices are symmetric, so only their upper triangles count."""
@@ -42,7 +48,11 @@ class GramModel(StatisticsModel[GramT], Generic[GramT]):
         return {name: one[:, :, *torch.triu_indices(*one.shape[2:])] for name, one in matrices.items()}
 
     def analyze(self, sources: Tensor) -> Targets:
-        return self._matrices(sources) | recipes.gray_levels(self.setting, sources)
+        blend = Blend(self.setting, sources, self.context.weights)
+        return blend.mean_of(self._targets) | blend.levels(self.output)
+
+    def _targets(self, sources: Tensor) -> Targets:
+        return self._matrices(sources)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         terms = [
@@ -53,20 +63,15 @@ class GramModel(StatisticsModel[GramT], Generic[GramT]):
         return _LAYER_WEIGHT / self.setting.cells_across() ** 2 * torch.stack(terms).sum(0)
 
 
-def _amplitudes(images: Tensor) -> Targets:
-    return {"amplitudes": torch.fft.rfft2(images).abs()}
-
-
 class SpectrumModel(GramModel[Powerspec]):
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        return super().statistics(images) | _amplitudes(images)
+        return super().statistics(images) | {"amplitudes": torch.fft.rfft2(images).abs()}
 
-    def analyze(self, sources: Tensor) -> Targets:
-        return super().analyze(sources) | _amplitudes(sources)
+    def _targets(self, sources: Tensor) -> Targets:
+        return super()._targets(sources) | {"amplitudes": scrambling.amplitudes(sources)}
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
         # The nearest image with the source's amplitudes: moving it does not change the distance to first order.
-        phases = torch.fft.rfft2(images.detach()).angle()
-        nearest = torch.fft.irfft2(torch.polar(targets["amplitudes"], phases), self.frame)
+        nearest = scrambling.nearest_with(targets["amplitudes"], images.detach())
         spectrum = (255 * (images - nearest)).square().mean((1, 2, 3))
         return super().loss(images, targets) / len(self._layers) + self.setting.beta / 2 * spectrum

@@ -1,15 +1,17 @@
 """Gram matrices of any VGG layers, and the presets of Wallis et al. (2017)."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from factory.errors import BadInput, unknown
-from factory.synthesis.networks.setting import WithNetwork, layer_names, network_file
-from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture, fewer_iterations
+from factory.synthesis.networks.setting import WithNetwork, layer_names
+from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, ModelFile, redefault
+from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, redefault
+from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -42,12 +44,22 @@ class GramTexture(Texture, WithNetwork):
         passed = _EVERY_LAYER[: _EVERY_LAYER.index(self.matched_layers()[-1]) + 1]
         return sum(name.startswith("pool") for name in passed)
 
-    def files(self) -> tuple[ModelFile, ...]:
-        whole = _EVERY_LAYER.index(self.matched_layers()[-1]) > _EVERY_LAYER.index("relu5_1")
-        return (network_file(self.network, self.weights, whole),)
+    def needs_whole_network(self) -> bool:
+        return _EVERY_LAYER.index(self.matched_layers()[-1]) > _EVERY_LAYER.index("relu5_1")
+
+    @property
+    def is_borderless(self) -> bool:
+        """Zero padding marks an image's edges in its statistics. In another frame, those marks would have no place."""
+        return self.tile or self.output_size is not None
 
     def size_rule(self) -> tuple[int, int]:
-        return max(MIN_SIDE, 2 ** self._poolings() * max(2, self.cells_across())), 1
+        step = 2 ** self._poolings()
+        return max(MIN_SIDE, step * max(2, self.cells_across())), step if self.tile else 1
+
+    @classmethod
+    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
+        padding = "The network's maps were padded by reflection for the originals, and circularly for the stimuli."
+        return super().option_sentences(values) + [padding] * ("tile" in values or "output_size" in values)
 
     def bytes_per_pixel(self) -> int:
         return 1200 + 500 * max(len(self.matched_layers()), self._poolings() + 1)
@@ -90,6 +102,8 @@ class Gram(GramTexture):
         return self.grid
 
     def check(self) -> None:
+        if self.grid > 1 and self.is_borderless:
+            raise BadInput("a grid fixes the layout, so it goes with neither output_size nor tile; set grid: 1")
         for name in self.matched_layers():
             if name not in layer_names(self.network):
                 raise BadInput(f"{self.network} has no layer {name}; choose another, or set network: vgg19")
@@ -162,6 +176,11 @@ class Powerspec(_Preset):
 
     iterations: int = redefault(Optimized, "iterations", 700)
     beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
+
+    def check(self) -> None:
+        if self.output_size:
+            raise BadInput("powerspec matches each Fourier amplitude, which fixes the size; for output_size, use gram")
+        super().check()
 
 
 SETTINGS = Conv1, Conv2, Conv3, Conv4, Conv5, Powerspec, Gram

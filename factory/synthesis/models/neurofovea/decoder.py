@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from factory.errors import BadInput
 from factory.synthesis.api import Conversion, Weights
+from factory.synthesis.models.neurofovea.setting import GRAY_DECODER
 from factory.synthesis.networks.convolution import Convolution
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.networks.weight_files import read_tensors
@@ -33,7 +34,7 @@ _PUBLISHED_DOUBLES_AFTER = (1, 14, 21)
 
 
 def encode(network: Vgg, images: Tensor) -> Tensor:
-    return network.features(images, ["relu4_1"], "max", reflect=True)[0]
+    return network.features(images, ["relu4_1"], "max", "reflect")[0]
 
 
 def fingerprint(network: Vgg) -> Tensor:
@@ -73,6 +74,8 @@ def convert(conversion: Conversion) -> dict[str, Tensor]:
     state, encoder = read_tensors(conversion.path), conversion.earlier
     shapes: dict[str, tuple[int, ...]]
     if "encoder" in state:
+        if encoder["conv1_1.weight"].shape[1] > 2:
+            raise BadInput(GRAY_DECODER)
         shapes = {name: (outputs, inputs, side, side) for name, (outputs, inputs, side) in SHAPES.items()}
         expected = fingerprint(Vgg(encoder, torch.device("cpu")))
         belongs = (
@@ -105,7 +108,8 @@ class OwnDecoder:
 
 
 class PublishedDecoder:
-    def __init__(self, weights: Weights, device: torch.device) -> None:
+    def __init__(self, weights: Weights, device: torch.device, color: bool = False) -> None:
+        self._color = color
         self._layers = {
             key: Convolution(
                 weights[f"decoder.{key}.weight"].to(device), weights[f"decoder.{key}.bias"].to(device), relu=outputs > 3
@@ -115,7 +119,7 @@ class PublishedDecoder:
 
     def __call__(self, features: Tensor) -> Tensor:
         for key, layer in self._layers.items():
-            features = layer(features, reflect=True)
+            features = layer(features, "reflect")
             if key in _PUBLISHED_DOUBLES_AFTER:
                 features = _doubled(features)
-        return features.mean(1, keepdim=True)
+        return features if self._color else features.mean(1, keepdim=True)

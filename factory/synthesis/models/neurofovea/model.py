@@ -68,6 +68,8 @@ def _match_on_background(images: Tensor, share: Tensor, targets: Targets) -> Ten
 
 
 class NeuroFoveaModel(Model[NeuroFovea]):
+    has_convolutions = True
+
     def __init__(self, setting: NeuroFovea, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
         self._network = context.shared(Vgg)
@@ -83,7 +85,7 @@ class NeuroFoveaModel(Model[NeuroFovea]):
         self.decoder = (
             OwnDecoder(context.weights, self._network, context.device)
             if "decoder.entry" in context.weights
-            else PublishedDecoder(context.weights, context.device)
+            else PublishedDecoder(context.weights, context.device, setting.color)
         )
 
     def _encode(self, images: Tensor) -> Tensor:

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from factory.errors import BadInput
 from factory.synthesis.networks.setting import WithNetwork
+from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA
 from factory.synthesis.parameters import parameter
 from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Setting, redefault
-from factory.synthesis.texforms.setting import CUT_OUT_DEPARTURE, Texform
+from factory.synthesis.texforms.setting import Texform
 
 _PUBLISHED_ALPHA = 0.8
+GRAY_DECODER = (
+    "our decoder makes only gray images; for color, give the published pair (network: vgg19, weights: "
+    "vgg_normalised.pth, decoder: decoder.pth), or set color: false"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +58,11 @@ class NeuroFovea(Texform, WithNetwork):
         """The default `alpha` belongs to the decoder. Ours are safetensors, so a .pth file is the published kind."""
         published = str(given.get("decoder")).strip().lower().endswith(".pth")
         return super().read({"alpha": _PUBLISHED_ALPHA, **given} if published else given)
+
+    def check(self) -> None:
+        if self.color and not self.decoder:
+            raise BadInput(GRAY_DECODER)
+        super().check()
 
     def files(self) -> tuple[ModelFile, ...]:
         own = Path(__file__).with_name("decoder.safetensors")

@@ -1,5 +1,7 @@
 """The pooled statistics of one window that covers the image, matched tightly."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,17 +9,21 @@ from torch import Tensor
 from factory.synthesis import recipes
 from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
+from factory.synthesis.blending import Blend
+from factory.synthesis.colors import covariance
 from factory.synthesis.lbfgs import Descent, Problem
+from factory.synthesis.models.portilla_simoncelli.averaging import averaged
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
+from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.groups import named_groups
 from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting
-from factory.synthesis.pyramid.pooled_statistics import Key, PooledStatistics, by_map
+from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.whitening import SamplingWhitening
 from factory.synthesis.pyramid.windows import Window
-from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
+from factory.synthesis.targets import Targets, bounds, whole_range
 
 _WEIGHTING = Weighting(
     floor=0.1,
@@ -33,8 +39,12 @@ _WEIGHTING = Weighting(
     lags=7,
     magnitude_lags=2,
     parents=5,
+    colors=20,
 )
+# There are nine times as many covariances in color, and only three times as many marginals.
+_COLOR_WEIGHTING = replace(_WEIGHTING, magnitude_mean=2, variance=30, skew=15, kurtosis=6)
 _RANGE_WEIGHT = 0.02
+_COLOR_PULL = 300
 _HISTORY = 30
 _SHAPING_STEPS = 100
 _JUDGED_FROM = PortillaSimoncelli.iterations
@@ -43,69 +53,109 @@ _FAILED_CORRELATION = 0.5
 
 
 def _near_correlations(image: Tensor) -> Tensor:
-    """Between pixels up to two apart."""
-    lags = torch.fft.irfft2(torch.fft.rfft2(image - image.mean()).abs() ** 2, image.shape[1:])
-    return lags.roll((2, 2), (1, 2))[:, :5, :5] / lags[:, :1, :1]
+    """Between pixels up to two apart, over all channels."""
+    power = torch.fft.rfft2(image - image.mean((1, 2), keepdim=True)).abs().square().sum(0)
+    lags = torch.fft.irfft2(power, image.shape[1:])
+    return lags.roll((2, 2), (0, 1))[:5, :5] / lags[0, 0]
+
+
+def _extremes(images: Tensor) -> Tensor:
+    """Each channel's least and greatest value. The gradient goes to one pixel, however many share it."""
+    flat = images.flatten(2)
+    with torch.no_grad():
+        places = torch.stack([flat.argmin(2), flat.argmax(2)], 2)
+    return flat.gather(2, places)
 
 
 class TextureModel(Model[PortillaSimoncelli]):
     def __init__(self, setting: PortillaSimoncelli, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
-        grids = [(frame.height >> level, frame.width >> level) for level in range(setting.scales + 1)]
         whole = torch.ones(1, device=context.device)
-        windows = [[Window(0, 0, np.ones(grid))] for grid in grids]
-        self._pooled = PooledStatistics(setting, frame, windows, whole, highpass_lags=False)
-        self._distance = PooledLoss(_WEIGHTING, self._pooled, whole)
+
+        def pooled(size: Size) -> PooledStatistics:
+            grids = [(size.height >> level, size.width >> level) for level in range(setting.scales + 1)]
+            windows = [[Window(0, 0, np.ones(grid))] for grid in grids]
+            return PooledStatistics(setting, size, windows, whole, highpass_lags=False)
+
+        self._of_sources = pooled(frame)
+        self._pooled = self._of_sources if self.output == frame else pooled(self.output)
+        self._distance = PooledLoss(_COLOR_WEIGHTING if setting.color else _WEIGHTING, self._pooled, whole)
         *levels, last = self._pooled.levels
         self._band_powers = [(level.bands()[: setting.orientations] ** 2).to(whole) for level in levels]
         self._high_power, self._low_power = ((mask**2).to(whole) for mask in (levels[0].high, last.low))
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        ends = torch.stack(list(pixel_range(images).values()), 1)
-        return {name: group[:, 0] for name, group in named_groups(self._pooled, images).items()} | {"pixel_range": ends}
+        return self.statistics_beside(images, images)
+
+    def statistics_beside(self, images: Tensor, originals: Tensor) -> dict[str, Tensor]:
+        groups = named_groups(self._of_sources, images, originals)
+        return {name: group[:, 0] for name, group in groups.items()} | {"pixel_range": _extremes(images).squeeze(1)}
 
     def analyze(self, sources: Tensor) -> Targets:
-        stacked = self._pooled(sources)
+        blend = Blend(self.setting, sources, self.context.weights)
+        components = Components(basis := color_basis(blend.mean_of(covariance)))
+        stacked = averaged(blend, lambda images: self._of_sources(images, components))
         statistics = by_map(stacked)
-        floors = self._distance.floors(statistics, periodic_floors(statistics))
-        variances = {key: moments.variance[..., : self.setting.orientations] for key, moments in statistics.items()}
-        scales = {key: variance + floors[key] for key, variance in variances.items()}
+        floors = self._distance.floors(statistics, components, periodic_floors(component_variances(statistics)))
+        variances = {key: moments.variance[..., : self._pooled.bands] for key, moments in statistics.items()}
+        scales = {
+            key: variance + floors[key].repeat_interleave(variance.shape[2] // self.setting.channels, 2)
+            for key, variance in variances.items()
+        }
         own = {
-            "mean": statistics["pixels", 0].mean,
-            "sd": variances["pixels", 0].sqrt(),
-            "range_weight": _RANGE_WEIGHT / scales["pixels", 0].flatten(),
-            "preconditioner": self._by_band(scales, 1),
+            "mean": statistics["pixels", 0].mean.mT[..., None],
+            "sd": variances["pixels", 0].sqrt().mT[..., None],
+            "extremes": blend.mean_of(_extremes),
+            "range_weight": _RANGE_WEIGHT / scales.get(("channels", 0), scales["pixels", 0]).mT,
+            "preconditioner": self._preconditioner(scales),
             # A band has a quarter of the coefficients of the next finer one, and so four times the power in each.
             "power": self._by_band(variances, 4),
         }
-        return own | self._distance.targets(stacked, floors) | recipes.gray_levels(self.setting, sources)
+        targets = own | basis | self._distance.targets(stacked, floors) | blend.levels(self.output)
+        if not self.setting.matches("marginals"):
+            targets |= whole_range(sources) | {"range_weight": 0 * own["range_weight"]}
+        return targets
 
-    def _by_band(self, measures: dict[Key, Tensor], growth: float) -> Tensor:
+    def _preconditioner(self, scales: ByComponent) -> Tensor:
+        """It would draw any spectrum that it knew into the image, so it knows only what is matched anyway."""
+        if self.setting.matches("autocorrelations"):
+            return self._by_band(scales, 1)
+        if not self.setting.matches("magnitudes"):
+            return scales["pixels", 0].mT[..., None]
+        last = self.setting.scales
+        coarsest = scales["phases", last - 1].unflatten(2, (self.setting.channels, -1)).mean(3)
+        return self._by_band(scales | {("lowpass", last): coarsest}, 1)
+
+    def _by_band(self, measures: ByComponent, growth: float) -> Tensor:
         """A filter that weights each band by its measure, times `growth` per level."""
-        gain = measures["lowpass", self.setting.scales] * self._low_power
+        gain = measures["lowpass", self.setting.scales].mT[..., None] * self._low_power
         for level, masks in reversed(list(enumerate(self._band_powers))):
-            power = (measures["phases", level][:, 0, :, None, None] * masks).sum(1)
-            gain = growth * steerable.double(gain) + power + power.flip(1, 2).roll((1, 1), (1, 2))
-        gain = gain + measures["highpass", 0] * self._high_power
-        return gain[:, None, :, : self.frame.width // 2 + 1].contiguous()
+            power = (measures["phases", level].reshape(*gain.shape[:2], -1, 1, 1) * masks).sum(2)
+            gain = growth * steerable.double(gain) + power + power.flip(2, 3).roll((1, 1), (2, 3))
+        gain = gain + measures["highpass", 0].mT[..., None] * self._high_power
+        return gain[..., : self.output.width // 2 + 1].contiguous()
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        flat = images.flatten(1)
-        with torch.no_grad():
-            extremes = torch.stack([flat.argmin(1), flat.argmax(1)], 1)
-        errors = flat.gather(1, extremes) - torch.stack(bounds(targets), 1)
-        return self._distance(self._pooled(images), targets) + targets["range_weight"] * (errors * errors).sum(1)
+        errors = _extremes(images) - targets["extremes"]
+        of_range = (targets["range_weight"] * errors * errors).sum((1, 2))
+        return self._distance(self._pooled(images, Components(targets)), targets) + of_range
 
     def _start(self, noise: Tensor, targets: Targets) -> Tensor:
         """Noise with the targets' autocorrelations. Edges that form before their period is set lock faults in."""
-        shaped = recipes.Filter(targets["power"].sqrt())(noise)
+        components, is_shaped = Components(targets), self.setting.matches("autocorrelations")
+        shaped = recipes.Filter(targets["power"].sqrt())(noise) if is_shaped else noise
         sd, mean = torch.std_mean(shaped, (2, 3), keepdim=True)
+        start = components.as_colors(targets["mean"] + targets["sd"] * (shaped - mean) / (sd + 1e-20))
+        if not is_shaped:
+            return start
         (low, high), lags = bounds(targets), self._distance.lowpass_lags(targets)
+
+        def loss(images: Tensor) -> Tensor:
+            return self._distance.distance({"lags": self._pooled.lowpass(components.of(images)).autocovariance}, lags)
+
+        out_of_reach = low - 5 * (high - low), high + 5 * (high - low)
         shaping = Problem(
-            lambda images: self._distance.distance({"lags": self._pooled.lowpass(images).autocovariance}, lags),
-            per_image(targets["mean"]) + per_image(targets["sd"]) * (shaped - mean) / sd,
-            (low - 5 * (high - low), high + 5 * (high - low)),  # out of reach
-            recipes.Filter(targets["preconditioner"]),
+            loss, start, out_of_reach, components.preconditioner(recipes.Filter(targets["preconditioner"]))
         )
         return self.context.backend.minimize(shaping, min(_SHAPING_STEPS, self.setting.iterations)).images
 
@@ -114,10 +164,11 @@ class TextureModel(Model[PortillaSimoncelli]):
             lambda images: self.loss(images, targets),
             self._start(noise, targets),
             bounds(targets),
-            recipes.Filter(targets["preconditioner"]),
+            Components(targets).preconditioner(recipes.Filter(targets["preconditioner"])),
             _HISTORY,
         )
-        return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)
+        iterations = self.setting.iterations
+        return recipes.descend(self.context.backend, problem, iterations, noise, targets, progress, _COLOR_PULL)
 
     def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
         if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
@@ -128,7 +179,7 @@ class TextureModel(Model[PortillaSimoncelli]):
                 "try another seed or more iterations"
             )
         error = (_near_correlations(stimulus) - _near_correlations(original)).abs().max()
-        if error > _FAILED_CORRELATION:
+        if error > _FAILED_CORRELATION and self.setting.matches("autocorrelations") and not self.setting.mix_with:
             return (
                 f"the pattern was lost (the correlation of nearby pixels is off by {error:.2f}); "
                 "ps cannot keep a period under about 3 px, so enlarge a pattern that fine"

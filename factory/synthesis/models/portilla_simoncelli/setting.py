@@ -1,11 +1,26 @@
 """The Portilla-Simoncelli texture, as Wallis et al. (2017) used it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
-from factory.synthesis.optimized import REFINED_CHANGE, REFINED_DEPARTURE, Optimized, Texture, fewer_iterations
+from factory.errors import BadInput, unknown
+from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import PORTILLA, WALLIS
-from factory.synthesis.pyramid.setting import Pyramidal
+from factory.synthesis.parameters import parameter
+from factory.synthesis.pyramid.setting import GROUPS, Pyramidal
 from factory.synthesis.setting import CLEANER_SOURCES, Change, redefault
+from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations
+
+
+def _read_groups(text: str) -> str | None:
+    """In a fixed order, so that the order in which they were written makes no other stimulus."""
+    names = {name.strip() for name in text.lower().split("+")}
+    if names <= {"none", "null", "nothing"}:
+        return None
+    for name in sorted(names - set(GROUPS)):
+        raise BadInput(unknown("group", name, GROUPS))
+    return "+".join(sorted(names, key=GROUPS.index))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +48,31 @@ class PortillaSimoncelli(Texture, Pyramidal):
     )
 
     iterations: int = redefault(Optimized, "iterations", 200)
+    omit: str | None = parameter(
+        None, f"Groups of statistics to leave out, joined by +: {', '.join(GROUPS)}", read=_read_groups, formerly=None
+    )
+
+    @classmethod
+    def read(cls, given: Mapping[str, object]) -> Self:
+        """Without the marginals, nothing is matched at the end by default."""
+        return super().read({"match": "none", **given} if "marginals" in str(given.get("omit")).lower() else given)
+
+    def matches(self, group: str) -> bool:
+        return group not in (self.omit or "").split("+")
+
+    def check(self) -> None:
+        if not any(map(self.matches, GROUPS)):
+            raise BadInput("omit leaves no statistics; keep at least one group")
+        if self.match == "histogram" and not self.matches("marginals"):
+            raise BadInput("match: histogram would bring the omitted marginals back; set match: none or contrast")
+        super().check()
+
+    @classmethod
+    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
+        omitted = "The omitted groups of statistics were not matched, but the pixels' mean and variance always were."
+        averaged = "Means of magnitudes were averaged as squares, so that they agree with the bands' mean variances."
+        is_blend = "mix_with" in values or "naturalness" in values
+        return super().option_sentences(values) + [averaged] * is_blend + [omitted] * ("omit" in values)
 
 
 SETTINGS = (PortillaSimoncelli,)

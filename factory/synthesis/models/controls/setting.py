@@ -1,0 +1,73 @@
+"""Two controls that take one pass."""
+
+import math
+from dataclasses import dataclass
+
+from factory.errors import BadInput
+from factory.synthesis.objects import CUT_OUT_DEPARTURE, OfObject
+from factory.synthesis.papers import STOJANOSKI
+from factory.synthesis.parameters import parameter
+from factory.synthesis.setting import Setting, redefault
+
+_LARGEST_STEP = 6  # thousandths of the frame
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseScrambled(Setting):
+    model, kind = "phase-scrambled", "control"
+    summary = "Noise with the original's Fourier amplitudes and mean"
+    implementation = f"{__package__}.phase:PhaseModel"
+    departures = (
+        "The phases are those of white noise, the same for all channels. Clipping to the displayable range, and any "
+        "matching, alternate with restoring the amplitudes until those are within 1 % of the original's, but end "
+        "before the original can come back.",
+    )
+
+    match: str = redefault(Setting, "match", "none")
+
+    def check(self) -> None:
+        if self.color and self.match == "histogram":
+            raise BadInput(
+                "in color, the amplitudes and the histogram together bring the picture back; use match: none, which "
+                "keeps the mean and covariance of the colors"
+            )
+        super().check()
+
+    def bytes_per_pixel(self) -> int:
+        return 200 * self.channels
+
+    def seconds_per_megapixel(self) -> float:
+        return self.channels * (20 if self.match == "histogram" else 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diffeomorphic(OfObject):
+    model, kind = "diffeomorphic", "control"
+    summary = "The object, warped smoothly until it cannot be named"
+    implementation = f"{__package__}.warp:WarpModel"
+    papers = (STOJANOSKI,)
+    departures = (
+        "The steps of the warp are composed and the picture is resampled once, which is sharper than resampling it at "
+        "each step.",
+        "The frame stands for the original software's canvas of 1,000 px.",
+        CUT_OUT_DEPARTURE,
+    )
+
+    object_size: float = redefault(OfObject, "object_size", 0.5)  # the warp needs room
+    distortion: float = parameter(80.0, "RMS of the steps, summed, in thousandths of the frame", between=(0, 500))
+    steps: int = parameter(20, "How often the warp is applied", between=(1, 1000))
+
+    def check(self) -> None:
+        if self.distortion > _LARGEST_STEP * self.steps:
+            least = math.ceil(self.distortion / _LARGEST_STEP)
+            raise BadInput(f"steps this large would fold the picture; for this distortion, take at least {least} steps")
+        super().check()
+
+    def bytes_per_pixel(self) -> int:
+        return 400
+
+    def seconds_per_megapixel(self) -> float:
+        return 1 + 0.03 * self.steps
+
+
+SETTINGS = PhaseScrambled, Diffeomorphic

@@ -1,0 +1,35 @@
+"""What the models of a cut-out object declare."""
+
+from dataclasses import dataclass
+
+from factory.errors import BadInput
+from factory.synthesis.parameters import Size, parameter, read_level
+from factory.synthesis.setting import Preparation, Setting, redefault
+
+CUT_OUT_DEPARTURE = (
+    "The object is cut out automatically, made gray by luminance unless color is asked for, and resized by cubic "
+    "interpolation."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfObject(Setting):
+    size: Size | None = redefault(Setting, "size", Size(640, 640))
+    prepare: str = redefault(Setting, "prepare", "object")
+    match: str = redefault(Setting, "match", "none")
+    object_size: float = parameter(0.8, "The object's extent as a share of the frame", between=(0.05, 1))
+    object_mean: float | None = parameter(None, "The object's gray level, or keep", read=read_level, between=(0, 255))
+    object_sd: float | None = parameter(
+        None, "SD of the object's gray levels, or keep", read=read_level, between=(1, 128)
+    )
+
+    def check(self) -> None:
+        for name in "object_size", "object_mean", "object_sd":
+            if self.prepare != "object" and getattr(self, name) != self.parameters()[name].default:
+                raise BadInput(f"{name} has no effect with prepare: {self.prepare}; remove it, or set prepare: object")
+        super().check()
+
+    def preparation(self) -> Preparation:
+        if self.prepare != "object":
+            return super().preparation()
+        return Preparation(self.prepare, self.size, self.color, self.object_size, self.object_mean, self.object_sd)
