@@ -14,6 +14,7 @@ from .experiment.querying import query as query
 from .experiment.querying import read_catalog as read_catalog
 from .experiment.querying import status as status
 from .experiment.reporting import report as report
+from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
 from .experiment.statistics_table import statistics as statistics
 from .experiment.verifying import verify as verify

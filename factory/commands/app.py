@@ -10,7 +10,7 @@ import sys
 import typer
 
 from factory import __version__
-from factory.commands import catalog_commands, experiment_commands, machine_commands, manifest_commands
+from factory.commands import catalog_commands, experiment_commands, machine_commands, manifest_commands, trial_commands
 from factory.commands.terminal import complain, say
 from factory.errors import BadInput, Damaged, StoreUnavailable, SynthesisFailed
 from factory.machine import address_space_advice, ending_signals
@@ -41,10 +41,10 @@ for command in (
         catalog_commands.verify,
         catalog_commands.statistics,
     ),
-    *(experiment_commands.report, experiment_commands.pick, experiment_commands.screen),
+    *(experiment_commands.report, experiment_commands.pick, experiment_commands.screen, experiment_commands.results),
 ):
     app.command()(command)
-app.add_typer(experiment_commands.trials, name="trials")
+app.add_typer(trial_commands.trials, name="trials")
 
 
 def _show_version(asked: bool) -> None:

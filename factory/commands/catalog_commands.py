@@ -108,14 +108,17 @@ def verify(
     ] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Delete images that no record names.")] = False,
 ) -> None:
-    """Check every image and record of an output."""
+    """Check every image and record of an output, or the files of a picked set."""
     found = factory.verify(target, repair, prune)
     for line in [*found.faults[:50], *(f"{row['id']}: {row['reason']}" for row in found.damaged[:50])]:
         say(line)
-    say(
-        f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; {len(found.faults):,} other faults; "
-        f"{found.orphans:,} orphaned images, {found.pruned:,} removed."
-    )
+    if found.is_set:
+        say(f"Checked {found.checked:,} files of the set: {len(found.faults):,} faults.")
+    else:
+        say(
+            f"Checked {found.checked:,}: {len(found.damaged):,} damaged or missing; {len(found.faults):,} other "
+            f"faults; {found.orphans:,} orphaned images, {found.pruned:,} removed."
+        )
     for remark in found.remarks:
         say(f"Note: {remark}.")
     if found.not_pruned_because:
@@ -127,7 +130,7 @@ def verify(
             say("The records and originals are whole again. The next `factory run` makes any stimulus that is missing.")
         elif found.damaged:
             say("The next `factory run` makes the damaged stimuli again.")
-    elif not found.is_whole:
+    elif not found.is_whole and not found.is_set:
         say("With --repair, records and originals are rebuilt, and the next run makes damaged stimuli again.")
     if not found.is_whole:
         raise typer.Exit(1)

@@ -11,10 +11,8 @@ from factory.commands.terminal import say, table
 from factory.machine import keep_freed_memory
 
 To = Annotated[str, typer.Option(metavar="DIR", help="A new local folder.")]
-Set = Annotated[str, typer.Argument(metavar="SET", help="A folder that `factory pick` wrote.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same trials.")]
-
-trials = typer.Typer(help="Write trial images and lists from a picked set.", no_args_is_help=True)
+Names = Annotated[str | None, typer.Option(metavar="LABEL", help="Lists each object's accepted names.")]
+Doubts = Annotated[str | None, typer.Option(metavar="FILE", help="Where a person settles doubtful answers.")]
 
 
 def report(target: TargetArgument, to: To, where: Where = None) -> None:
@@ -29,14 +27,42 @@ def pick(
     best: Annotated[int | None, typer.Option(metavar="K", help="Keep the K lowest of each group.")] = None,
     by: Annotated[str, typer.Option(metavar="EXPR", help="What --best ranks by, in SQL.")] = "loss_after_matching",
     per: Annotated[str, typer.Option(metavar="COLUMNS", help="What makes a group.")] = "source,variant",
-    balance: Annotated[str | None, typer.Option(metavar="LABEL", help="Keep equal numbers of its values.")] = None,
+    balance: Annotated[str | None, typer.Option(metavar="LABELS", help="Keep equal numbers of their values.")] = None,
+    choice: Annotated[list[str] | None, typer.Option(metavar="FILE", help="Marks that the report saved.")] = None,
+    equate: Annotated[
+        str | None, typer.Option(metavar="luminance|histogram|spectrum", help="Make that equal across all images.")
+    ] = None,
+    gamma: Annotated[
+        str | None, typer.Option(metavar="G|FILE", help="Correct for the monitor's gamma, or a table of its luminance.")
+    ] = None,
+    with_sources: Annotated[bool, typer.Option("--with-sources", help="Add all that it takes to remake it.")] = False,
     bits: Annotated[int, typer.Option(help="8, or 16 to copy the masters.")] = 8,
 ) -> None:
     """Freeze a set: images, originals, stimuli.csv and methods.md."""
-    picked = factory.pick(target, to, where, best, by, per, balance, bits)
+    from factory.experiment.selection import cell_name
+
+    picked = factory.pick(
+        target,
+        to,
+        where,
+        best,
+        by,
+        per,
+        balance,
+        bits,
+        choice=choice,
+        equate=equate,
+        gamma=gamma,
+        with_sources=with_sources,
+    )
     say(f"Picked {len(picked.rows):,} stimuli into {picked.folder}")
     if picked.balanced:
-        say(f"Balanced by {balance}: " + ", ".join(f"{count:,} {value}" for value, count in picked.balanced.items()))
+        say(f"Balanced by {balance}: " + ", ".join(f"{n:,} {cell_name(cell)}" for cell, n in picked.balanced.items()))
+    if picked.proof:
+        say(f"Equated {equate}. Means and SDs in gray levels of 255:")
+        table(list(picked.proof[0]), [list(row.values()) for row in picked.proof])
+    if picked.kept_contrast < 0.995:
+        say(f"So that no image clips, the SD is {picked.kept_contrast:.0%} of the set's average.")
     if picked.short:
         say(f"{len(picked.short):,} groups fell short of {best or 1}{'; the first 50' * (len(picked.short) > 50)}:")
         table(list(picked.short[0]), [list(row.values()) for row in picked.short[:50]])
@@ -44,7 +70,9 @@ def pick(
 
 def screen(
     target: TargetArgument,
-    responses: Annotated[str | None, typer.Option(metavar="CSV", help="People's scored answers.")] = None,
+    responses: Annotated[
+        list[str] | None, typer.Option(metavar="FILE|DIR", help="People's answers, typed or scored.")
+    ] = None,
     participant: Annotated[str | None, typer.Option(help="Whose they are, if the file does not say.")] = None,
     where: Where = None,
     repeat: Annotated[
@@ -53,6 +81,8 @@ def screen(
     id_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds each stimulus's id or image.")] = None,
     score_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds 1 where it was recognized.")] = None,
     participant_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds who answered.")] = None,
+    names: Names = None,
+    doubts: Doubts = None,
 ) -> None:
     """Add recognizability, from people's answers or else from a classifier."""
     keep_freed_memory()
@@ -68,6 +98,8 @@ def screen(
             id_column=id_column,
             score_column=score_column,
             participant_column=participant_column,
+            names=names,
+            doubts=doubts,
             on_remark=remarks.append,
         )
     if responses:
@@ -79,20 +111,28 @@ def screen(
         say("This is a model's pre-screen, and no substitute for asking people.")
 
 
-@trials.command()
-def oddity(
-    stimulus_set: Set,
+def results(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="A runner's data, or any scored trials.")],
     to: To,
-    repeats: Annotated[int, typer.Option(help="Trials for each source and variant.")] = 5,
-    seed: Seed = 0,
-    background: Annotated[int, typer.Option(help="The display's gray level, into which the patches fade.")] = 128,
+    by: Annotated[str | None, typer.Option(metavar="COLUMNS", help="What makes a row; by default the variant.")] = None,
+    participant: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds who answered.")] = None,
+    item: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds the source picture.")] = None,
+    score: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds 1 where the answer was right.")] = None,
+    chance: Annotated[float | None, typer.Option(help="Where the chance line is; 1/3 for oddity.")] = None,
+    trials: Annotated[
+        list[str] | None, typer.Option(metavar="DIR", help="The trial folder, if it is not near.")
+    ] = None,
+    names: Names = None,
+    doubts: Doubts = None,
 ) -> None:
-    """The three-alternative task of Wallis et al. (2017)."""
-    say(f"Wrote {len(factory.oddity_trials(stimulus_set, to, repeats, seed, background)):,} trials to {to}")
-
-
-@trials.command()
-def naming(stimulus_set: Set, to: To, seed: Seed = 0) -> None:
-    """Shuffled lists that show an observer each object once."""
-    rows = factory.naming_trials(stimulus_set, to, seed)
-    say(f"Wrote {rows[-1]['list']:,} lists of {rows[-1]['trial']:,} trials to {to}. Give each observer one list.")
+    """Proportions correct with intervals, a tidy table, and the figure."""
+    found = factory.results(
+        files, to, by, participant, item, score=score, chance=chance, trials=trials, names=names, doubts=doubts
+    )
+    shown = [
+        [round(cell, 3) if isinstance(cell, float) else cell for cell in row.values()] for row in found.summary[:100]
+    ]
+    table(list(found.summary[0]), shown)
+    for remark in found.remarks:
+        say(remark)
+    say(f"Wrote summary.csv, responses.csv and accuracy.png to {found.folder}")

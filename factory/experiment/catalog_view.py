@@ -16,10 +16,9 @@ from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import marker, originals, tables
 from factory.store.base import Returned, Store
 from factory.store.database import Database, literal
+from factory.store.folders import Location
 from factory.store.opening import is_s3, open_store
 from factory.store.schema import CATALOG, SPARE
-
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

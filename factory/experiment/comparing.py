@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from factory.errors import BadInput, unknown
-from factory.experiment.catalog_view import Location, open_view, refuse_mixed_versions, users_sql
+from factory.experiment.catalog_view import open_view, refuse_mixed_versions, users_sql
 from factory.store.database import Database, Row, literal
+from factory.store.folders import Location
 
 
 @dataclass

@@ -50,7 +50,7 @@ def write_table(
     writer.writerows(map(guard, row) for row in rows)
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]], encoding: str = "utf-8") -> None:
     path.parent.mkdir(exist_ok=True)
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding=encoding, newline="") as file:
         write_table(file, rows[0], (row.values() for row in rows), for_experiments)

@@ -2,19 +2,26 @@
 
 import random
 from collections import Counter, defaultdict
+from typing import Any
 
 from factory.errors import BadInput
-from factory.experiment.catalog_view import Location
 from factory.experiment.csv_files import write_csv
-from factory.experiment.folders import new_folder, safe_name, write_file
-from factory.experiment.sets import carried, read_set
+from factory.experiment.runners.procedure import Procedure
+from factory.experiment.runners.writing import write_runner
+from factory.experiment.sets import carried, display_of, read_set
 from factory.store.database import Row
+from factory.store.folders import Location, new_folder, safe_name, write_file
+from factory.synthesis.setting import BACKGROUND
 
 MAX_TRIALS = 1_000_000
 
 
-def naming_trials(stimulus_set: Location, to: Location, seed: int = 0) -> list[Row]:
+def naming_trials(
+    stimulus_set: Location, to: Location, seed: int = 0, runner: str | None = None, **presentation: Any
+) -> list[Row]:
     """Each list shows every object once, and together they show every stimulus. Returns the rows of trials.csv."""
+    procedure = Procedure.read("naming", runner, presentation)
+    site = procedure.site if procedure else ""
     source_folder, stimuli = read_set(stimulus_set)
     chance = random.Random(seed)
     by_object = defaultdict(list)  # one file under two names is one object
@@ -30,13 +37,14 @@ def naming_trials(stimulus_set: Location, to: Location, seed: int = 0) -> list[R
     trials = []
     with new_folder(to, "trial list") as folder:
         for row in sorted(stimuli, key=lambda row: row["id"]):  # not even the files' dates group them by object
-            write_file(folder / _path(row), (source_folder / row["image"]).read_bytes())
+            write_file(folder / site / _path(row), (source_folder / row["image"]).read_bytes())
         for number in range(1, count + 1):
             # A Latin square: the variants take turns over the objects, and move on from list to list.
             shown = [rows[(number + offset) % len(rows)] for offset, rows in enumerate(objects)]
             chance.shuffle(shown)
             rows = [
-                {"list": number, "trial": at, "image": _path(row)} | carried(row) for at, row in enumerate(shown, 1)
+                {"list": number, "trial": at, "image": site + _path(row)} | carried(row)
+                for at, row in enumerate(shown, 1)
             ]
             blind: list[Row] = [
                 {key: row[key] for key in ("list", "trial", "image", "id", "image_sha256") if key in row}
@@ -46,6 +54,9 @@ def naming_trials(stimulus_set: Location, to: Location, seed: int = 0) -> list[R
             write_csv(folder / "lists" / f"list{number:03}.csv", blind)
             trials += rows
         write_csv(folder / "trials.csv", trials)
+        if procedure:
+            gray = round(255 * float(display_of(source_folder).levels_for(BACKGROUND / 255)))
+            write_runner(folder, "naming", procedure, trials, gray)
     return trials
 
 

@@ -5,33 +5,54 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput, Problems
-from factory.experiment.catalog_view import Location
 from factory.experiment.csv_files import write_csv
-from factory.experiment.folders import new_folder, write_file
-from factory.experiment.sets import carried, read_set
+from factory.experiment.display import Display
+from factory.experiment.runners.procedure import Procedure
+from factory.experiment.runners.writing import GAP, write_runner
+from factory.experiment.sets import carried, display_of, read_set
 from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
 from factory.store.base import in_threads
 from factory.store.database import Row
+from factory.store.folders import Location, new_folder, write_file
 
 MAX_TRIALS = 100_000
 EDGE = 6  # px over which contrast falls to zero
-GAP = 2  # other trials between two of one source
+_MEAN_GRAY = 128 / 255
 _BIT_DEPTH_AT = 24  # in a PNG file
 
 
+class _Look(NamedTuple):
+    display: Display  # the fade is one of light, not of corrected levels
+    background: int
+    site: str
+
+
 def oddity_trials(
-    stimulus_set: Location, to: Location, repeats: int = 5, seed: int = 0, background: int = 128
+    stimulus_set: Location,
+    to: Location,
+    repeats: int = 5,
+    seed: int = 0,
+    background: int | None = None,
+    runner: str | None = None,
+    **presentation: Any,
 ) -> list[Row]:
-    """Writes `repeats` trials for each source and variant, going through their seeds. Returns trials.csv's rows."""
-    if not 0 <= background <= 255:
+    """Writes `repeats` trials for each source and variant, going through their seeds. Returns trials.csv's rows.
+
+    `background` is by default the level that the monitor shows as mean gray.
+    """
+    procedure = Procedure.read("oddity", runner, presentation)
+    if background is not None and not 0 <= background <= 255:
         raise BadInput(f"--background must be a gray level from 0 to 255, not {background}")
     source_folder, stimuli = read_set(stimulus_set)
-    chance = random.Random(seed)
+    display, chance = display_of(source_folder), random.Random(seed)
+    gray = round(255 * float(display.levels_for(_MEAN_GRAY))) if background is None else background
+    look = _Look(display, gray, procedure.site if procedure else "")
     trials = spaced(_design(stimuli, repeats, chance), chance)
 
     @lru_cache(32)
@@ -46,12 +67,12 @@ def oddity_trials(
 
         def write(number: int) -> Row:
             trial = trials[number - 1]
-            return _write_trial(
-                folder, number, trial, read(trial["image"]), read(trial["original"])[0], background, seed
-            )
+            return _write_trial(folder, number, trial, read(trial["image"]), read(trial["original"])[0], look, seed)
 
         rows = list(in_threads(write, range(1, len(trials) + 1)))
         write_csv(folder / "trials.csv", rows)
+        if procedure:
+            write_runner(folder, "oddity", procedure, rows, gray)
     return rows
 
 
@@ -125,7 +146,7 @@ def _corners(shape: tuple[int, ...], side: int, layout: str, chance: random.Rand
 
 
 def _write_trial(
-    folder: Path, number: int, trial: Row, synthesis: tuple[Samples, int], original: Samples, background: int, seed: int
+    folder: Path, number: int, trial: Row, synthesis: tuple[Samples, int], original: Samples, look: _Look, seed: int
 ) -> Row:
     (pixels, bits), chance = synthesis, random.Random(f"{seed} {number}")
     side = min(*pixels.shape[1:], *original.shape[1:]) // 2
@@ -134,11 +155,12 @@ def _write_trial(
     odd, usual = (original, pixels) if trial["oddball"] == "original" else (pixels, original)
     crops = [(usual, corner) for corner in _corners(usual.shape[1:], side, trial["layout"], chance)]
     crops.insert(trial["oddball_position"] - 1, (odd, _corners(odd.shape[1:], side, trial["layout"], chance)[0]))
-    files, places = Row(), Row()
+    files, places, background = Row(), Row(), look.display.light_of(look.background / 255)
     for position, (image, (top, left)) in enumerate(crops, 1):
-        patch = image[:, top : top + side, left : left + side] / WHITE - background / 255
-        name = files[f"image_{position}"] = f"images/trial{number:05}_{position}.png"
-        write_file(folder / name, encode_png(quantize(background / 255 + _aperture(side) * patch), bits))
+        patch = look.display.light_of(image[:, top : top + side, left : left + side] / WHITE) - background
+        faded = quantize(look.display.levels_for(background + _aperture(side) * patch))
+        name = files[f"image_{position}"] = f"{look.site}images/trial{number:05}_{position}.png"
+        write_file(folder / name, encode_png(faded, bits))
         places |= {f"top_{position}": top, f"left_{position}": left}
     design = {name: trial[name] for name in ("oddball", "oddball_position", "layout")}
     return {"trial": number} | files | design | carried(trial) | places

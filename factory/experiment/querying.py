@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from factory.errors import BadInput
-from factory.experiment.catalog_view import Location, open_view, shown_variant, users_sql
+from factory.experiment.catalog_view import open_view, shown_variant, users_sql
 from factory.store import activity
 from factory.store.database import Database, Row
+from factory.store.folders import Location
 from factory.synthesis.registry import MODELS
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from jinja2 import Environment, PackageLoader
 
 from factory.errors import BadInput, Damaged
 from factory.experiment import plots
-from factory.experiment.catalog_view import Location, open_view, shown_variant, users_sql
-from factory.experiment.folders import new_folder
-from factory.experiment.picking import export
+from factory.experiment.catalog_view import open_view, shown_variant, users_sql
+from factory.inputs.images import decode_png, encode_png
 from factory.store.base import in_threads
 from factory.store.database import Database, Row, literal
+from factory.store.folders import Location, new_folder, write_file
 from factory.synthesis.registry import MODELS
 
 SHEET_STIMULI, SHEET_SOURCES, SHEET_VARIANTS = 1000, 100, 24
@@ -59,7 +59,7 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
 
         def copy(key: str) -> str | None:
             try:
-                export(view, key, hashes[key], folder / "pictures" / Path(key).name)
+                write_file(folder / "pictures" / Path(key).name, encode_png(decode_png(view.png(key, hashes[key])), 8))
             except Damaged as error:
                 return str(error)
             return None

@@ -1,24 +1,31 @@
-"""Reads people's scored answers from a naming task, as a spreadsheet, PsychoPy or jsPsych saves them."""
+"""Reads people's answers from a naming task, scored or typed, as a spreadsheet, PsychoPy or jsPsych saves them."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from factory.errors import BadInput, Problems, unknown
-from factory.inputs.tables import TableRow, column_name, read_table
+from factory.errors import BadInput, Problems
+from factory.experiment.answer_columns import (
+    NOTHING,
+    PARTICIPANT,
+    SCORE,
+    find_column,
+    first_column,
+    read_name,
+    read_score,
+)
+from factory.inputs.tables import TableRow, column_name, read_table_file
 
-# For each kind of column, its names from the most to the least telling. `key_resp.corr` reads as `key_resp_corr`.
 _STIMULUS = ("id", "image", "stimulus", "stimulus_id")
-_SCORE = ("recogni[sz]ed", "correct", r"(.*_)?corr")
-_PARTICIPANT = ("participant(_id)?", "prolific_pid", "observer(_id)?", "subject(_id)?", "worker_?id")
+_TYPED = ("(typed_)?answer", "typed", r"(.*_)?textbox.*_text|(answer|response).*_text", "response")
+_ODDITY = {"oddball", "oddball_position", "odd_position", "image_3"}
 _SESSION, _DATE = ("session(_?(id|number|nr|no))?",), ("date", "exp_?start")
 _TRIAL, _TIMING = ("trial",), ("time_elapsed", r"(.*_)?rt", r".*_started")
-_YES = r"1([.,]0+)?(e\+00)?|true|yes|y"
-_NO = r"0([.,]0+)?(e\+00)?|false|no|n"
-_NOTHING = ("", "null", "none", "na", "nan")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 
@@ -36,70 +43,94 @@ class Answer(NamedTuple):
     id: str
     image_sha256: str  # of the image that was shown, if the file says
     participant: str
-    recognized: bool
+    recognized: bool | None  # unknown until what was `typed` has been scored
     timed_out: bool
     # Whatever the file has that could tell one session from another:
     session: str | None
     date: str | None
     trial: int | None
     timing: str | None
+    typed: str | None = None
 
 
 def read_responses(path: Path, participant: str | None, named: Columns) -> list[Answer]:
     try:
-        table = read_table(path.read_bytes(), [column_name(named.id)] if named.id else _STIMULUS, twins=True)
-    except OSError as error:
-        raise BadInput(error.strerror or "cannot be read") from None
+        table = read_table_file(path, [column_name(named.id)] if named.id else (*_STIMULUS, "task"), twins=True)
     except BadInput as error:
         raise BadInput(*(p + "; --id-column names another" * ("has no column" in p) for p in error.problems)) from None
+    if table and (table[0].cells.keys() & _ODDITY or any(row.cells.get("task") == "oddity" for row in table)):
+        raise BadInput("is from an oddity task, which does not show what people recognize; use `factory results`")
     if not table:
         raise BadInput("has no rows below its header")
     is_jspsych = bool(table[0].cells.keys() & {"trial_type", "time_elapsed"})
     ids = _stimuli(table, named.id)
     if not (shown := [row for row in table if row.line in ids]):
         raise BadInput("has no rows with a stimulus's id; --id-column names the column that holds it, or its image")
-    score = _column(shown, _SCORE, named.score, "--score-column", _score)
-    person = _column(table, _PARTICIPANT, named.participant, "--participant-column", _name)
-    if not score:
-        raise BadInput("has no column `recognized`; add one with 1 where the answer named the object, and 0 "
-                       "elsewhere, or give --score-column")  # fmt: skip
+    score = find_column(shown, SCORE, named.score, "--score-column", read_score)
+    person = find_column(table, PARTICIPANT, named.participant, "--participant-column", read_name)
+    typed = _typed_column(shown)
+    if not score and not typed:
+        raise BadInput("has no column `answer` with what was typed, nor `recognized` with 1 where that named the "
+                       "object and 0 elsewhere; add one, or give --score-column")  # fmt: skip
     if not person and not participant:
         raise BadInput("has no column `participant`, so a repeated import could not be told from a new observer; "
                        "add the column, or give --participant-column or --participant")  # fmt: skip
-    session, date, trial, timing = (_first(shown, patterns) for patterns in (_SESSION, _DATE, _TRIAL, _TIMING))
+    session, date, trial, timing = (first_column(shown, patterns) for patterns in (_SESSION, _DATE, _TRIAL, _TIMING))
     # jsPsych may note the person on one row only.
-    people = {_name(row.cells[person]) for row in table if row.cells[person]} if person and is_jspsych else set()
+    people = {read_name(row.cells[person]) for row in table if row.cells[person]} if person and is_jspsych else set()
     usual = participant or (people.pop() if len(people) == 1 else "")
-    scored = {ids[row.line] for row in shown if row.cells[score]}
+    answered = {ids[line] for line, cells in shown if cells.get(score or "") or _has_typed(cells, typed)}
 
     problems, answers = Problems(), []
     for line, cells in shown:
-        text = cells[score]
-        if is_jspsych and not text and ids[line] in scored:
+        text = cells.get(score or "", "")
+        if is_jspsych and not (text or _has_typed(cells, typed)) and ids[line] in answered:
             continue  # the picture is shown in one step, and answered in the next
-        timed_out = is_jspsych and text.lower() in _NOTHING and cells.get("response", "").lower() in _NOTHING
+        timed_out = is_jspsych and text.lower() in NOTHING and not _has_typed(cells, typed or "response")
+        timed_out &= typed != "answer"  # an empty box is an answer
         timed_out |= is_jspsych and text == "null"
-        if not (who := _name(cells.get(person or "") or usual)):
+        if not (who := read_name(cells.get(person or "") or usual)):
             problems.add(f"line {line}: names no participant")
-        if _score(text) is None and not timed_out:
+        is_typed = bool(typed) and not text and not timed_out
+        if read_score(text) is None and not (timed_out or is_typed):
             problems.add(f"line {line}: {score} is {text!r}; score it as 1 or 0, or delete the row")
-        number = _name(cells.get(trial, ""))
+        number = read_name(cells.get(trial, ""))
         answers.append(
             Answer(
                 line=line,
                 id=ids[line],
                 image_sha256=cells.get("image_sha256", "").lower().lstrip("'"),
                 participant=who,
-                recognized=bool(_score(text)),
+                recognized=None if is_typed else bool(read_score(text)),
                 timed_out=timed_out,
-                session=_name(cells.get(session, "")) or None,
+                session=read_name(cells.get(session, "")) or None,
                 date=_moment(cells.get(date, "")),
                 trial=int(number) if re.fullmatch(r"\d{1,9}", number) else None,
                 timing=_digits(cells.get(timing, "")),
+                typed=_unwrapped(cells[typed]) if is_typed else None,
             )
         )
     problems.raise_any()
     return answers
+
+
+def _typed_column(shown: Sequence[TableRow]) -> str:
+    """Single keys and buttons are no names."""
+    name = first_column(shown, _TYPED) or "answer" * ("answer" in shown[0].cells)
+    texts = {row.cells[name].lower() for row in shown if name} - {*NOTHING, "left", "right", "up", "down", "space"}
+    return name if name == "answer" or any(len(text) > 1 and not text.isdigit() for text in texts) else ""
+
+
+def _has_typed(cells: dict[str, str], column: str) -> bool:
+    return cells.get(column, "").lower() not in NOTHING
+
+
+def _unwrapped(text: str) -> str:
+    """jsPsych's survey saves `{"Q0": "cat"}`."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        (only,) = json.loads(text).values()
+        return str(only)
+    return text
 
 
 def _stimuli(table: Sequence[TableRow], named: str | None) -> dict[int, str]:
@@ -114,18 +145,9 @@ def _stimuli(table: Sequence[TableRow], named: str | None) -> dict[int, str]:
             found[line] = ids.pop()
         elif column and ids:
             raise BadInput(f"line {line}: {column} names {len(ids)} stimuli; a naming task shows one at a time")
-        elif column in ("id", "image") and cells[column].lower() not in _NOTHING:
+        elif column in ("id", "image") and cells[column].lower() not in NOTHING:
             found[line] = PureWindowsPath(cells[column]).stem.lower()  # no stimulus has it, which will be said
     return found
-
-
-def _score(text: str) -> bool | None:
-    return True if re.fullmatch(_YES, text, re.I) else False if re.fullmatch(_NO, text, re.I) else None
-
-
-def _name(text: str) -> str:
-    """A spreadsheet turns 007 into 7."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", text.strip().casefold())
 
 
 def _digits(text: str) -> str | None:
@@ -144,33 +166,3 @@ def _moment(text: str) -> str | None:
     numbers = [int(part) % 2000 for part in re.findall(r"\d{1,9}", text)]  # 2026 may become 26
     clock = [number % 12 if place == 0 else number for place, number in enumerate(numbers[3:5])]  # 14:30, 2:30 PM
     return " ".join(map(str, sorted(numbers[:3]) + clock * any(clock))) if len(numbers) >= 3 else None
-
-
-def _filled(rows: Sequence[TableRow], pattern: str) -> list[str]:
-    """`name 2` is a second column with the same heading."""
-    names = [name for name in rows[0].cells if re.fullmatch(rf"({pattern})( \d+)?", name)]
-    return [name for name in names if any(row.cells[name] for row in rows)]
-
-
-def _first(rows: Sequence[TableRow], patterns: Sequence[str]) -> str:
-    return next((name for pattern in patterns for name in _filled(rows, pattern)), "")
-
-
-def _column(
-    rows: Sequence[TableRow], patterns: Sequence[str], named: str | None, option: str, meaning: Callable[[str], object]
-) -> str | None:
-    """PsychoPy repeats a column under the name of each loop around it, so columns that agree count as one."""
-    if named:
-        if column_name(named) not in rows[0].cells:
-            raise BadInput(f"{option}: " + unknown("column", named, rows[0].cells))
-        return column_name(named)
-    for pattern in patterns:
-        if names := _filled(rows, pattern):
-            best = max(names, key=lambda name: sum(bool(row.cells[name]) for row in rows))
-            for other in names:
-                if any(row.cells[other] and meaning(row.cells[other]) != meaning(row.cells[best]) for row in rows):
-                    raise BadInput(f"has both {best} and {other}, and they differ; name the one meant with {option}")
-            return best
-        if blank := [name for name in rows[0].cells if re.fullmatch(pattern, name)] * (patterns is _SCORE):
-            return blank[0]  # it is still to be scored, and no lesser column may stand in
-    return None

@@ -1,22 +1,25 @@
 """Adds recognizability to the catalog: from people's answers, or as a model's pre-screen from a classifier."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import BadInput, Problems
 from factory.experiment import sittings
-from factory.experiment.catalog_view import CatalogView, Location, open_view, users_sql
+from factory.experiment.arguments import answer_files
+from factory.experiment.catalog_view import CatalogView, open_view
+from factory.experiment.classifying import classify
+from factory.experiment.marking import Marker, doubts_file, names_label
 from factory.experiment.responses import Answer, Columns, read_responses
 from factory.store import catalog, files
-from factory.store.base import in_threads
-from factory.store.database import Database, Row
+from factory.store.database import Database, Row, identifier
+from factory.store.folders import Location
 from factory.store.recovery import RECOVERED
-from factory.store.schema import CLASSIFIED, RESPONSES
+from factory.store.schema import RESPONSES
 
-_COMMIT_EVERY = 256
+ByFile = dict[Path, list[Answer]]
 
 
 class Screened(NamedTuple):
@@ -26,7 +29,7 @@ class Screened(NamedTuple):
 
 def screen(
     target: Location,
-    responses: Location | None = None,
+    responses: Location | Sequence[Location] | None = None,
     participant: str | None = None,
     where: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -35,53 +38,116 @@ def screen(
     id_column: str | None = None,
     score_column: str | None = None,
     participant_column: str | None = None,
+    names: str | None = None,
+    doubts: Location | None = None,
     on_remark: Callable[[str], None] = lambda remark: None,
 ) -> Screened:
     """`participant` is for a file that names none. `where` narrows what the classifier looks at.
 
     `repeat` says what answers are that a participant has given before: a new `session`, or a `correction`.
+    Typed answers are scored against the label `names`, and the doubtful ones go to the file `doubts`.
     """
     columns = Columns(id_column, score_column, participant_column)
-    if (where and responses) or (not responses and (participant or repeat or any(columns))):
-        raise BadInput("--participant, --repeat and the columns' options go with --responses, and --where without it")
+    if (where and responses) or (not responses and (participant or repeat or names or doubts or any(columns))):
+        raise BadInput("--where goes without --responses, and all other options with it")
     if repeat not in (None, "session", "correction"):
         raise BadInput(f"--repeat must be session or correction, not {repeat!r}")
     view = open_view(target)
     if responses:
-        problems = Problems()
-        with problems.collect(str(responses)):
-            answers = read_responses(Path(responses), participant, columns)
-            result = _import(view, answers, Path(responses).name, repeat, on_remark)
+        problems, by_file = Problems(), {}
+        for path in answer_files(responses):
+            with problems.collect(str(path)):
+                by_file[path] = read_responses(path, participant, columns)
         problems.raise_any()
+        if participant and len(by_file) > 1:
+            raise BadInput("--participant is for one file; import them one at a time, or add a column `participant`")
+        images, stored = _known(view, by_file)
+        if any(answer.typed is not None for answers in by_file.values() for answer in answers):
+            by_file = _marked(view, by_file, names, doubts_file(doubts, list(by_file)), on_remark)
+        result = _import(view, by_file, images, stored, repeat, on_remark)
     else:
-        result = _classify(view, where, on_progress)
+        result = Screened(*classify(view, where, on_progress))
     catalog.publish(view.store)
     return result
 
 
-def _import(
-    view: CatalogView, answers: list[Answer], file_name: str, repeat: str | None, on_remark: Callable[[str], None]
-) -> Screened:
-    def known(database: Database) -> tuple[dict[str, str], list[Row]]:
-        database.create("answered", {"id": "VARCHAR"}, ({"id": one} for one in {answer.id for answer in answers}))
+def _known(view: CatalogView, by_file: ByFile) -> tuple[dict[str, str], list[Row]]:
+    """The hash of each answered stimulus's image, and the answers to them that are stored."""
+
+    def read(database: Database) -> tuple[dict[str, str], list[Row]]:
+        ids = {answer.id for answers in by_file.values() for answer in answers}
+        database.create("answered", {"id": "VARCHAR"}, ({"id": one} for one in ids))
         database.execute("CREATE TABLE shown AS SELECT id, image_sha256 FROM stimuli SEMI JOIN answered USING (id)")
         stored = database.rows(
             "SELECT * EXCLUDE (recorded_at) FROM responses_log SEMI JOIN shown USING (id, image_sha256)"
         )
         return dict(database.execute("FROM shown").fetchall()), stored
 
-    (images, stored), problems = view.read(known), Problems()
-    for answer in answers:
-        if answer.id not in images:
-            problems.add(f"line {answer.line}: no stimulus here has the id {answer.id!r}; is this the right target?")
-        elif answer.image_sha256 not in ("", images[answer.id]):
-            problems.add(f"line {answer.line}: {answer.id} has been remade since it was shown; delete the row")
+    (images, stored), problems = view.read(read), Problems()
+    for path, answers in by_file.items():
+        for answer in answers:
+            place = f"{path}: line {answer.line}"
+            if answer.id not in images:
+                problems.add(f"{place}: no stimulus here has the id {answer.id!r}; is this the right target?")
+            elif answer.image_sha256 not in ("", images[answer.id]):
+                problems.add(f"{place}: {answer.id} has been remade since it was shown; delete the row")
     problems.raise_any()
+    return images, stored
+
+
+def _marked(
+    view: CatalogView, by_file: ByFile, names: str | None, doubts: Path, on_remark: Callable[[str], None]
+) -> ByFile:
+    """With the typed answers scored, and without the doubtful ones."""
+    typed = {
+        answer.id: f"{path}: line {answer.line}"
+        for path, some in by_file.items()
+        for answer in some
+        if answer.typed is not None
+    }
+
+    def read(database: Database) -> tuple[list[Row], list[str]]:
+        problems = Problems()
+        with problems.collect(next(iter(typed.values()))):
+            label = identifier(names_label(database.columns("FROM stimuli"), names))
+        problems.raise_any()
+        database.create("typed", {"id": "VARCHAR"}, ({"id": one} for one in typed))
+        own = database.rows(f"SELECT id, source, {label} AS names FROM stimuli SEMI JOIN typed USING (id)")
+        return own, database.value(f"SELECT list(DISTINCT {label}) FILTER ({label} IS NOT NULL) FROM stimuli") or []
+
+    own, everyones = view.read(read)
+    if nameless := sorted({row["source"] for row in own if not row["names"]}):
+        raise BadInput(*(f"{source} has no accepted names; add them to the table of images" for source in nameless))
+    marker, labels = Marker(doubts, everyones), {row["id"]: row["names"] for row in own}
+
+    def marked(answer: Answer) -> Answer:
+        return answer if answer.typed is None else answer._replace(recognized=marker(answer.typed, labels[answer.id]))
+
+    result = {path: [one for one in map(marked, some) if one.recognized is not None] for path, some in by_file.items()}
+    if remark := marker.save():
+        on_remark(remark)
+    return result
+
+
+def _import(
+    view: CatalogView,
+    by_file: ByFile,
+    images: dict[str, str],
+    stored: list[Row],
+    repeat: str | None,
+    on_remark: Callable[[str], None],
+) -> Screened:
     if repeat != "session" and any(row["response"].startswith(RECOVERED) for row in stored):
         raise BadInput("these stimuli have answers that were recovered without their participants, so a copy would "
                        "count twice; if this file was never imported, give --repeat session")  # fmt: skip
-    placed = sittings.place(answers, file_name, {row["response"]: row for row in stored}, repeat)
-    if rows := placed.new + placed.rescored:
+    problems, by_response, placed = Problems(), {row["response"]: row for row in stored}, sittings.Placed([], [], 0, 0)
+    for path, answers in by_file.items():
+        with problems.collect(str(path)):
+            more = sittings.place(answers, path.name, by_response, repeat)
+            by_response |= {row["response"]: row for row in more.new + more.rescored}
+            placed = sittings.Placed._make(map(operator.iadd, placed, more))
+    problems.raise_any()
+    if rows := [by_response[one] for one in dict.fromkeys(row["response"] for row in placed.new + placed.rescored)]:
         catalog.open_for_writing(view.store)
         now = datetime.now(UTC)
         files.append(view.store, RESPONSES, [r | {"image_sha256": images[r["id"]], "recorded_at": now} for r in rows])
@@ -92,61 +158,6 @@ def _import(
         on_remark(f"This counts as a corrected copy: {len(placed.rescored):,} earlier scores were replaced. If it is "
                   "another session, import the earlier file again with --repeat correction, then this one with "
                   "--repeat session.")  # fmt: skip
-    if timeouts := sum(answer.timed_out for answer in answers):
+    if timeouts := sum(answer.timed_out for answers in by_file.values() for answer in answers):
         on_remark(f"{timeouts:,} trials ran out of time, and count as not recognized.")
     return Screened(len(rows), placed.known)
-
-
-def _classify(view: CatalogView, where: str | None, on_progress: Callable[[int, int], None]) -> Screened:
-    def chosen(database: Database) -> list[Row]:
-        with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, image, image_sha256, original, likeness FROM stimuli
-                                     WHERE ({where or "true"}\n) ORDER BY original""")
-
-    rows = view.read(chosen)
-    if not rows:
-        raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
-    new = [row for row in rows if row["likeness"] is None]
-    if new:
-        catalog.open_for_writing(view.store)
-        _classify_rows(view, new, on_progress)
-    return Screened(len(new), len(rows) - len(new))
-
-
-def _classify_rows(view: CatalogView, rows: list[Row], on_progress: Callable[[int, int], None]) -> None:
-    import torch
-    from safetensors.torch import load_file
-
-    from factory.inputs.images import decode_png
-    from factory.inputs.model_files import download
-    from factory.synthesis.backend import open_backend
-    from factory.synthesis.engine import as_tensor
-    from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
-
-    device = open_backend().device
-    way_out = "screen once where huggingface.co can be reached and copy its cache, or use --responses"
-    observer = Observer(load_file(download(CLASSIFIER, way_out)), load_file(download(EMBEDDER, way_out)), device)
-
-    def seen(png: bytes) -> tuple[torch.Tensor, torch.Tensor]:
-        image = as_tensor(decode_png(png), device)
-        return observer.probabilities(image), observer.embedding(image)
-
-    @lru_cache(1)
-    def seen_original(key: str) -> tuple[torch.Tensor, torch.Tensor]:
-        return seen(view.png(key))
-
-    for first in range(0, len(rows), _COMMIT_EVERY):
-        some, found = rows[first : first + _COMMIT_EVERY], []
-        for row, png in zip(
-            some, in_threads(lambda row: view.png(row["image"], row["image_sha256"]), some), strict=True
-        ):
-            (chances, embedding), (original_chances, original_embedding) = seen(png), seen_original(row["original"])
-            own = chances[original_chances.argmax()]
-            scores = {
-                "classifier_rank": int((chances > own).sum()) + 1,
-                "classifier_probability": float(own),
-                "likeness": likeness(embedding, original_embedding),
-            }
-            found.append(row | scores | {"classifier": CLASSIFIER, "recorded_at": datetime.now(UTC)})
-            on_progress(first + len(found), len(rows))
-        files.append(view.store, CLASSIFIED, found)

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from factory.errors import BadInput, unknown
+from factory.experiment import choices
 from factory.experiment.catalog_view import refuse_mixed_versions, users_sql
+from factory.experiment.choices import Mark
 from factory.store.database import Database, Row, identifier
 from factory.store.schema import RECIPE, SOURCE
 
@@ -19,28 +22,39 @@ class Rule:
     best: int | None
     by: str
     per: tuple[str, ...]
-    balance: str | None
+    balance: tuple[str, ...]
+    marks: tuple[Mark, ...] = ()
+
+
+def with_known_columns(database: Database, rule: Rule) -> Rule:
+    """A label may be named without its `label_`."""
+    columns = database.columns("FROM stimuli")
+
+    def known(name: str) -> str:
+        if name not in columns and f"label_{name}" not in columns:
+            raise BadInput(unknown("column", name, columns))
+        return name if name in columns else f"label_{name}"
+
+    return replace(rule, per=tuple(map(known, rule.per)), balance=tuple(map(known, rule.balance)))
 
 
 def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], list[Row]]:
     """The picked rows; and the groups with fewer than asked for, each with the number `picked`."""
     columns = database.columns("FROM stimuli")
-    for name in (*rule.per, *filter(None, [rule.balance])):
-        if name not in columns:
-            raise BadInput(unknown("column", name, columns))
     if rule.best is not None and rule.best < 1:
         raise BadInput(f"--best must be at least 1, not {rule.best}")
     where, per = f"({rule.where or 'true'}\n)", ", ".join(map(identifier, rule.per))
-    kept = ", ".join(map(identifier, dict.fromkeys(["id", *_DESCRIPTIVE, *rule.per, rule.balance or "id"])))
+    if rule.marks:
+        where = f"({where} AND {choices.condition(database, rule.marks)})"
+    kept = ", ".join(map(identifier, dict.fromkeys(["id", *_DESCRIPTIVE, *rule.per, *rule.balance])))
     with users_sql(database, "--by"):
         database.execute(f"DESCRIBE SELECT ({rule.by}\n) FROM stimuli")
     with users_sql(database, "--where" if rule.where else "--by"):
         database.execute(f"CREATE TABLE passing AS SELECT {kept}, ({rule.by}\n) AS score FROM stimuli WHERE {where}")
     if not database.value("SELECT count(*) FROM passing"):
         total = database.value("SELECT count(*) FROM stimuli")
-        raise BadInput(
-            f"--where {rule.where!r} keeps none of the {total} stimuli" if total else "there are no stimuli yet"
-        )
+        how = " with ".join([f"--where {rule.where!r}"] * bool(rule.where) + ["--choice"] * bool(rule.marks))
+        raise BadInput(f"{how} keeps none of the {total} stimuli" if total else "there are no stimuli yet")
     refuse_mixed_versions(database, "passing", "add --where")
 
     ranked = f"score IS NOT NULL QUALIFY place <= {rule.best}" if rule.best else "true"
@@ -55,7 +69,7 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
         )
     short = _short_groups(database, rule, where, columns, has_study)
     if rule.balance:
-        _balance(database, rule.balance, _wanted((rule.balance,), where, columns, has_study))
+        _balance(database, {name: _wanted((name,), where, columns, has_study) for name in rule.balance})
     rows = database.rows("""
         SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
                  REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
@@ -63,8 +77,14 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
     return rows, short
 
 
-def counts_of(rows: Sequence[Row], column: str | None) -> dict[object, int]:
-    return dict(sorted(Counter(row[column] for row in rows).items())) if column else {}
+def counts_of(rows: Sequence[Row], columns: Sequence[str]) -> dict[object, int]:
+    """By the value of one column, or by a tuple of several."""
+    return dict(sorted(Counter(map(itemgetter(*columns), rows)).items())) if columns else {}
+
+
+def cell_name(cell: object) -> str:
+    """For a key of `counts_of`."""
+    return " with ".join(map(str, cell)) if isinstance(cell, tuple) else str(cell)
 
 
 def _wanted(names: Sequence[str], where: str, columns: list[str], has_study: bool) -> str:
@@ -91,28 +111,37 @@ def _short_groups(database: Database, rule: Rule, where: str, columns: list[str]
             GROUP BY ALL HAVING sum(n) < {rule.best or 1} ORDER BY ALL""")
 
 
-def _balance(database: Database, label: str, wanted: str) -> None:
-    """Within each variant. Every group's best stays before any group's second best."""
+def _values(database: Database, label: str, wanted: str) -> str:
+    """SQL for the values of a label that must all have stimuli."""
     column = identifier(label)
     if unlabelled := database.value(f"SELECT min(source) FROM picked WHERE {column} IS NULL"):
         raise BadInput(f'{unlabelled} has no {label}; label it, or add --where "{label} IS NOT NULL"')
-    within = "NULL" if label in ("variant", "model") else "variant"
-    values = f"SELECT {column} AS value FROM picked UNION SELECT {column} {wanted} AND {column} IS NOT NULL"
+    values = f"SELECT {column} FROM picked UNION SELECT {column} {wanted} AND {column} IS NOT NULL"
     with users_sql(database, "--where"):
         if database.value(f"SELECT count(*) FROM ({values})") < 2:  # to leave one value is never to balance
-            values = f"SELECT DISTINCT {column} AS value FROM stimuli WHERE {column} IS NOT NULL"
-        database.execute(f"""
-            CREATE TABLE counts AS SELECT part, value, count(id) AS n
-            FROM (SELECT DISTINCT {within} AS part FROM picked) CROSS JOIN ({values})
-            LEFT JOIN picked ON {within} IS NOT DISTINCT FROM part AND {column} = value GROUP BY ALL""")
-    for part in database.rows("""SELECT part, list((value, n) ORDER BY value)[:40] AS counts FROM counts
+            values = f"SELECT DISTINCT {column} FROM stimuli WHERE {column} IS NOT NULL"
+    return values
+
+
+def _balance(database: Database, wanted: dict[str, str]) -> None:
+    """Every combination of the labels' values, within each variant. Every group's best stays before any second best."""
+    columns = ", ".join(map(identifier, wanted))
+    as_text = ", ".join(f"{identifier(label)}::VARCHAR" for label in wanted)
+    within = "NULL" if wanted.keys() & {"variant", "model"} else "variant"
+    cells = " CROSS JOIN ".join(f"({_values(database, *pair)})" for pair in wanted.items())
+    database.execute(f"""
+        CREATE TABLE counts AS SELECT part, [{as_text}] AS cell, count(id) AS n
+        FROM (SELECT DISTINCT coalesce({within}, '') AS part FROM picked) CROSS JOIN {cells}
+        LEFT JOIN (SELECT id, coalesce({within}, '') AS part, {columns} FROM picked) USING (part, {columns})
+        GROUP BY part, {columns}""")
+    for part in database.rows("""SELECT part, list((cell, n) ORDER BY cell)[:40] AS counts FROM counts
                                  GROUP BY part HAVING min(n) = 0 OR count(*) = 1 ORDER BY part LIMIT 1"""):
-        counts = ", ".join(f"{value!r}: {count:,}" for value, count in part["counts"])
+        counts = ", ".join(f"{' with '.join(map(repr, cell))}: {count:,}" for cell, count in part["counts"])
         raise BadInput(
-            f"{label} cannot be balanced, as {part['part'] or 'the pick'} is left with {counts}; it takes stimuli of "
-            f"every value, and two values at least. Loosen --where, or have it leave a value out by name."
+            f"{' by '.join(wanted)} cannot be balanced, as {part['part'] or 'the pick'} is left with {counts}; it "
+            "takes stimuli of every value, and two at least. Loosen --where, or have it leave a value out by name."
         )
     database.execute(f"""
         CREATE OR REPLACE TABLE picked AS SELECT id FROM picked
-        JOIN (SELECT part, min(n) AS n FROM counts GROUP BY ALL) ON {within} IS NOT DISTINCT FROM part
-        QUALIFY row_number() OVER (PARTITION BY part, {column} ORDER BY place, score, id) <= n""")
+        JOIN (SELECT part, min(n) AS n FROM counts GROUP BY ALL) ON coalesce({within}, '') = part
+        QUALIFY row_number() OVER (PARTITION BY part, {columns} ORDER BY place, score, id) <= n""")

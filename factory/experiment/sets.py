@@ -3,10 +3,19 @@
 from pathlib import Path
 
 from factory.errors import BadInput
-from factory.experiment.catalog_view import Location
+from factory.experiment import checksums
 from factory.experiment.csv_files import unguarded
+from factory.experiment.display import Display
 from factory.inputs.tables import read_table
 from factory.store.database import Row
+from factory.store.folders import Location, facts_of
+
+
+def set_folder(target: Location) -> Path | None:
+    """If the target is a picked set, or its table."""
+    path = Path(target).expanduser()
+    folder = path.parent if path.name == "stimuli.csv" else path
+    return folder if facts_of(folder).get("kind") == "set" or (folder / checksums.NAME).is_file() else None
 
 
 def read_set(location: Location) -> tuple[Path, list[Row]]:
@@ -30,7 +39,12 @@ def read_set(location: Location) -> tuple[Path, list[Row]]:
     return table.parent, list({row["id"]: row for row in rows}.values())
 
 
+def display_of(folder: Path) -> Display:
+    """The monitor for which a set was corrected."""
+    return Display(**facts_of(folder).get("display", {}))
+
+
 def carried(row: Row) -> Row:
     """What a trial list repeats of a set's row."""
-    names = ("id", "source", "variant", "model", "seed", "image_sha256")
+    names = ("id", "source", "variant", "model", "seed", "image_sha256", "loss_before_matching")
     return {name: row[name] for name in names if name in row} | {k: v for k, v in row.items() if k.startswith("label_")}

@@ -66,7 +66,8 @@ def place(answers: Sequence[Answer], file_name: str, stored: Mapping[str, Row], 
 
 def _row(answer: Answer, file_name: str, sitting: str) -> Row:
     marks = {name: value and _hash(value) for name, value in (("session", answer.session), ("date", answer.date))}
-    return answer._asdict() | marks | {"file": _hash(file_name), "sitting": sitting}
+    hashes = {"file": _hash(file_name), "observer": _hash(answer.participant)}
+    return answer._asdict() | marks | hashes | {"sitting": sitting, "was_typed": answer.typed is not None}
 
 
 def _changed(pairs: Sequence[Pair]) -> int:

@@ -11,12 +11,12 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from factory.errors import BadInput, Problems
-from factory.experiment.catalog_view import CatalogView, Location, open_view, users_sql
-from factory.experiment.folders import new_file
+from factory.experiment.catalog_view import CatalogView, open_view, users_sql
 from factory.experiment.measuring import Measurer
 from factory.inputs.model_files import FoundFiles, locate
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
+from factory.store.folders import Location, new_file
 from factory.store.schema import RECIPE
 from factory.synthesis.registry import stored_setting
 from factory.synthesis.setting import Setting

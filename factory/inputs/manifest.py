@@ -22,6 +22,7 @@ from factory.synthesis.setting import Setting
 MAX_SEEDS = 1_000_000
 MAX_SEED = 2**53  # what JSON, R and spreadsheets hold exactly
 MAX_VARIANTS = 10_000
+LONGEST_NAME = 100
 TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 _KEYS = ("output", "images", "models", "seeds", "defaults", "resources")
 
@@ -199,8 +200,8 @@ def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems
         raise BadInput(f"has no `model`; write it like {{model: conv5, iterations: 500}}, not {str(item)[:60]}")
     models = [declaration(_text(name)) for name in _items(given.pop("model"))]
     name = _text(given.pop("name")) if "name" in given else None
-    if name and (len(name) > 100 or not name.isprintable()):
-        raise BadInput("name: must be one line of at most 100 characters")
+    if name and (len(name) > LONGEST_NAME or not name.isprintable()):
+        raise BadInput(f"name: must be one line of at most {LONGEST_NAME} characters")
     for model in models:
         sweeps = {}
         for key, value in ({k: v for k, v in defaults.items() if k in model.parameters()} | given).items():

@@ -56,7 +56,10 @@ def inspect(
     on_check: OnCheck,
 ) -> list[Source]:
     """`records` are what earlier runs learned. With no settings, nothing is decoded."""
-    needed = {f"{one.prepare} {one.size} white={one.white} revision={one.revision}": one for one in settings}
+    needed = {
+        f"{one.prepare} {one.size} white={one.white} revision={one.revision}{' color' * one.color}": one
+        for one in settings
+    }
     recall = _recaller(records)
 
     def already_checked() -> dict[str, Source]:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from factory.errors import BadInput, Problems
@@ -56,6 +57,14 @@ def read_table(data: bytes, required: Sequence[str], twins: bool = False) -> lis
             raise _no_column(required, text.strip().partition("\n")[0])
         separator = min(found, key=lambda separator: (-len(found[separator].names), found[separator].line))
         return _body(_records(text, separator, whole=True), found[separator], twins)
+
+
+def read_table_file(path: Path, required: Sequence[str], twins: bool = False) -> list[TableRow]:
+    try:
+        _check_size(path.stat().st_size)
+        return read_table(path.read_bytes(), required, twins)
+    except OSError as error:
+        raise BadInput(error.strerror or "cannot be read") from None
 
 
 def _check_size(count: int) -> None:

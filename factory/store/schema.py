@@ -52,7 +52,7 @@ JOURNAL = Log(
         "stop_reason": "VARCHAR",
         "loss_curve": "FLOAT[]",
         "loss_curve_iterations": "INTEGER[]",
-        **_typed("DOUBLE", "clipped_fraction ms_ssim xcorr_32 xcorr_64 xcorr_128"),
+        **_typed("DOUBLE", "clipped_fraction mean_luminance rms_contrast ms_ssim xcorr_32 xcorr_64 xcorr_128"),
         **_typed("DOUBLE", "self_xcorr_32 self_xcorr_64 self_xcorr_128 synthesis_seconds total_seconds"),
         "batch_size": "INTEGER",
         **_typed("VARCHAR", "device precision host versions module_fingerprint"),
@@ -99,7 +99,8 @@ RESPONSES = Log(
     {
         **_IMAGE,
         "response": "VARCHAR",
-        "recognized": "BOOLEAN",
+        **_typed("BOOLEAN", "recognized was_typed"),
+        "observer": "VARCHAR",  # a hash, by which they are counted
         # What tells a second session from a copy of the first. `timing` is digits; the other texts are hashes.
         **_typed("VARCHAR", "sitting file session date timing"),
         **_typed("INTEGER", "line trial"),

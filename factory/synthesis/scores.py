@@ -124,6 +124,8 @@ class Scorer:
     ) -> list[dict[str, float | None]]:
         """`which` numbers each image's original."""
         images, spectra, found = _luminance(images), self._spectra[which], {}
+        found["mean_luminance"] = images.mean((1, 2)).tolist()
+        found["rms_contrast"] = images.std((1, 2), correction=0).tolist()
         members = torch.arange(len(images), device=images.device)
         for side, inverse_norms in self._inverse_norms.items():
             if side > min(images.shape[1:]):

@@ -141,6 +141,13 @@ class Setting:
         named: dict[str, Any] = {name: f"sha256:{sha256}" for name, (sha256, _) in found.items()}
         return replace(self, **named)
 
+    def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
+        """What a manifest must say to mean this. `paths` has the user's files, by parameter."""
+        unset = {name for name, declared in self.parameters().items() if declared.default is None} | {"size"}
+        return {name: value for name, value in self.values().items() if value is not None or name not in unset} | {
+            **paths
+        }
+
     @classmethod
     def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
         """Completes "the model was run from seeded noise with", given a row's values and the hashes of its files.

@@ -99,6 +99,9 @@ class Custom(Optimized):
         _, path = found["code"]
         return replace(self, code=f"{path.name}:{self.function}" if path and self.is_file else self.code, location=path)
 
+    def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
+        return super().as_entry({"code": f"{paths['code']}:{self.function}"} if self.is_file else {})
+
     @classmethod
     def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
         own = {name: value for name, value in values.items() if name in cls.parameters() and name != "code"}

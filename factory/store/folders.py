@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import shutil
 import unicodedata
@@ -9,18 +10,25 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from factory.errors import BadInput
-from factory.experiment.catalog_view import Location
 from factory.store.local import once_unlocked
 from factory.store.opening import is_s3
 from factory.store.schema import MARKER
 
+Location = str | os.PathLike[str]
 
-def kind_of(folder: Path) -> str | None:
-    with suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / MARKER).read_bytes()).get("kind")
-    return None
+
+def facts_of(folder: Path) -> dict[str, Any]:
+    """What a command noted of a folder that it wrote, such as its `kind`. Empty for any other."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / MARKER).read_bytes()))
+    return {}
+
+
+def note_facts(folder: Path, **facts: object) -> None:
+    (folder / MARKER).write_text(json.dumps(facts_of(folder) | facts))
 
 
 @contextmanager
@@ -28,10 +36,10 @@ def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]
     """Yields a hidden folder that takes the name `to` at the end. `replace` allows an earlier one of the same kind."""
     with _beside(to) as (final, partial):
         occupied = final.exists() and (not final.is_dir() or any(final.iterdir()))
-        if occupied and not (replace and kind_of(final) == kind):
+        if occupied and not (replace and facts_of(final).get("kind") == kind):
             raise BadInput(f"--to {to}: is already there and is not empty; name a new folder")
         partial.mkdir(parents=True)
-        (partial / MARKER).write_text(json.dumps({"kind": kind}))
+        note_facts(partial, kind=kind)
         yield partial
         if occupied:
             _replace_own_files(partial, final)
@@ -84,5 +92,5 @@ def safe_name(text: str) -> str:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)

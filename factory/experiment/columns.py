@@ -1,0 +1,59 @@
+"""What each column of a set's table means, for those who get the set without the manual."""
+
+from collections.abc import Iterable
+
+from factory.store.database import Row
+
+_MEANINGS = {
+    "image": "The stimulus, as a path from this folder",
+    "original": "The source as it was prepared for the model, and then treated like the stimulus",
+    "id": "A hash of source, source_sha256, model, revision, params, weights_sha256 and seed",
+    "source": "The source picture, as the study named it",
+    "source_file": "Its copy in this folder",
+    "source_sha256": "The SHA-256 of the source's file",
+    "variant": "The name of the model with its settings",
+    "model": "The model; methods.md describes it",
+    "revision": "Counts the changes to what the model produces",
+    "params": "The model's settings, as JSON",
+    "seed": "Of the noise from which the stimulus was made",
+    "weights_sha256": "The SHA-256 of each file that the model used, joined by +",
+    "image_sha256": "The SHA-256 of the 16-bit master, before any equating, correction or rounding",
+    "cutout_doubt": "Why the object may have been cut out wrongly",
+    "generation": "How often the stimulus was made again after it had been taken out",
+    "loss_initial": "The model's loss at the start, in the model's own units",
+    "loss_before_matching": "The loss at the end of the descent",
+    "loss_after_matching": "The loss of the master",
+    "iterations": "Accepted steps of the descent",
+    "evaluations": "Losses computed",
+    "stop_reason": "iterations, stalled (no step lowered the loss) or feedforward",
+    "clipped_fraction": "The share of the pixels at a bound before matching",
+    "mean_luminance": "Of the whole image, from 0 to 1, after any equating and as the monitor shows it",
+    "rms_contrast": "The SD of that luminance",
+    "ms_ssim": "Multi-scale structural similarity between the master and its original, up to 1",
+    "xcorr_": "How well the master's crops of this size correlate with their best place in the original",
+    "self_xcorr_": "The same for the original's central crop, elsewhere in the original",
+    "synthesis_seconds": "This stimulus's share of its batch's time",
+    "total_seconds": "The same, with preparing, scoring and storing",
+    "batch_size": "How many stimuli were made at once",
+    "device": "The processor that made it",
+    "precision": "Of its arithmetic",
+    "host": "The machine's name",
+    "versions": "Of the software, as JSON",
+    "module_fingerprint": "How a lab's own model responded to fixed noise",
+    "finished_at": "When it was made, in UTC",
+    "classifier": "The network that pre-screened it",
+    "classifier_rank": "Where the original's top class stands for the master; 1 is the top",
+    "classifier_probability": "That class's probability",
+    "likeness": "The cosine between DINOv2's embeddings of the master and its original",
+    "recognized_fraction": "The share of people's answers that named the object",
+    "n_responses": "The number of those answers",
+    "label_": "A label that the study gave the source",
+}
+
+
+def dictionary(columns: Iterable[str]) -> list[Row]:
+    def meaning(name: str) -> str:
+        family = "label_" if name.startswith("label_") else name.rstrip("0123456789")
+        return _MEANINGS.get(name) or _MEANINGS.get(family, "From a later release of stimulus-factory")
+
+    return [{"column": name, "meaning": meaning(name)} for name in columns]

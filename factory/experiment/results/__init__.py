@@ -1,0 +1,1 @@
+"""From observers' files to proportions correct."""

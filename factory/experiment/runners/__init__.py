@@ -1,0 +1,1 @@
+"""Experiments that run: a page for jsPsych, or a script for PsychoPy."""
