@@ -1,6 +1,7 @@
 """What several test files need."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -40,3 +41,9 @@ def read_gray(name):
 
 def built(setting, frame=(64, 64), weights=None, device="cpu"):
     return build_model(setting, Size(*frame), Context(Backend(device), weights or {}))
+
+
+def chromium(playwright):
+    """No name resolves in it, so nothing can leave this machine."""
+    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[rules])

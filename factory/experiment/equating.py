@@ -19,8 +19,8 @@ Planes = NDArray[np.float64]  # (channels, height, width) in 0..1
 
 _QUANTILES = 2**16
 _RINGS = 91  # up to the corners of the spectrum, each 1/128 of a cycle a pixel wide
-_EDGE_ROUNDS = 4  # an outline's pixels follow only in part, which the rest must make up for
-_SPECTRUM_ROUNDS = 6
+_ROUNDS = {"luminance": 50, "histogram": 4, "spectrum": 12}  # at most
+_CLOSE = 0.03 / 255
 
 
 class Profile(NamedTuple):
@@ -82,15 +82,21 @@ class Equalizer:
             sums, has_ring = [a + b for a, b in zip(sums, parts, strict=True)], has_ring + np.isfinite(one.rings)
         mean, sd = sums[0].item() / count, sums[1].item() / count
         fitting = min(sd, mean / -darkest, (1 - mean) / lightest) if kind == "luminance" else sd
-        return cls(kind, mean, fitting, fitting / sd, sums[2] / count, sums[3] / has_ring.clip(1))
+        quantiles = sums[2] / count
+        wanted = fitting if kind == "luminance" else float(quantiles.std())
+        return cls(kind, mean, wanted, fitting / sd, quantiles, sums[3] / has_ring.clip(1))
 
     def __call__(self, image: Planes, is_object: bool) -> tuple[Planes, Region]:
         gray = before = luminance(image)
         region = Region(gray, is_object)
-        for _ in range(_SPECTRUM_ROUNDS if self.kind == "spectrum" else 1 if region.is_whole else _EDGE_ROUNDS):
+        for _ in range(_ROUNDS[self.kind]):
             if self.kind == "spectrum":  # it and the histogram undo each other, so they take turns
                 gray = region.towards(gray, self._with_rings(gray))
             gray = (self._with_moments if self.kind == "luminance" else self._with_histogram)(gray, region).clip(0, 1)
+            # An outline's pixels follow only in part, which the rest must make up for in further rounds.
+            values = gray[region.inside]
+            if self.kind != "spectrum" and abs(values.mean() - self.mean) + abs(values.std() - self.sd) < _CLOSE:
+                break
         # A color that would leave the range gives up saturation, and keeps its luminance.
         tint = image - before
         room = np.where(tint > 0, 1 - gray, gray) / np.abs(tint).clip(1e-12)
@@ -110,4 +116,4 @@ class Equalizer:
 
     def _with_rings(self, gray: Gray) -> Gray:
         spectrum, ring, own = _spectrum(gray)
-        return gray.mean() + fft.ifft2(spectrum * (self.rings / own.clip(1e-9))[ring], norm="ortho").real
+        return gray.mean() + fft.ifft2(spectrum * np.nan_to_num(self.rings / own.clip(1e-9))[ring], norm="ortho").real

@@ -44,7 +44,7 @@ def draw_accuracy(summary: Sequence[Row], by: Sequence[str], chance: float | Non
     is_crowded = any(len(str(value)) > 7 for value in places)
     width = min(40, max(5, 2 + 0.45 * len(places))) + 1.5 * bool(others)
     figure = Figure((width, 4 + is_crowded), layout="constrained")
-    axes, handles = figure.subplots(), []
+    axes, handles = figure.subplots(), list[Any]()
     for index, rows in enumerate(series.values()):
         x = [places[row.get(across, "all")] + 0.4 * ((index + 0.5) / len(series) - 0.5) for row in rows]
         y, low, high = (np.array([row[name] for row in rows]) for name in ("proportion_correct", "low", "high"))

@@ -111,7 +111,7 @@ const calibration = {
 
 const INSTRUCTIONS = {
   oddity: `<p>Three patches appear around a spot. Two were made in the same way, and one differently. Press the arrow key
-    that points to the different one: ← upper left, → upper right, ↓ below. Guess if you are not sure.</p>
+    that points to the different one: left for upper left, right for upper right, down for below. Guess if you are not sure.</p>
     <p>${settings.duration_ms < 1000 ? "Keep your eyes on the spot." : "You may move your eyes."}</p>`,
   naming: "<p>Each picture was made from an object. Type what you think it is, or your best guess, and press Enter.</p>",
 };
@@ -154,4 +154,5 @@ trials.forEach((shown, done) => {
 document.body.style.background = `rgb(${Array(3).fill(settings.background)})`;
 document.body.style.color = settings.background < 100 ? "white" : "black";
 jsPsych.data.addProperties({ experiment: settings.experiment, participant: asText(participant), session });
+document.getElementById("loading").remove();
 jsPsych.run(timeline).then(save);

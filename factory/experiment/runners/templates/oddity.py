@@ -100,12 +100,13 @@ with (folder / "data" / f"oddity_{session}.csv").open("x", encoding="utf-8", new
             pass
         event.clearEvents()
         start = now = show(spot + patches)
-        clock, pressed, hidden = core.Clock(), [], None
-        while not pressed and now - start < (DURATION_MS + RESPONSE_MS) / 1000:
+        clock, hidden = core.Clock(), None
+        while now - start < (DURATION_MS + RESPONSE_MS) / 1000:
             is_on = now - start < DURATION_MS / 1000 - 1.5 * frame
             now = show(spot + patches * int(is_on))
             hidden = hidden or (None if is_on else now)
-            pressed = event.getKeys([*KEYS, "escape"], timeStamped=clock)
+            if pressed := event.getKeys([*KEYS, "escape"], timeStamped=clock):
+                break
         if pressed and pressed[0][0] == "escape":
             core.quit()
         answer = [KEYS.index(pressed[0][0]) + 1, round(1000 * pressed[0][1])] if pressed else ["", ""]

@@ -1,0 +1,96 @@
+"""Free text against accepted names. What is doubtful goes to a person."""
+
+import random
+import string
+
+import pandas as pd
+import pytest
+
+import factory
+from factory.experiment.typed_answers import all_forms, verdict
+from harness.studies import rows, save, texture, write_manifest
+from tests.support import problems
+
+RIGHT = {
+    "giraffe": ["Giraffe", " a GIRAFFE! ", "giraffes", "girafe", "griaffe", "giraffee", "it's a giraffe"],
+    "couch; sofa": ["sofas", "couches", "cuoch"],
+    "teapot": ["tea pot", "Tea-Pots"],
+    "knife": ["knives"],
+    "mouse": ["mice"],
+    "piñata": ["pinata"],
+    "strawberry": ["strawberries", "strawbery", "strawberey"],
+    "猫": ["猫"],
+}
+DOUBTFUL = {
+    "horse": ["house", "sea horse", "not a horse", "horse or cow", "hors"],
+    "cat": ["car", "cta", "pussycat"],
+    "teddy bear": ["bear"],
+    "elephant": ["elefant"],
+    "television": ["tele"],
+    "toaster": ["coaster"],
+    "can": ["canes"],
+    "tv": ["old tv set"],
+}
+WRONG = {"cat": ["", "?", "no idea", "dog", "=1+1", "lamp"], "teddy bear": ["a sofa"], "猫": ["犬の絵"]}
+
+
+@pytest.mark.parametrize(("cases", "expected"), [(RIGHT, True), (DOUBTFUL, None), (WRONG, False)])
+def test_verdicts(cases, expected):
+    assert [(one, label) for label, some in cases.items() for one in some if verdict(one, label) is not expected] == []
+
+
+def test_another_objects_name_is_never_a_typo():
+    assert verdict("desert", "dessert") and verdict("desert", "dessert", all_forms(["desert"])) is None
+
+
+def test_no_single_typo_counts_as_wrong_and_no_text_breaks_it():
+    chance = random.Random(0)
+    for _ in range(1000):
+        name = "".join(chance.choices(string.ascii_lowercase, k=chance.randint(4, 12)))
+        at = chance.randrange(len(name))
+        typo = name[:at] + chance.choice(["", *string.ascii_lowercase]) + name[at + chance.randint(0, 1) :]
+        assert verdict(typo, name) is not False and verdict(name.upper(), f"x, {name}")
+        assert verdict("".join(chr(chance.randrange(0xD000)) for _ in range(5)), name) is False
+
+
+@pytest.fixture
+def study(tmp_path):
+    for index in range(2):
+        save(tmp_path / f"{index}.png", texture(index))
+    (tmp_path / "t.csv").write_text("path,Names\n0.png,horse; pony\n1.png,giraffe\n")
+    factory.run(manifest := write_manifest(tmp_path, 0, images=["t.csv"], seeds=1))
+    return manifest
+
+
+def test_doubts_wait_for_a_person_and_every_answer_counts_once(study, tmp_path):
+    horse, giraffe = (row["id"] for row in rows(study))
+    (data := tmp_path / "data").mkdir()
+    (data / "a.csv").write_text(f"participant,id,answer\nAda Byron,{horse},Ponies\nAda Byron,{giraffe},\n")
+    (data / "b.csv").write_text(f"participant,id,answer\nBo,{horse},=House\nBo,{giraffe},girafe\nCy,{horse},house\n")
+    remarks = []
+    assert factory.screen(study, data, on_remark=remarks.append) == (3, 0)
+    assert "2 doubtful answers" in remarks[0] and factory.screen(study, data) == (0, 3)
+    doubts = pd.read_csv(data / "doubtful-answers.csv")
+    assert doubts.dropna(axis=1).values.tolist() == [["'=House", "horse; pony"]]
+
+    doubts.assign(recognized=0).to_csv(data / "doubtful-answers.csv", sep=";", index=False)
+    assert factory.screen(study, list(data.iterdir())) == (2, 3)
+    assert [(row["n_responses"], row["recognized_fraction"]) for row in rows(study)] == [(3, 1 / 3), (2, 0.5)]
+    methods = (factory.pick(study, tmp_path / "set").folder / "methods.md").read_text()
+    assert all(part in methods for part in ("naming task", "3 observers gave 5 answers", "Long et al., 2018", "typos"))
+    stored = b"".join(path.read_bytes() for top in ("out", "set") for path in (tmp_path / top).rglob("?*.*"))
+    assert b"byron" not in stored.lower()
+
+
+def test_a_persons_score_stands_and_a_survey_is_unwrapped(study, tmp_path):
+    horse, giraffe = (row["id"] for row in rows(study))
+    table = {"trial_type": "survey-text", "participant": "a", "id": [horse, giraffe], "recognized": ["1", ""]}
+    pd.DataFrame(table | {"response": ['{"Q0":"nag"}', '{"Q0":"Giraffe"}']}).to_csv(tmp_path / "a.csv")
+    assert "unknown label 'label_nmaes'" in problems(factory.screen, study, tmp_path / "a.csv", names="nmaes")
+    assert factory.screen(study, tmp_path / "a.csv") == (2, 0)
+    assert [row["recognized_fraction"] for row in rows(study)] == [1, 1]
+
+
+def test_oddity_data_are_not_taken_for_recognition(study, tmp_path):
+    (tmp_path / "a.csv").write_text(f"participant,id,oddball_position,key.corr\na,{rows(study)[0]['id']},2,1\n")
+    assert "use `factory results`" in problems(factory.screen, study, tmp_path / "a.csv")
