@@ -6,6 +6,7 @@ from .execution.checking import check as check
 from .execution.one_stimulus import synthesize as synthesize
 from .execution.planning import plan as plan
 from .execution.running import run as run
+from .execution.trying import try_out as try_out
 from .experiment.comparing import compare as compare
 from .experiment.naming import naming_trials as naming_trials
 from .experiment.oddity import oddity_trials as oddity_trials
@@ -13,7 +14,8 @@ from .experiment.picking import pick as pick
 from .experiment.querying import query as query
 from .experiment.querying import read_catalog as read_catalog
 from .experiment.querying import status as status
-from .experiment.reporting import report as report
+from .experiment.removing import remove as remove
+from .experiment.report.page import report as report
 from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
 from .experiment.statistics_table import statistics as statistics

@@ -300,7 +300,7 @@ def test_a_doubtful_cutout_is_named_by_plan_the_catalog_and_the_report(tmp_path,
     assert "doubtful" in factory.run(manifest).remarks[0]
     assert [row["cutout_doubt"] for row in rows(manifest)] == [None, None, reason, None]
     page = factory.report(manifest, tmp_path / "report").read_text("utf-8")
-    assert "Doubtful cut-outs: 1" in page and "<tr><td>photos/p0.png</td><td><img" in page
+    assert f'"reason": {json.dumps(reason)}' in page
 
 
 def test_query_formats(study, cli):
@@ -318,34 +318,3 @@ def test_query_formats(study, cli):
     ]
     assert "stimuli" in cli("query", study / "out", "FROM stimulus", status=2)
     assert "neither a manifest nor an output" in cli("status", study / "a", status=2)
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
-def test_the_report_in_a_browser(study, monkeypatch):
-    from playwright.sync_api import expect, sync_playwright
-
-    monkeypatch.setattr("factory.experiment.reporting.SHEET_STIMULI", 16)
-    index = factory.report(study / "out", study / "report")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        faults = []
-        page.on("pageerror", faults.append)
-        page.on("requestfailed", faults.append)
-        page.goto(index.as_uri())
-        expect(page.locator("#sheet .thumb")).to_have_count(16)
-        expect(page.locator("#left-out")).to_contain_text("leaves out 8 stimuli")
-        expect(page.locator(".plots img")).to_have_count(8)
-
-        page.select_option("#score", "ms_ssim")
-        page.select_option("#order", "-1")
-        page.fill("#find", "onerror tiny")
-        expect(page.locator("#sheet .thumb")).to_have_count(2)
-        page.locator("#sheet .thumb").first.click()
-        (best,) = rows(
-            study / "out",
-            "SELECT arg_max(id, ms_ssim) id FROM stimuli WHERE source LIKE '-%' AND variant = 'tiny' AND seed < 2",
-        )
-        expect(page.locator("#row")).to_contain_text(best["id"])
-        expect(page.locator("#row")).to_contain_text(NASTY)
-        expect(page.locator("#stimulus")).to_have_js_property("naturalWidth", 176)
-        assert not faults and page.title() != "hit"

@@ -27,23 +27,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    *(
-        manifest_commands.init,
-        manifest_commands.models,
-        manifest_commands.plan,
-        manifest_commands.run,
-        machine_commands.check,
-    ),
-    *(
-        catalog_commands.status,
-        catalog_commands.query,
-        catalog_commands.compare,
-        catalog_commands.verify,
-        catalog_commands.statistics,
-    ),
-    *(experiment_commands.report, experiment_commands.pick, experiment_commands.screen, experiment_commands.results),
+    manifest_commands.init,
+    manifest_commands.models,
+    manifest_commands.try_out,
+    manifest_commands.plan,
+    manifest_commands.run,
+    machine_commands.check,
+    catalog_commands.status,
+    catalog_commands.query,
+    catalog_commands.compare,
+    catalog_commands.statistics,
+    catalog_commands.verify,
+    catalog_commands.remove,
+    experiment_commands.report,
+    experiment_commands.pick,
+    experiment_commands.screen,
+    experiment_commands.results,
 ):
-    app.command()(command)
+    app.command(command.__name__.removesuffix("_out"))(command)  # Python keeps the word `try` for itself
 app.add_typer(trial_commands.trials, name="trials")
 
 

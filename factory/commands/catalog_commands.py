@@ -11,7 +11,8 @@ import typer
 
 import factory
 from factory.commands.progress import showing_progress
-from factory.commands.terminal import complain, describe_progress, say, table
+from factory.commands.terminal import complain, say, table
+from factory.execution.summary import describe_progress
 from factory.machine import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -146,3 +147,22 @@ def statistics(
     with showing_progress() as show:
         count = factory.statistics(target, to, where, lambda done, total: show(done / total, "measuring"))
     say(f"Wrote the statistics of {count:,} images to {to}")
+
+
+def remove(
+    target: TargetArgument,
+    where: Annotated[str, typer.Option(help="An SQL condition on the catalog's columns.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Remove them. Without it, they are only listed.")] = False,
+    with_answers: Annotated[bool, typer.Option("--with-answers", help="Also those that people have answered.")] = False,
+) -> None:
+    """Take stimuli out of an output, and delete their images."""
+    found, columns = factory.remove(target, where, yes, with_answers), ["source", "variant", "seed", "n_responses"]
+    if not found.rows:
+        say("No stimulus passes --where.")
+        return
+    table(columns, [[row[name] for name in columns] for row in (found.answered or found.rows)[:50]])
+    say(f"Removed {len(found.rows):,}." if found.is_done else f"--yes would remove {len(found.rows):,}.")
+    if found.answered:
+        fate = "Their answers and images stay in the output." if found.is_done else "Those need --with-answers too."
+        say(f"People have answered {len(found.answered):,} of them, as listed above. {fate}")
+    say("A manifest that still asks for them makes them again; `exclude:` leaves images out.")

@@ -16,7 +16,7 @@ Doubts = Annotated[str | None, typer.Option(metavar="FILE", help="Where a person
 
 
 def report(target: TargetArgument, to: To, where: Where = None) -> None:
-    """Write a page of pictures and plots that works offline."""
+    """Write a page in which to look at stimuli and choose among them. TARGET may be a picked set."""
     say(f"Wrote {factory.report(target, to, where)}")
 
 

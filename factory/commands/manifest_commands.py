@@ -1,18 +1,19 @@
 """The commands that write, check and run a manifest."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import factory
 from factory.commands.progress import reporting_checks, showing_progress
-from factory.commands.terminal import complain, describe_progress, duration, say, table
+from factory.commands.terminal import complain, say, table
 from factory.errors import BadInput, Terminated
-from factory.machine import address_space_advice, keep_freed_memory
+from factory.execution.summary import RunProgress, describe_progress, duration
+from factory.machine import address_space_advice, gigabytes, keep_freed_memory
 
 if TYPE_CHECKING:
-    from factory.execution.summary import RunProgress
+    from factory.execution.estimates import Estimate
 
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file; `factory init` writes one.")]
 Output = Annotated[str | None, typer.Option(help="A folder or s3://bucket/prefix, in place of the manifest's.")]
@@ -27,7 +28,7 @@ defaults:
   network: vgg16             # the paper's is vgg19
 models:                      # `factory models` lists them; a list of values is a sweep
   - ps
-  - {{model: conv3, iterations: 100}}    # the paper has 1000
+  - {{model: conv3, iterations: 100}}    # the default is 400
 seeds: 2                     # 0 and 1; or a list
 """
 
@@ -61,6 +62,19 @@ def models(name: Annotated[str | None, typer.Argument(help="Show only this model
         say()
 
 
+def _rough(seconds: float | None) -> float | None:
+    return seconds and float(f"{seconds:.2g}")
+
+
+def _describe_costs(costs: "Estimate", on_gpus: bool) -> str:
+    disk = gigabytes(costs.disk_bytes) if costs.disk_bytes > 2**30 else f"{costs.disk_bytes / 2**20:,.1f} MB"
+    if costs.seconds is None:
+        return f"They will take about {disk} of disk. `factory check` tells how fast this GPU is."
+    workers = f"{costs.workers} {'GPU ' * on_gpus}worker{'s' * (costs.workers > 1)}"
+    memory = "" if on_gpus else f", {gigabytes(costs.memory_bytes)} of memory"
+    return f"On this machine, with {workers}: about {duration(costs.seconds)}{memory} and {disk} of disk."
+
+
 def plan(
     manifest: Manifest,
     output: Output = None,
@@ -69,7 +83,7 @@ def plan(
         bool, typer.Option("--cluster", help="It will run elsewhere, so this memory is no limit.")
     ] = False,
 ) -> None:
-    """Check a manifest, cache its weights, and say what is done and what is left."""
+    """Check a manifest, cache its weights, and say what is left and what that will cost."""
     with showing_progress() as show:
         planned = factory.plan(manifest, output, remake, cluster, reporting_checks(show), _note)
     study, each = planned.study, planned.total // len(planned.done)
@@ -77,8 +91,12 @@ def plan(
         f"{len(study.sources):,} images x {len(study.variants):,} variants "
         f"x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
     )
-    table(["variant", "done", "left"], [(name, done, each - done) for name, done in planned.done.items()])
+    costs = planned.estimate()
+    rows = [(name, done, each - done, _rough(costs.seconds_each.get(name))) for name, done in planned.done.items()]
+    table(["variant", "done", "left", "seconds each"], rows)
     say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
+    if planned.left:
+        say(_describe_costs(costs, bool(planned.local_gpus)))
     if small := planned.enlarged():
         say(f"Note: {len(small):,} of the images are smaller than `size`, and will be enlarged: {', '.join(small[:5])}")
     if doubtful := planned.doubtful():
@@ -101,7 +119,7 @@ def run(
     try:
         with showing_progress() as show:
 
-            def on_progress(progress: "RunProgress") -> None:
+            def on_progress(progress: RunProgress) -> None:
                 show(progress.share, describe_progress(progress._asdict()))
 
             summary = factory.run(
@@ -125,4 +143,35 @@ def run(
         if advice := address_space_advice():
             say(f"Note: {advice}")
         say("The same command tries the rest again.")
+        raise typer.Exit(1)
+
+
+def try_out(
+    image: Annotated[str, typer.Argument(metavar="IMAGE", help="A file, or a sample such as sample:gravel.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="One, or several with commas.")],
+    to: Annotated[str, typer.Option(metavar="FILE.png", help="The sheet.")],
+    parameters: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE,VALUE...]")] = None,
+) -> None:
+    """One picture under a few settings, with no manifest: a labeled sheet beside the original."""
+    from factory.synthesis.parameters import Unquoted
+
+    keep_freed_memory()
+    sweeps: dict[str, Any] = {}
+    for given in parameters or ():
+        name, _, values = given.partition("=")
+        if not values or name in sweeps or name in ("image", "model", "to", "on_progress"):
+            raise BadInput(f"{given!r}: give each parameter once, like scale=0.3,0.5; `factory models` lists them")
+        sweeps[name] = [Unquoted(value.strip()) for value in values.split(",")]
+    with showing_progress() as show:
+        device = sweeps.pop("device", ["auto"])[0]
+        results = factory.try_out(image, model.split(","), to, show, device=device, **sweeps).results
+    made = {label: one.scores for label, one in results.items() if not isinstance(one, Exception)}
+    columns = ["loss_after_matching", "ms_ssim", "synthesis_seconds"]
+    table(
+        ["variant", *columns], [[label, *(_rough(scores[name]) for name in columns)] for label, scores in made.items()]
+    )
+    for label in results.keys() - made.keys():
+        say(f"{label} failed: {results[label]}")
+    say(f"Wrote {to}")
+    if len(made) < len(results):
         raise typer.Exit(1)

@@ -32,7 +32,7 @@ class Ledger:
         if name not in victims[-8:]:
             victims.append(name)
         details = {"error": error, "attempts": max(1, self.attempts[job]), "failed_at": datetime.now(UTC)}
-        self.unwritten_failures.append(row | details)
+        self.unwritten_failures.append(row | details | {"manifest": self.jobs.study.manifest.name})
 
     def progress(self, cost_under_way: float, workers: int) -> RunProgress:
         share = min(1.0, (self.settled_cost + cost_under_way) / self.jobs.total_cost)

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from factory.errors import BadInput
 from factory.inputs.manifest import Resources
 from factory.inputs.study import Study
-from factory.machine import allotted_memory, gigabytes
+from factory.machine import allotted_cores, allotted_memory, free_memory, gigabytes
 
 _IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
+_WORTH_RAY_SECONDS = 25  # less work than this is done before Ray and its workers would have started
 
 
 def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int | None) -> tuple[int, str]:
@@ -25,3 +26,8 @@ def check(study: Study, groups: Iterable[tuple[int, int]], resources: Resources)
             f"{what} needs about {gigabytes(needed)} of memory, and this machine allows {gigabytes(allotted)}; use a "
             f"smaller size{' or batch_size' * bool(resources.batch_size)}, or a cluster (plan --cluster, run --address)"
         )
+
+
+def workers_that_fit(bytes_each: int, seconds_of_work: float) -> int:
+    """On this machine's CPUs."""
+    return max(1, min(allotted_cores(), free_memory() // bytes_each)) if seconds_of_work > _WORTH_RAY_SECONDS else 1

@@ -1,6 +1,7 @@
 """One stimulus from an array, with no manifest or store."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +13,21 @@ from PIL import Image, ImageOps
 
 from factory.errors import BadInput, Problems, SynthesisFailed
 from factory.execution.warm_cache import WarmCache
-from factory.inputs.images import WHITE, Picture, decode
+from factory.inputs.images import WHITE, Picture, Samples, decode
 from factory.inputs.manifest import MAX_SEED, ModelEntry
 from factory.inputs.model_files import converted
 from factory.inputs.preparation import check, prepare
 from factory.inputs.scan import read_file
-from factory.inputs.variants import identify
+from factory.inputs.sheets import sheet_png
+from factory.inputs.variants import Variant, identify
 from factory.machine import keep_some_freed_memory
+from factory.notebook import notebook_progress
 from factory.synthesis import engine
 from factory.synthesis.api import Context
-from factory.synthesis.backend import cpu_threads, open_backend
+from factory.synthesis.backend import OnProgress, cpu_threads, open_backend
 from factory.synthesis.devices import AUTO
 from factory.synthesis.registry import declaration, for_modules
+from factory.synthesis.setting import Setting
 
 
 @cache
@@ -31,9 +35,26 @@ def _warm_cache(device: str) -> WarmCache:
     return WarmCache(open_backend(device))
 
 
-class Synthesis(NamedTuple):
+class _ImageAndScores(NamedTuple):
     image: NDArray[np.float64]  # (height, width), with RGB last in color; on the 16-bit levels of the stored PNG
     scores: dict[str, Any]  # under the catalog's names
+
+
+class Synthesis(_ImageAndScores):
+    """It unpacks as `image, scores`. A notebook shows it beside its original."""
+
+    original: NDArray[np.float64]  # as it was prepared for the model
+    variant: str
+
+    def _repr_png_(self) -> bytes:
+        return sheet_png([[("original", self.original), (self.variant, self.image)]])
+
+    def __repr__(self) -> str:
+        return f"<{self.variant}: image of shape {self.image.shape}, loss {self.scores['loss_after_matching']:.3g}>"
+
+
+def _as_image(samples: Samples) -> NDArray[np.float64]:
+    return (samples[0] if len(samples) == 1 else samples.transpose(1, 2, 0)) / WHITE
 
 
 def _picture(image: Any, white: float | None) -> Picture:
@@ -67,29 +88,55 @@ def synthesize(
 
     With one thread, as a run uses by default, the result is that run's stimulus for the same pixels and seed.
     """
-    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
-        raise BadInput(f"seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
     if not isinstance(model, str | torch.nn.Module):
         raise BadInput(f"model must be a name or a torch.nn.Module, not {type(model).__name__}")
-    setting, problems = (declaration(model) if isinstance(model, str) else for_modules()).read(parameters), Problems()
+    setting = (declaration(model) if isinstance(model, str) else for_modules()).read(parameters)
+    with notebook_progress() as show, cpu_threads(threads):
+        show(0, "preparing")
+        picture, variant = read_picture(image, [setting]), identify(ModelEntry(setting, None, ()), Path())
+        module = None if isinstance(model, str) else model
+        return make_one(picture, variant, checked_seed(seed), device, lambda share: show(share, variant.name), module)
+
+
+def checked_seed(seed: object) -> int:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed <= MAX_SEED:
+        raise BadInput(f"seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}")
+    return int(seed)
+
+
+def read_picture(image: Any, settings: Sequence[Setting]) -> Picture:
+    """Checked for these settings, which agree on `white`."""
+    problems = Problems()
     with problems.collect("image"):
-        picture = _picture(image, setting.white)
-        check(picture, [setting.preparation()])
-        setting.check_size(setting.size or picture.size)
+        picture = _picture(image, settings[0].white)
+        check(picture, {setting.preparation() for setting in settings})
+        for setting in settings:
+            setting.check_size(setting.size or picture.size)
     problems.raise_any()
-    variant = identify(ModelEntry(setting, None, ()), Path())
-    warm, files, frame = _warm_cache(str(device)), variant.files, setting.size or picture.size
+    return picture
+
+
+def make_one(
+    picture: Picture,
+    variant: Variant,
+    seed: int,
+    device: str,
+    progress: OnProgress,
+    module: torch.nn.Module | None = None,
+) -> Synthesis:
+    setting, files, warm = variant.setting, variant.files, _warm_cache(str(device))
+    frame = setting.size or picture.size
     if setting.runs_users_code:  # what it loads may have changed since the last call
         warm = WarmCache(warm.backend)
     keep_some_freed_memory()
-    with cpu_threads(threads):
-        if isinstance(model, str):
-            built = warm.model(variant.setting, frame, files.converted_name, lambda _: converted(files))
-        else:
-            built = warm.checked_model(setting, frame, Context(warm.backend, module=model))
-        (result,) = engine.make(
-            built, [(engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest()), int(seed))]
-        )
+    if module is None:
+        built = warm.model(setting, frame, files.converted_name, lambda _: converted(files))
+    else:
+        built = warm.checked_model(setting, frame, Context(warm.backend, module=module))
+    source = engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest())
+    (result,) = engine.make(built, [(source, seed)], progress)
     if isinstance(result, SynthesisFailed):
         raise result
-    return Synthesis((result.pixels.transpose(1, 2, 0) if setting.color else result.pixels[0]) / WHITE, result.measures)
+    made = Synthesis(_as_image(result.pixels), result.measures)
+    made.original, made.variant = _as_image(result.original), variant.name
+    return made

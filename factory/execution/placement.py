@@ -6,15 +6,13 @@ from contextlib import ExitStack, contextmanager
 from factory.errors import BadInput
 from factory.execution import ray_session
 from factory.execution.jobs import Jobs
-from factory.execution.memory import most_needed
+from factory.execution.memory import most_needed, workers_that_fit
 from factory.execution.messages import WorkerSetup
 from factory.execution.node_check import code_version
 from factory.execution.pool import InProcess, Pool
 from factory.inputs.manifest import Resources
-from factory.machine import allotted_cores, count_in, free_memory
+from factory.machine import allotted_cores, count_in
 from factory.synthesis.devices import CPU, GPU
-
-_WORTH_RAY_SECONDS = 25  # less work than this is done before Ray and its workers would have started
 
 
 @contextmanager
@@ -51,7 +49,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
         threads = max(1, min(count_in("OMP_NUM_THREADS") or 1, cores // resources.workers))
         workers, setup = resources.workers, setup._replace(device=CPU.name, threads=threads)
     else:
-        workers = max(1, min(cores, free_memory() // memory)) if jobs.total_cost > _WORTH_RAY_SECONDS else 1
+        workers = workers_that_fit(memory, jobs.total_cost)
         setup = setup._replace(device=CPU.name)
     is_alone = workers == 1 or jobs.plan.left == 1
     with ExitStack() as session:

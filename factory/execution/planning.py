@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,12 +16,14 @@ from factory.inputs.model_files import converted
 from factory.inputs.sources import OnCheck
 from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import tables
-from factory.store.database import Database, Row
-from factory.store.schema import LABELS, VARIANTS, Log
+from factory.store.database import Database, Row, literal
+from factory.store.schema import FAILURES, LABELS, VARIANTS, Log
 from factory.synthesis.devices import may_use_gpu
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from factory.execution.estimates import Estimate
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,12 @@ class Plan:
         packed = self.jobs["variant_index"].astype(np.int64) << 32 | self.jobs["source_index"]
         pairs, counts = (array.tolist() for array in np.unique(packed, return_counts=True))
         return {divmod(pair, 2**32): count for pair, count in zip(pairs, counts, strict=True)}
+
+    def estimate(self) -> "Estimate":
+        """The time, disk and memory that what is left will take on this machine."""
+        from factory.execution.estimates import estimate
+
+        return estimate(self)
 
     def enlarged(self) -> list[str]:
         """Sources with fewer pixels than a texture needs, which resizing cannot make up for."""
@@ -124,6 +133,8 @@ def _compare(database: Database, study: Study, remake: bool) -> Plan:
     counts = dict(database.execute("SELECT variant_index, count(*) FROM done GROUP BY ALL").fetchall())
     done = {variant.name: counts.get(index, 0) for index, variant in enumerate(study.variants)}
     notes = [(LABELS, _label_edits(database)), (VARIANTS, _name_edits(database, study))]
+    if not remake:  # until a remake is complete, the old failures show that the old revision was
+        notes.append((FAILURES, _closed_failures(database, study)))
     fingerprints = user_code.stored_fingerprints(database, study)
     if sum(counts.values()) == study.total:
         return Plan(study, done, {}, notes, {}, fingerprints)
@@ -145,6 +156,14 @@ def _jobs(database: Database, study: Study) -> dict[str, "NDArray[Any]"]:
         LEFT JOIN ({within_study("unmade", "DISTINCT variant_index, source_index, true failed")})
             USING (variant_index, source_index)
         ORDER BY failed NULLS FIRST, cost DESC, {key}""").fetchnumpy()
+
+
+def _closed_failures(database: Database, study: Study) -> list[Row]:
+    """Those of this manifest's earlier runs that it no longer asks for."""
+    asked = within_study("unmade", "id")
+    rows = database.rows(f"""SELECT * EXCLUDE (error, failed_at) FROM unmade ANTI JOIN ({asked}) USING (id)
+                             WHERE manifest = {literal(study.manifest.name)}""")
+    return [row | {"failed_at": datetime.now(UTC)} for row in rows]
 
 
 def _label_edits(database: Database) -> list[Row]:

@@ -8,7 +8,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,9 +19,10 @@ from factory.execution.ledger import Ledger
 from factory.execution.placement import open_pool
 from factory.execution.planning import Plan, plan
 from factory.execution.scheduler import Scheduler
-from factory.execution.summary import RunProgress, Summary
+from factory.execution.summary import RunProgress, Summary, describe_progress
 from factory.inputs.sources import OnCheck
 from factory.machine import ending_signals
+from factory.notebook import notebook_progress
 from factory.store import catalog, files, logs
 from factory.store.activity import STALE_SECONDS, ActivityFile
 from factory.store.schema import FAILURES, INPUTS, JOURNAL
@@ -36,19 +37,25 @@ def run(
     output: str | os.PathLike[str] | None = None,
     address: str | None = None,
     workers: int | None = None,
-    on_progress: Callable[[RunProgress], None] = lambda progress: None,
+    on_progress: Callable[[RunProgress], None] | None = None,
     remake: bool = False,
     on_check: OnCheck = lambda done, total: None,
     on_remark: Callable[[str], None] = warnings.warn,
 ) -> Summary:
     """Makes whatever the manifest asks for and its output lacks. An interrupt publishes, and is then raised again.
 
-    `remake` makes anew the variants whose stimuli are of an earlier revision of their model.
+    `remake` makes anew the variants whose stimuli are of an earlier revision of their model. Without `on_progress`, a
+    notebook shows a bar.
     """
     if workers is not None and workers < 1:
         raise BadInput(f"workers must be at least 1, not {workers}")
     started, address = time.monotonic(), address or ray_session.address_of_job()
-    with _terminable():
+    with _terminable(), nullcontext() if on_progress else notebook_progress() as show:
+
+        def tick(progress: RunProgress) -> None:
+            if show:
+                show(progress.share, describe_progress(progress._asdict()))
+
         planned = plan(manifest, output, remake, bool(address), on_check, on_remark)
         if reasons := planned.needs_remake():
             raise BadInput(*reasons)
@@ -66,7 +73,7 @@ def run(
             files.append(store, log, rows)
         try:
             if planned.left:
-                _make(planned, summary, address, workers, on_progress)
+                _make(planned, summary, address, workers, on_progress or tick)
         except (StoreUnavailable, WorkerLost) as error:
             summary.stopped, store.patience = str(error), 0
         except BaseException:
@@ -131,7 +138,7 @@ def _make(
 def _describe_pruning(ages: dict[str, float]) -> str:
     key = min(ages, key=ages.__getitem__)
     minutes = math.ceil((STALE_SECONDS - ages[key]) / 60)
-    return f"`verify --prune` to end (if it was killed, wait {minutes} min, or delete {key} in the output)"
+    return f"`verify --prune` or `remove` to end (if it was killed, wait {minutes} min, or delete {key} in the output)"
 
 
 def publication_pause(elapsed: float, cost: float) -> float:

@@ -1,7 +1,7 @@
 """What a run tells its caller, while it works and when it ends."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class RunProgress(NamedTuple):
@@ -36,3 +36,22 @@ class Summary:
     @property
     def complete(self) -> bool:
         return not self.left and not self.stopped
+
+
+def duration(seconds: float) -> str:
+    for unit, length in ("d", 86400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def describe_progress(progress: dict[str, Any]) -> str:
+    """From the fields of `RunProgress`."""
+    parts = [f"{progress['made']:,} of {progress['to_make']:,} made"]
+    if progress["failed"]:
+        parts.append(f"{progress['failed']:,} failed")
+    if progress["per_minute"] is not None and progress["seconds_left"] is not None:
+        parts += [f"{progress['per_minute']:,.1f} a minute", f"{duration(progress['seconds_left'])} left"]
+    workers, awaited = progress["workers"], progress.get("waiting_for") or "workers"
+    parts.append(f"{workers} worker{'s' * (workers != 1)}" if workers else f"waiting for {awaited}")
+    return ", ".join(parts)

@@ -1,11 +1,15 @@
 """Tries a lab's own model before any work, and notices if it is no longer the one that made the earlier stimuli."""
 
+import time
+
 from factory.errors import Problems
 from factory.inputs.model_files import converted
 from factory.inputs.study import Study, within_study
 from factory.inputs.variants import Variant
 from factory.store.database import Database
 from factory.synthesis.parameters import Size
+
+_OPTIMIZER_SECONDS = 4e-8  # for a pixel and a step
 
 
 def stored_fingerprints(database: Database, study: Study) -> dict[str, str]:
@@ -45,3 +49,21 @@ def _try(variant: Variant, frame: Size, stored: str | None) -> str:
         variant.setting, context, first, "is not deterministic: it was built twice, and differs; seed its generators"
     )
     return first
+
+
+def seconds(variant: Variant, frame: Size) -> float:
+    """For one stimulus on one core. Nothing is known of a lab's module, so a step is timed."""
+    import torch
+    from safetensors.torch import load
+
+    from factory.synthesis.api import Context
+    from factory.synthesis.backend import Backend, cpu_threads
+    from factory.synthesis.engine import build_model
+
+    with cpu_threads(1):
+        model = build_model(variant.setting, frame, Context(Backend(), load(converted(variant.files))))
+        image = torch.rand(1, variant.setting.channels, *frame, generator=torch.Generator().manual_seed(0))
+        targets, began = model.analyze(image.flip(3)), time.perf_counter()
+        torch.autograd.grad(model.loss(image.requires_grad_(), targets), image)
+    step = time.perf_counter() - began + _OPTIMIZER_SECONDS * image.numel()
+    return step * variant.setting.named_values()["iterations"]

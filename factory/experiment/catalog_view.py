@@ -41,7 +41,7 @@ class CatalogView:
                     CREATE VIEW current_labels AS {STUDY_LABELS}""")
                 tables.define_stimuli(database, "current", "current_labels", "study_variants")
             else:
-                database.execute("CREATE VIEW failures AS FROM unmade")
+                _define_open_failures(database)
                 tables.define_stimuli(database)
             return work(database)
 
@@ -56,6 +56,15 @@ class CatalogView:
         elif copy := originals.whole_copy(self.store, key) or originals.whole_copy(self.store, SPARE + key):
             return copy
         raise Damaged(key, "damaged" if self.store.exists(key) else "missing")
+
+
+def _define_open_failures(database: Database) -> None:
+    """A failure is over once its picture or its model has changed, and it was tried again."""
+    superseded = """WHERE NOT EXISTS (
+        FROM (SELECT source, variant, seed, finished_at AS tried_at FROM made
+              UNION ALL SELECT source, variant, seed, failed_at FROM unmade) later
+        WHERE (later.source, later.variant, later.seed) = (f.source, f.variant, f.seed) AND tried_at > failed_at)"""
+    database.execute(f"CREATE VIEW failures AS FROM unmade f {superseded * database.has_rows('FROM unmade')}")
 
 
 def open_view(target: Location) -> CatalogView:

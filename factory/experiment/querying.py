@@ -14,6 +14,19 @@ if TYPE_CHECKING:
     import pyarrow
 
 
+# A batch's rows end together, and share its time. Only the time in which some batch was under way counts.
+_RATE = """
+    WITH batches AS (
+        SELECT ended - sum(total_seconds) AS began, ended, count(*) AS made FROM timings
+        WHERE ended > (SELECT max(ended) FROM timings) - 600 GROUP BY ended, host
+    ), spans AS (
+        SELECT *, max(ended) OVER (ORDER BY began ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered
+        FROM batches
+    )
+    SELECT 60 * sum(made) / nullif(sum(greatest(0, ended - greatest(began, covered))), 0) AS rate,
+           strftime(to_timestamp(max(ended)), '%Y-%m-%d %H:%M:%S UTC') AS last FROM spans"""
+
+
 def query(target: Location, sql: str) -> "pyarrow.Table":
     """DuckDB's SQL over the tables `stimuli` and `failures`."""
     if not sql.strip("; \n\t"):
@@ -39,7 +52,7 @@ def read_catalog(target: Location) -> "pyarrow.Table":
 class Status:
     output: str
     variants: list[Row]  # variant, made, failed, mean seconds; and total, where a manifest says so
-    per_minute: float | None  # over the last ten minutes in which anything was finished
+    per_minute: float | None  # while anything was being made, in the last ten minutes in which it was
     last_finished: str | None
     errors: list[Row]  # error, count, and an example's source and variant
     runs: list[dict[str, Any]]  # the progress of those under way, anywhere
@@ -61,17 +74,14 @@ def status(target: Location) -> Status:
         each = view.study.total // len(view.study.variants) if view.study else "NULL"
         name = shown_variant(database)
         database.execute(f"""CREATE TABLE timings AS
-                             SELECT {name} AS variant, total_seconds, epoch(finished_at) AS ended FROM stimuli""")
+                             SELECT {name} AS variant, total_seconds, host, epoch(finished_at) AS ended FROM stimuli""")
         asked = f"(SELECT {name} AS variant FROM study_variants)" if view.study else "(SELECT '' AS variant LIMIT 0)"
         variants = database.rows(f"""
             SELECT variant, coalesce(made, 0) AS made, coalesce(failed, 0) AS failed, {each} AS total, seconds
             FROM (SELECT variant, count(*) AS made, avg(total_seconds) AS seconds FROM timings GROUP BY ALL)
             FULL JOIN (SELECT {name} AS variant, count(*) AS failed FROM failures GROUP BY ALL) USING (variant)
             FULL JOIN {asked} USING (variant) ORDER BY variant""")
-        (recent,) = database.rows("""
-            SELECT 60 * count(*) / (max(ended) - min(ended - total_seconds)) AS rate,
-                   strftime(to_timestamp(max(ended)), '%Y-%m-%d %H:%M:%S UTC') AS last
-            FROM timings WHERE ended > (SELECT max(ended) FROM timings) - 600""")
+        (recent,) = database.rows(_RATE)
         errors = database.rows("""
             SELECT error, count(*) AS count, min(source) AS source, arg_min(variant, source) AS variant
             FROM failures GROUP BY error ORDER BY count DESC, error LIMIT 10""")

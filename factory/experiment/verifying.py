@@ -15,7 +15,7 @@ from factory.store import catalog, files, inspection, marker, originals, tables
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
 from factory.store.folders import Location
-from factory.store.schema import JOURNAL, RETRACTIONS
+from factory.store.schema import JOURNAL, REMOVED, RETRACTIONS
 
 
 class _Stored(NamedTuple):
@@ -110,11 +110,12 @@ def _check_stimuli(view: CatalogView, result: Verification, hidden: Collection[s
 
 def _check_retracted(view: CatalogView, result: Verification, hidden: Collection[str]) -> None:
     """An image may be whole again, as after a copy that was completed later. Its row then comes back."""
-    gone = "FROM journal_log SEMI JOIN retractions_log USING (id) ANTI JOIN made USING (id)"
+    damaged = f"(FROM retractions_log WHERE reason IS DISTINCT FROM '{REMOVED}')"
+    gone = f"FROM journal_log SEMI JOIN {damaged} USING (id) ANTI JOIN made USING (id)"
     query = f"SELECT {', '.join(_Stored._fields)} {gone}"
     rows = list(map(_Stored._make, tables.read(view.store, lambda d: d.execute(query).fetchall(), hidden=hidden)))
     damage = in_threads(lambda row: _damage(view, row), rows)
-    whole = [{"id": row.id} for row, damaged in zip(rows, damage, strict=True) if not damaged]
+    whole = [{"id": row.id} for row, fault in zip(rows, damage, strict=True) if not fault]
     if len(rows) > len(whole):
         result.remarks.append(f"{len(rows) - len(whole):,} stimuli were taken out earlier, for a run to make again")
     if not whole:

@@ -24,7 +24,7 @@ MAX_SEED = 2**53  # what JSON, R and spreadsheets hold exactly
 MAX_VARIANTS = 10_000
 LONGEST_NAME = 100
 TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
-_KEYS = ("output", "images", "models", "seeds", "defaults", "resources")
+_KEYS = ("output", "images", "exclude", "models", "seeds", "defaults", "resources")
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ class ModelEntry(NamedTuple):
 @dataclass(frozen=True)
 class Manifest:
     folder: Path
+    name: str
     output: str
     images: list[str]
+    exclude: list[str]
     entries: list[ModelEntry]
     seeds: Sequence[int]
     resources: Resources
@@ -106,6 +108,9 @@ def read_manifest(path: Path, problems: Problems, output: str | None = None) -> 
         location = resolve(output, Path()) if output else resolve(_text(tree.get("output", "")), folder)
     with found.collect("images"):
         images = [_image_entry(item) for item in _items(tree.get("images", ""))]
+    exclude = []
+    with found.collect("exclude"):
+        exclude = [_image_entry(item) for item in _items(tree["exclude"])] if tree.get("exclude") else []
     with found.collect("seeds"):
         seeds = _seeds(tree.get("seeds", "1"))
     with found.collect("resources"):
@@ -113,7 +118,7 @@ def read_manifest(path: Path, problems: Problems, output: str | None = None) -> 
     entries = _entries(tree, found)
     with problems.collect(str(path)):
         found.raise_any()
-    return Manifest(folder, location, images, entries, seeds, resources, _hints(entries))
+    return Manifest(folder, path.name, location, images, exclude, entries, seeds, resources, _hints(entries))
 
 
 def _hints(entries: Sequence[ModelEntry]) -> list[str]:
@@ -179,6 +184,18 @@ def _resources(given: dict[str, Tree]) -> Resources:
     return Resources(**values)
 
 
+def entries_of(names: list[Tree], given: dict[str, Tree]) -> list[ModelEntry]:
+    """The sweeps of these models, each with those of the `given` parameters that it has."""
+    models = [declaration(_text(name)) for name in names]
+    shared = {name: value for name, value in given.items() if any(name in model.parameters() for model in models)}
+    problems, entries = Problems(), []
+    with problems.collect():
+        own = {name: value for name, value in given.items() if name not in shared}
+        entries = list(_expand({"model": names, **own}, shared, MAX_VARIANTS, problems, ""))
+    problems.raise_any()
+    return entries
+
+
 def _entries(tree: dict[str, Tree], problems: Problems) -> list[ModelEntry]:
     defaults: dict[str, Tree] = {}
     entries: list[ModelEntry] = []
@@ -189,12 +206,12 @@ def _entries(tree: dict[str, Tree], problems: Problems) -> list[ModelEntry]:
             raise BadInput(*strange)
     with problems.collect("models"):
         for number, item in enumerate(_items(tree.get("models", "")), 1):
-            with problems.collect(f"models, entry {number}"):
-                entries += _expand(item, defaults, MAX_VARIANTS - len(entries), problems, number)
+            with problems.collect(place := f"models, entry {number}"):
+                entries += _expand(item, defaults, MAX_VARIANTS - len(entries), problems, place)
     return entries
 
 
-def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems, number: int) -> Iterator[ModelEntry]:
+def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems, place: str) -> Iterator[ModelEntry]:
     given = {"model": item} if isinstance(item, str) else dict(_mapping(item))
     if "model" not in given:
         raise BadInput(f"has no `model`; write it like {{model: conv5, iterations: 500}}, not {str(item)[:60]}")
@@ -205,12 +222,12 @@ def _expand(item: Tree, defaults: dict[str, Tree], room: int, problems: Problems
     for model in models:
         sweeps = {}
         for key, value in ({k: v for k, v in defaults.items() if k in model.parameters()} | given).items():
-            with problems.collect(f"models, entry {number}: {key}"):
+            with problems.collect(f"{place}: {key}" if place else key):
                 sweeps[key] = [_text(one) for one in _items(value)]
         room -= math.prod(map(len, sweeps.values()))
         if room < 0:
             raise BadInput(f"the sweeps pass the limit of {MAX_VARIANTS:,} variants; shorten the lists")
         swept = ("model",) * (len(models) > 1) + tuple(key for key, values in sweeps.items() if len(values) > 1)
         for values in itertools.product(*sweeps.values()):
-            with problems.collect(f"models, entry {number}"):
+            with problems.collect(place):
                 yield ModelEntry(model.read(dict(zip(sweeps, values, strict=True))), name, swept, frozenset(sweeps))

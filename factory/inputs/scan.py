@@ -1,10 +1,12 @@
 """Turns a manifest's `images` into files: names, folders, patterns, tables and samples, locally or in S3."""
 
 import fnmatch
+import glob
 import os
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -209,4 +211,34 @@ def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
                     found[file.name] = replace(known, labels=labels)
                 if len(found) > MAX_SOURCES:
                     raise BadInput(f"passes the limit of {MAX_SOURCES:,} images in a manifest")
-    return list(found.values())
+    return _without(manifest, list(found.values()), problems)
+
+
+def _without(manifest: Manifest, files: list[SourceFile], problems: Problems) -> list[SourceFile]:
+    """Those that `exclude` does not name. A bare name or pattern applies in every folder."""
+    if not manifest.exclude:
+        return files
+
+    def parts(name: str) -> list[str]:
+        whole = name if name.lower().startswith("sample:") else resolve(name, manifest.folder)
+        return _nfc(whole).replace(os.sep, "/").lower().split("/")
+
+    names, excluded = {file.name: parts(file.name) for file in files}, set[str]()
+    by_last = defaultdict(list)
+    for name, path in names.items():
+        by_last[path[-1]].append(name)
+    for written in manifest.exclude:
+        with problems.collect(f"exclude: {written}"):
+            is_bare, whole = not re.search(r"[/\\:]", written), parts(written)
+            exact = [name for name in by_last.get(whole[-1], ()) if is_bare or names[name] == whole]
+            # Only what the user wrote can be a pattern; the manifest's own folder may have brackets in its name.
+            own = len(posixpath.normpath(written.replace("\\", "/")).replace("../", "").split("/"))
+            pattern = ["**", whole[-1]] if is_bare else [*map(glob.escape, whole[:-own]), *whole[-own:]]
+            inside = [*pattern, "**", "*"] if not is_bare else [*map(glob.escape, whole[:-1]), *pattern, "**", "*"]
+            named = exact or [name for name, one in names.items() if _matches(one, pattern) or _matches(one, inside)]
+            if not named and not problems.found:
+                raise BadInput("matches none of the images; check the spelling, or delete it")
+            excluded.update(named)
+    if files and len(excluded) == len(files):
+        problems.add("exclude: leaves no image")
+    return [file for file in files if file.name not in excluded]

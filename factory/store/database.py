@@ -47,7 +47,7 @@ class Database:
                 "threads": min(8, allotted_cores()),
             }
         )
-        self.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+        self.execute("SET TimeZone = 'UTC'; PRAGMA disable_progress_bar; SET parquet_metadata_cache = true")
         self.execute("SET prefetch_all_parquet_files = true; SET enable_external_file_cache = false")
 
     def __enter__(self) -> Self:

@@ -62,9 +62,10 @@ JOURNAL = Log(
     "generation DESC, finished_at, image_sha256",
     has_spare=False,  # the catalog is its second copy
 )
+# `manifest` is a file's name. Once that no longer asks for the stimulus, a row without an `error` closes the failure.
 FAILURES = Log(
     "failures",
-    {**_IDENTITY, "error": "VARCHAR", "attempts": "INTEGER", "failed_at": "TIMESTAMPTZ"},
+    {**_IDENTITY, **_typed("VARCHAR", "error manifest"), "attempts": "INTEGER", "failed_at": "TIMESTAMPTZ"},
     "id",
     "failed_at DESC",
 )
@@ -84,6 +85,7 @@ VARIANTS = Log(
     "edit DESC, variant",
     in_format_1={"revision": "1"},
 )
+REMOVED = "removed"  # the reason of a retraction that a user asked for, which no repair undoes
 RETRACTIONS = Log(
     "notes/retractions", {**_IMAGE, "generation": "INTEGER", "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC"
 )

@@ -94,4 +94,4 @@ def load_failures(database: Database) -> None:
     """Defines `unmade`: the latest failure of each stimulus that has not been made since."""
     logs.load(database, FAILURES)
     since = "ANTI JOIN made USING (id)" * database.has_rows("FROM failures_log")
-    database.execute(f"CREATE VIEW unmade AS FROM failures_log {since}")
+    database.execute(f"CREATE VIEW unmade AS FROM failures_log {since} WHERE error IS NOT NULL")

@@ -17,7 +17,7 @@ class Optimized(Setting):
     iterations: int = parameter(1000, "Accepted L-BFGS steps", between=(1, 100_000))
 
     def seconds(self, frame: Size) -> float:
-        return super().seconds(frame) + 0.01 * self.iterations  # what a step costs however small the image
+        return super().seconds(frame) + 0.003 * self.iterations  # what a step costs however small the image
 
     @classmethod
     def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:

@@ -15,7 +15,7 @@ from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
-_SECONDS_BY_BLOCK = (0.2, 0.8, 1.4, 2.2, 2.6, 3.0)  # for a megapixel and a step, as far as a block's first layer
+_SECONDS_BY_BLOCK = (0.3, 1.4, 2.4, 3.9, 4.5, 5.5)  # for a megapixel and a step, as far as a block's first layer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ class GramTexture(Texture, WithNetwork):
         return 1200 + 500 * max(len(self.matched_layers()), self._poolings() + 1)
 
     def seconds_per_megapixel(self) -> float:
-        return self.iterations * _SECONDS_BY_BLOCK[self._poolings()]
+        return self.iterations * (_SECONDS_BY_BLOCK[self._poolings()] + 0.3 * self.color)
 
 
 def _read_layers(text: str) -> str:

@@ -1,0 +1,1 @@
+"""A page in which to choose stimuli. It works offline."""

@@ -1,0 +1,49 @@
+// Each plot asks a question, and says what it leaves out.
+const QUESTIONS = [
+  { title: "Which stimuli match their model worst?", column: "loss_after_matching", isLog: true, ownScales: true,
+    how: "The stored image's loss; further right is worse. Each variant has its own units and axis." },
+  { title: "Did matching undo the descent?", column: "damage", isLog: true, fits: (one) => one.descends && one.is_matched,
+    how: "The loss after matching over the loss before it; 1 means no harm.", otherwise: "no descent, or match: none" },
+  { title: "Is a texture a copy of its original?", column: "copying", fits: (one) => one.is_texture,
+    how: "xcorr_64 less self_xcorr_64; above 0.15, crops fit the original better than its own do.", otherwise: "no texture" },
+  { title: "How much of the original's layout is left?", column: "ms_ssim",
+    how: "MS-SSIM; 1 is a copy. It needs over 160 px a side, and an original of the same size." },
+  { title: "Could the object be recognized?", column: "likeness", how: "Likeness; published texforms have about 0.1." },
+  { title: "Are the variants equally bright?", column: "mean_luminance", how: "Mean luminance, from 0 to 1. pick --equate evens it out." },
+  { title: "Do they have equal contrast?", column: "rms_contrast", how: "The SD of luminance." },
+  { title: "Where did the time go?", column: "total_seconds", isLog: true, how: "Seconds for each stimulus." },
+];
+const plottedVariants = [...data.variants].sort((a, b) => inOrder(a.variant, b.variant)), dotsOf = groupedBy(data.dots, "variant");
+const named = (variants) => variants.map((one) => one.variant).join(", ");
+const plot = (title, notes, chart, className = "") =>
+  element("figure", { className }, element("h3", {}, title), element("p", { className: "note" }, notes.filter(Boolean).join(" ")), chart);
+
+function stripPlot({ title, how, column, isLog, ownScales, fits = () => true, otherwise }) {
+  const fitting = plottedVariants.filter(fits), unfit = plottedVariants.filter((one) => !fits(one));
+  const isKnown = (dot) => dot[column] != null && (!isLog || dot[column] > 0);
+  const groups = new Map(fitting.map(({ variant }) => [variant, dotsOf.get(variant).filter(isKnown)]).filter(([, dots]) => dots.length));
+  const unknown = fitting.flatMap(({ variant }) => dotsOf.get(variant)).length - [...groups.values()].flat().length;
+  const notes = [how, unfit.length && `Left out (${otherwise}): ${named(unfit)}.`, unknown && `Left out: ${unknown} with no value.`];
+  return groups.size ? [plot(title, notes, strips(groups, column, isLog, ownScales))] : [];
+}
+
+function curvePlot() {
+  const byVariant = groupedBy(data.curves.filter((row) => pointsOf(row).length > 1), "variant");
+  const panels = plottedVariants.filter(({ variant }) => byVariant.has(variant)).map(({ variant, count, worst }) => {
+    const some = byVariant.get(variant), sources = counted(groupedBy(some, "source").size, "source");
+    return element("div", {}, element("b", {}, variant), element("small", {}, ` ${some.length} of ${count}, from ${sources}`), curves(some, worst));
+  });
+  const without = plottedVariants.filter(({ variant }) => !byVariant.has(variant));
+  const notes = [
+    "A curve that still falls at its end would gain from more iterations, except for a texform, which is left loose on purpose.",
+    "It jumps up where the histogram is first held, or where finer scales join. Red is the worst stored loss.",
+    without.length && `Left out (no curve): ${named(without)}.`,
+  ];
+  return panels.length ? [plot("Had the descent settled?", notes, element("div", { className: "panels" }, ...panels), "wide")] : [];
+}
+
+byId("plot-list").append(...curvePlot(), ...QUESTIONS.flatMap(stripPlot));
+byId("plots-note").textContent = data.dots.length < data.counts.stimuli
+  ? `These show ${data.dots.length.toLocaleString("en")} of the ${data.counts.stimuli.toLocaleString("en")} stimuli: for each of the ` +
+    `first ${counted(data.variants.length, "variant")}, its worst, and a random sample spread over the sources. The sheet's filters do not apply.`
+  : "A dot is a stimulus, and a click opens it. The sheet's filters do not apply.";
