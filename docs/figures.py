@@ -1,67 +1,72 @@
-"""Makes the manual's pictures: python docs/figures.py OUTPUT (about 10 minutes on one core)."""
+"""Makes the manual's pictures: python docs/figures.py [NAME...] (about 10 minutes on one core)."""
 
-import json
+import io
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image
-from scipy import ndimage
-from skimage import data
 
 import factory
+from factory.inputs.sheets import sheet_png
 
-BRICK, CUP = "sample:brick", "cup.png"
-SHORT = [{"model": model, "iterations": 300} for model in ("conv2", "conv3", "conv4")]
-STUDIES = {
-    BRICK: ["conv1", *SHORT, "conv5", {"model": "powerspec", "iterations": 600}, "ps"],
-    CUP: ["fs-texform", "fast-fs-texform", "neurofovea-texform"],
-}
-# Each line is a list of (source, model); no model means the original.
-TEXFORMS = [(CUP, model) for model in (None, *STUDIES[CUP])]
+DOCS = Path(__file__).parent
+BRICK, GRAVEL, STAIN = (f"sample:{name}" for name in ("brick", "gravel", "immunohistochemistry"))
+CUP = str(DOCS.parent / "manifests/cup.png")
+NETWORK = {"network": "vgg16", "size": 192, "iterations": 300}
+TEXFORMS = "fs-texform", "fast-fs-texform", "neurofovea-texform"
+HEIGHT = 256
+
+
+@cache
+def made(source, model, **given):
+    return factory.synthesize(source, model, **given)
+
+
+def line(source, models, swept=None, values=(None,), **given):
+    """The original, and then a tile for each model or each value."""
+    results = {
+        f"{swept}: {value}" if swept else model: made(source, model, **given | ({swept: value} if swept else {}))
+        for model in models
+        for value in values
+    }
+    tiles = {"original": list(results.values())[-1].original} | {name: one.image for name, one in results.items()}
+    return [(name, resized(image)) for name, image in tiles.items()]
+
+
+def resized(image):
+    size = round(HEIGHT * image.shape[1] / image.shape[0]), HEIGHT
+    return np.asarray(Image.fromarray(np.rint(255 * image).astype(np.uint8)).resize(size, Image.LANCZOS)) / 255
+
+
 FIGURES = {
-    "overview": [[(BRICK, model) for model in (None, "conv1", "conv2", "conv5", "powerspec", "ps")], TEXFORMS],
-    "cnn": [[(BRICK, None), *((BRICK, f"conv{depth}") for depth in range(1, 6))]],
-    "brick": [[(BRICK, None), (BRICK, "powerspec"), (BRICK, "ps")]],
-    "texforms": [TEXFORMS],
+    "cnn": lambda: [line(BRICK, ["conv1", "conv2", "conv3", "conv5", "powerspec"], **NETWORK)],
+    "texforms": lambda: [line(CUP, TEXFORMS)],
+    "color": lambda: [
+        line(STAIN, ["ps", "phase-scrambled"], color=True) + line(CUP, ["fast-fs-texform"], color=True),
+    ],
+    "controls": lambda: [
+        line(BRICK, ["phase-scrambled"]) + line(CUP, ["diffeomorphic"], "distortion", [20, 80], color=True)
+    ],
+    "continua": lambda: [
+        line(BRICK, ["ps"], "naturalness", [0, 0.25, 0.5, 1]),
+        line(BRICK, ["ps"], "mix", [0.25, 0.5, 0.75, 1], mix_with=GRAVEL),
+        line(BRICK, ["ps"], "omit", ["marginals", "autocorrelations", "magnitudes", "phase"], iterations=200),
+    ],
+    "larger": lambda: [line(GRAVEL, ["ps"], "output_size", ["256x768"])],
+    "scenes": lambda: [line("sample:astronaut", ["fs-metamer"], "scale", [0.5, 0.9])],
+    "layers": lambda: [
+        line(
+            "sample:chelsea", ["gram"], "grid", [1, 2, 4], layers="relu1_1+pool1+pool2", **NETWORK | {"iterations": 150}
+        )
+    ],
+    "overview": lambda: [
+        line(BRICK, ["conv5"], **NETWORK) + line(BRICK, ["ps"])[1:] + line(STAIN, ["ps"], color=True),
+        line(CUP, TEXFORMS) + line(CUP, ["diffeomorphic"], color=True)[1:],
+    ],
 }
-
-
-def cup_on_white() -> Image.Image:
-    """The cup and saucer of scikit-image's `coffee`, as a stock library would offer them."""
-    photo = data.coffee()
-    y, x = np.mgrid[: photo.shape[0], : photo.shape[1]]
-    saucer, rim = np.hypot((x - 279) / 202, (y - 229) / 159) < 1, np.hypot((x - 290) / 119, (y - 113) / 96) < 1
-    opacity = ndimage.gaussian_filter((saucer | rim) * 1.0, 0.7)[..., None]
-    return Image.fromarray(np.rint(opacity * photo + (1 - opacity) * 255).astype(np.uint8))
-
-
-def draw(lines: list[list[tuple[str, str | None]]], output: Path, path: Path) -> None:
-    rows = factory.query(output, "FROM stimuli ORDER BY model DESC").to_pylist()
-    width, heights = 2.6 * max(map(len, lines)), [1 / len(line) + 0.02 for line in lines]
-    figure = Figure((width, width * sum(heights)), layout="constrained")
-    for part, line in zip(
-        figure.subfigures(len(lines), squeeze=False, height_ratios=heights)[:, 0], lines, strict=True
-    ):
-        for axes, (source, model) in zip(part.subplots(1, len(line)), line, strict=True):
-            row = next(row for row in rows if row["source"] == source and model in (None, row["model"]))
-            axes.imshow(Image.open(output / row["image" if model else "original"]), "gray", vmin=0, vmax=65535)
-            axes.set_title(model or "original")
-            axes.set_axis_off()
-    figure.savefig(path, dpi=100, pil_kwargs={"quality": 90})
-
-
-def main(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    cup_on_white().save(folder / CUP)
-    for source, models in STUDIES.items():
-        manifest = {"output": ".", "images": [source], "models": models, "defaults": {"network": "vgg16"}}
-        (folder / "manifest.yaml").write_text(json.dumps(manifest))
-        factory.run(folder / "manifest.yaml", workers=1)
-    for name, lines in FIGURES.items():
-        draw(lines, folder, Path(__file__).parent / "images" / f"{name}.jpg")
-
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for name in sys.argv[1:] or FIGURES:
+        Image.open(io.BytesIO(sheet_png(FIGURES[name]()))).save(DOCS / "images" / f"{name}.jpg", quality=85)

@@ -1,11 +1,8 @@
-# The three texform kinds of Deza et al. (2019), on sample pictures. Put your own objects under `images`.
+# The three texform kinds of Deza et al. (2019), on a cup. Put your own objects under `images`.
 # The sweep is the paper's perceptual optimization: factory compare deza2019.yaml fast-fs-texform neurofovea-texform
 # Its optimum is the default alpha: 1 for the built-in decoder, and 0.8 for the published one.
 output: ../out/deza2019
-images:
-  - sample:camera
-  - sample:chelsea
-  - sample:coffee
+images: [cup.png]
 models:
   - fs-texform
   - fast-fs-texform

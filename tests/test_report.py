@@ -135,6 +135,7 @@ def test_concerns_and_plots_say_what_they_show_and_what_not(made, browser):
 def test_it_fits_a_phone(made, browser):
     with opened(browser, made / "report/index.html", viewport={"width": 390, "height": 800}, is_mobile=True) as page:
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.locator("#sheet tbody th").first.bounding_box()["width"] < 130  # with two originals in it
         page.locator("#sheet .thumb").first.click()
         assert page.evaluate("viewer.scrollWidth") <= 390
 

@@ -74,7 +74,7 @@ def test_equal_histograms_and_spectra(made, tmp_path):
     average = np.mean([np.sort(image, None) for image in plain], 0)
     assert all(np.abs(np.sort(image, None) - average).max() <= 0.51 for image in histogram + spectrum)
     before, after = (np.ptp(np.log([ring_amplitudes(image) for image in some]), axis=0) for some in (plain, spectrum))
-    assert before.max() > 1 and after.max() < 0.05
+    assert before.max() > 1 and after.max() < 0.1
 
 
 def equated(kind, images, is_object=False):

@@ -12,7 +12,7 @@ from factory.store import tables
 from factory.store.database import Database
 from factory.synthesis.parameters import Size
 
-_PROBE_SECONDS = 0.06  # on the core on which the models' own rough costs were taken
+_PROBE_SECONDS = 0.0114  # on the core on which the models' own rough costs were taken
 _START_SECONDS, _RAY_SECONDS = 4, 8
 _BYTES_PER_SAMPLE, _BYTES_PER_ROW = 1.8, 2000  # a row is in the journal and in the catalog
 
@@ -29,11 +29,11 @@ def _slowness() -> float:
     """Of one core, by an FFT. Unlike a matrix product, that takes one thread whatever the libraries' settings."""
     import numpy as np
 
-    values, times = np.ones((256, 256), np.complex64), []
+    values, times = np.zeros((8, 256), complex), []
     for _ in range(3):
         began = time.thread_time()
-        for _ in range(20):
-            np.fft.fft2(values)
+        for _ in range(1000):
+            np.fft.fft(values, out=values)  # a large array would time the allocator
         times.append(time.thread_time() - began)
     return max(min(times), 1e-3) / _PROBE_SECONDS
 

@@ -14,7 +14,8 @@ _GRAY = BACKGROUND / 255
 _CLEAN_SHARE = 0.05  # of the pixels that lie exactly on the background, in an image that has an outline
 _RIM = 2  # pixels along an outline that blend the object with the background
 _POOLING = 1 / 64  # of the side, over which a texform's contrast is taken
-_INSIDE, _OUTSIDE = 0.25, 0.1  # shares of a texform's strongest contrast
+# Shares of a texform's strongest contrast. A change fades in slowly, or it would draw a rim around the texform.
+_UNCHANGED, _INSIDE, _FULLY_CHANGED = 0.08, 0.25, 0.6
 
 
 class Region:
@@ -33,8 +34,8 @@ class Region:
             self._share = np.where(core, 1, covered * self.inside)
         elif is_object:
             local = np.sqrt(ndimage.gaussian_filter(contrast**2, _POOLING * max(image.shape)))
-            self._share = ((local / local.max() - _OUTSIDE) / (_INSIDE - _OUTSIDE)).clip(0, 1)
-            self.inside = self._share == 1
+            self._share = np.interp(local / local.max(), (_UNCHANGED, _FULLY_CHANGED), (0, 1))
+            self.inside = local > _INSIDE * local.max()
 
     def mapped(self, image: Gray, curve: Callable[[Gray], Gray]) -> Gray:
         """With `curve` applied to its gray levels. A pixel on an outline stays a blend of object and background."""

@@ -47,7 +47,9 @@ class Database:
                 "threads": min(8, allotted_cores()),
             }
         )
-        self.execute("SET TimeZone = 'UTC'; PRAGMA disable_progress_bar; SET parquet_metadata_cache = true")
+        self.execute("SET TimeZone = 'UTC'; SET parquet_metadata_cache = true")
+        if self.value("SELECT current_setting('enable_progress_bar')"):  # in a notebook that has none, setting it fails
+            self.execute("SET enable_progress_bar = false")
         self.execute("SET prefetch_all_parquet_files = true; SET enable_external_file_cache = false")
 
     def __enter__(self) -> Self:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from factory.errors import BadInput, Problems, unknown
 from factory.synthesis.parameters import Size, parameter, read_number, read_value
 
+_SCORING_SECONDS = 1  # for a megapixel, with storing it
 MIN_SIDE = 16
 MAX_SIDE = 4096
 BACKGROUND = 130  # the gray level around an object
@@ -198,7 +199,7 @@ class Setting:
         raise NotImplementedError
 
     def seconds(self, frame: Size) -> float:
-        return self.seconds_per_megapixel() * self._pixels(frame) / 1e6 + 0.05
+        return (self.seconds_per_megapixel() + _SCORING_SECONDS) * self._pixels(frame) / 1e6 + 0.03
 
     def memory(self, frame: Size) -> int:
         return self.bytes_per_pixel() * self._pixels(frame)

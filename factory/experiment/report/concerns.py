@@ -30,7 +30,7 @@ CONCERNS = (
     ),
     Concern(
         "Like their object",
-        "A texform's likeness, from `factory screen`, is above 0.21, as for a tenth of the published ones.",
+        "A texform's likeness, from factory screen, is above 0.21, as for a tenth of the published ones.",
         f"likeness > 0.21 AND {is_kind('texform')}",
         "format('likeness is {:.2f}', likeness)",
         "likeness",

@@ -28,9 +28,10 @@ const across = (x, top, bottom) => x.ticks.flatMap((tick) => [
   shape("text", { x: x.place(tick), y: bottom + 12, "text-anchor": "middle" }, tickText(tick)),
 ]);
 
-// `groups` maps each variant to its dots. With `ownScales`, each strip has an axis of its own.
-function strips(groups, column, isLog, ownScales) {
-  const scale = (dots) => axis(dots.map((dot) => dot[column]), isLog, 22, WIDTH - 22);
+// `groups` maps each variant to its dots. With `ownScales`, each strip has an axis of its own. `spans` are values that
+// the axis must reach, so that it does not magnify what is too small to matter.
+function strips(groups, { column, isLog, ownScales, spans = [] }) {
+  const scale = (dots) => axis([...spans, ...dots.map((dot) => dot[column])], isLog, 22, WIDTH - 22);
   const pitch = ownScales ? 48 : 32, height = pitch * groups.size, shared = scale([...groups.values()].flat());
   const parts = [...groups].flatMap(([variant, dots], index) => {
     const top = pitch * index, x = ownScales ? scale(dots) : shared;

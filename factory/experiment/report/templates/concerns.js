@@ -24,7 +24,7 @@ byId("concern-list").append(
   ...(data.damaged.length ? section("Damaged images", data.damaged.length, data.damaged.join(". "), Infinity) : []),
   element("p", { className: "note" },
     calm.length ? `None found: ${calm.map((concern) => concern.title.toLowerCase()).join("; ")}.` : "",
-    SCORES.includes("likeness") ? "" : " No likeness has been measured; `factory screen` adds it."),
+    SCORES.includes("likeness") ? "" : " No likeness has been measured; factory screen adds it."),
 );
 byId("to-concerns").append(` (${(sum(raised) + data.counts.failures + data.damaged.length).toLocaleString("en")})`);
 for (const name of ["concerns", "plots"]) {

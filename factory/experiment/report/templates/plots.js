@@ -2,14 +2,14 @@
 const QUESTIONS = [
   { title: "Which stimuli match their model worst?", column: "loss_after_matching", isLog: true, ownScales: true,
     how: "The stored image's loss; further right is worse. Each variant has its own units and axis." },
-  { title: "Did matching undo the descent?", column: "damage", isLog: true, fits: (one) => one.descends && one.is_matched,
+  { title: "Did matching undo the descent?", column: "damage", isLog: true, spans: [0.5, 2], fits: (one) => one.descends && one.is_matched,
     how: "The loss after matching over the loss before it; 1 means no harm.", otherwise: "no descent, or match: none" },
-  { title: "Is a texture a copy of its original?", column: "copying", fits: (one) => one.is_texture,
+  { title: "Is a texture a copy of its original?", column: "copying", spans: [0, 0.2], fits: (one) => one.is_texture,
     how: "xcorr_64 less self_xcorr_64; above 0.15, crops fit the original better than its own do.", otherwise: "no texture" },
   { title: "How much of the original's layout is left?", column: "ms_ssim",
     how: "MS-SSIM; 1 is a copy. It needs over 160 px a side, and an original of the same size." },
   { title: "Could the object be recognized?", column: "likeness", how: "Likeness; published texforms have about 0.1." },
-  { title: "Are the variants equally bright?", column: "mean_luminance", how: "Mean luminance, from 0 to 1. pick --equate evens it out." },
+  { title: "Are the variants equally bright?", column: "mean_luminance", spans: [0.4, 0.6], how: "Mean luminance, from 0 to 1. pick --equate evens it out." },
   { title: "Do they have equal contrast?", column: "rms_contrast", how: "The SD of luminance." },
   { title: "Where did the time go?", column: "total_seconds", isLog: true, how: "Seconds for each stimulus." },
 ];
@@ -18,13 +18,14 @@ const named = (variants) => variants.map((one) => one.variant).join(", ");
 const plot = (title, notes, chart, className = "") =>
   element("figure", { className }, element("h3", {}, title), element("p", { className: "note" }, notes.filter(Boolean).join(" ")), chart);
 
-function stripPlot({ title, how, column, isLog, ownScales, fits = () => true, otherwise }) {
+function stripPlot(question) {
+  const { title, how, column, isLog, fits = () => true, otherwise } = question;
   const fitting = plottedVariants.filter(fits), unfit = plottedVariants.filter((one) => !fits(one));
   const isKnown = (dot) => dot[column] != null && (!isLog || dot[column] > 0);
   const groups = new Map(fitting.map(({ variant }) => [variant, dotsOf.get(variant).filter(isKnown)]).filter(([, dots]) => dots.length));
   const unknown = fitting.flatMap(({ variant }) => dotsOf.get(variant)).length - [...groups.values()].flat().length;
   const notes = [how, unfit.length && `Left out (${otherwise}): ${named(unfit)}.`, unknown && `Left out: ${unknown} with no value.`];
-  return groups.size ? [plot(title, notes, strips(groups, column, isLog, ownScales))] : [];
+  return groups.size ? [plot(title, notes, strips(groups, question))] : [];
 }
 
 function curvePlot() {

@@ -174,7 +174,7 @@ class Powerspec(_Preset):
         "mean of the five layer terms.",
     )
 
-    iterations: int = redefault(Optimized, "iterations", 700)
+    iterations: int = redefault(Optimized, "iterations", 1000)
     beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
 
     def check(self) -> None:
