@@ -1,11 +1,13 @@
 """The manual's commands run, and its lists are complete."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -27,28 +29,60 @@ def commands(name):
     return [shlex.split(line)[1:] for block in blocks(name, "sh") for line in block.splitlines()]
 
 
-def test_the_tutorial_leads_from_pictures_to_trial_lists(tmp_path, cli):
+def answer(trials, folder, **answers):
+    """Writes what a runner saves. test_runners.py has the runners do it."""
+    experiment = json.loads((trials / "stimulus-factory.json").read_text())["experiment"]
+    key = pd.read_csv(trials / "trials.csv")
+    shown = key[[name for name in ("list", "trial", "id") if name in key and (name == "trial" or "list" in key)]]
+    folder.mkdir()
+    shown.assign(experiment=experiment, participant="a", session="s", **{k: v(key) for k, v in answers.items()}).to_csv(
+        folder / "a.csv", index=False
+    )
+
+
+def test_the_tutorial_leads_from_pictures_to_the_figure(tmp_path, cli):
     for index in range(3):
         save(tmp_path / f"photos/{index}.jpg", texture(index, (260, 300)))
-    (tmp_path / "study.yaml").write_text(
-        blocks("experiments.md", "yaml")[0].replace("iterations: 100", "iterations: 5")
-    )
-    for command in commands("experiments.md"):
-        if "answers.csv" in command:
-            shown = pd.read_csv(tmp_path / "naming/lists/list001.csv")
-            shown.assign(participant="a", recognized=[1, 0, 0]).to_csv(tmp_path / "answers.csv")
+    (tmp_path / "objects.csv").write_text(*blocks("tutorial.md", "csv"))
+    for index, path in enumerate(pd.read_csv(tmp_path / "objects.csv")["path"]):
+        save(tmp_path / path, np.pad(texture(index) // 2, 20, constant_values=255))
+    for name, text in zip(("study", "objects"), blocks("tutorial.md", "yaml"), strict=True):
+        (tmp_path / f"{name}.yaml").write_text(text + "defaults: {size: 192, iterations: 5}")
+    for command in commands("tutorial.md"):
+        if command[0] == "results":
+            answer(
+                tmp_path / "oddity",
+                tmp_path / "data",
+                task=lambda key: "oddity",
+                response=lambda key: key["oddball_position"],
+            )
+        if "--responses" in command:
+            named = lambda key: np.where(key["source"] == "objects/horse.png", "Ponies", "a blob")  # noqa: E731
+            answer(tmp_path / "naming", tmp_path / "answers", task=lambda key: "naming", answer=named)
         cli(*command)
-    trials = pd.read_csv(tmp_path / "oddity/trials.csv")
-    assert len(trials) == 15 and all((tmp_path / "oddity" / name).is_file() for name in trials["image_3"])
-    assert set(pd.read_csv(tmp_path / "texforms/stimuli.csv")["id"]) == set(shown["id"][1:])
+    summary = pd.read_csv(tmp_path / "results/summary.csv")
+    assert list(summary["proportion_correct"]) == [1, 1] and (tmp_path / "results/accuracy.png").exists()
+    kept = set(pd.read_csv(tmp_path / "texforms/stimuli.csv")["source"])
+    assert len(kept) == 2 and "objects/rabbit.png" in kept
 
 
-def test_the_catalogs_examples(tmp_path, cli):
+def test_the_examples_of_the_catalog_and_of_python(tmp_path, cli):
     write_manifest(tmp_path)
-    subprocess.run([sys.executable, "-c", *blocks("catalog.md", "python")], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", *blocks("python.md", "python")], cwd=tmp_path, check=True)
     assert_sound(tmp_path / "out", 4)
     assert all(cli(*command) for command in commands("catalog.md"))
     assert "4 done, 0 left" in cli("plan", "manifest.yaml")
+
+
+def test_every_link_leads_somewhere():
+    for path in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+            linked = path.parent / target if target else path
+            assert linked.exists(), (path, target)
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8")) if anchor else []
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+            ], (path, anchor)
 
 
 def test_a_plenoptic_model_and_a_timm_layer_through_ray(tmp_path, cli):
@@ -81,7 +115,7 @@ def test_a_new_model_is_its_folder_and_one_line(tmp_path):
 
 def test_every_function_is_listed_and_documented():
     assert {"run", "synthesize", "statistics"} < set(dir(factory))
-    assert [name for name in factory.__all__ if not re.search(rf"[`.]{name}[`(]", page("catalog.md"))] == []
+    assert [name for name in factory.__all__ if not re.search(rf"[`.]{name}[`(]", page("python.md"))] == []
 
 
 def test_init_writes_a_valid_manifest_and_overwrites_nothing(cli):
@@ -93,7 +127,7 @@ def test_init_writes_a_valid_manifest_and_overwrites_nothing(cli):
 
 @pytest.mark.parametrize("model", MODELS.values())
 def test_every_parameter_and_departure_is_documented(model):
-    text = " ".join((page("models.md") + page("custom.md")).split())
+    text = " ".join((page("models.md") + page("options.md") + page("custom.md")).split())
     assert [
         item for item in (*(f"`{name}`" for name in model.parameters()), *model.departures) if item not in text
     ] == []

@@ -9,6 +9,7 @@ import pytest
 import factory
 from factory.errors import Problems
 from factory.inputs.manifest import read_manifest
+from factory.inputs.scan import find_sources
 from factory.inputs.study import load_study
 from factory.inputs.tables import read_table
 from factory.inputs.text import read_text
@@ -144,9 +145,11 @@ def test_defaults_go_to_the_models_that_have_them(tmp_path):
     assert (ps.iterations, conv1.iterations, conv1.network) == (9, 2, "vgg16")
 
 
-@pytest.mark.parametrize("name", ["quickstart", "wallis2017", "deza2019"])
-def test_the_shipped_manifests_are_valid(tmp_path, name):
-    assert len(read(tmp_path, (ROOT / f"manifests/{name}.yaml").read_bytes()).entries) == 7
+@pytest.mark.parametrize("path", sorted((ROOT / "manifests").glob("*.yaml")), ids=lambda path: path.stem)
+def test_the_shipped_manifests_are_valid(path):
+    problems = Problems()
+    manifest = read_manifest(path, problems)
+    assert find_sources(manifest, problems) and len(manifest.entries) > 1 and not problems.found
 
 
 def test_scans_find_pictures_and_skip_clutter_and_outputs(tmp_path):

@@ -39,7 +39,7 @@ def test_every_model_gives_a_row_for_each_stimulus_and_original(tmp_path, cli):
     assert factory.statistics(tmp_path / "out", tmp_path / "new/all.parquet", "model != 'custom'") == len(table) - 3
     again = pd.read_parquet(tmp_path / "new/all.parquet").set_index(["model", "image"])["stat_pixel_moments"].dropna()
     first = table.set_index(["model", "image"])["stat_pixel_moments"]
-    assert len(again) == 9 and all(np.array_equal(values, first[key]) for key, values in again.items())
+    assert len(again) == 12 and all(np.array_equal(values, first[key]) for key, values in again.items())
 
 
 def test_the_groups_of_ps_are_the_original_softwares():
