@@ -1,4 +1,4 @@
-"""What the kernels share: compiler settings, and views of tensors."""
+"""What the kernels share: compiler settings, memory, and views of tensors."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ from factory.cache import writable_folder
 from factory.synthesis.kernels.simd import LANES
 
 Floats = NDArray[np.float32]
+Integers = NDArray[np.intp]
 Bits = NDArray[np.uint16]  # one for each 16 floats
 
 _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
@@ -45,13 +46,23 @@ def flat(tensor: Tensor) -> Floats:
     return tensor.detach().float().contiguous().view(-1).numpy()
 
 
+def as_array(tensor: Tensor) -> Floats:
+    return flat(tensor).reshape(tensor.shape)
+
+
 @compiled
 def aligned(size: int) -> Floats:
+    """Like `floats`, inside a kernel."""
     buffer = np.empty(size + LANES, np.float32)
     return buffer[-np.intp(buffer.ctypes.data) % 64 // 4 :]
 
 
+def floats(*shape: int, zeroed: bool = False) -> Floats:
+    """Starts on a line of the cache. NumPy, unlike PyTorch, asks for huge pages, which are far cheaper to fault in."""
+    count = math.prod(shape)
+    spare = (np.zeros if zeroed else np.empty)(count + LANES, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:count].reshape(shape)
+
+
 def empty(*shape: int) -> Tensor:
-    """For a kernel's result. NumPy asks for huge pages, so fresh memory takes fewer faults than PyTorch's does."""
-    size = math.prod(shape)
-    return torch.from_numpy(aligned.py_func(size)[:size]).view(shape)
+    return torch.from_numpy(floats(*shape))

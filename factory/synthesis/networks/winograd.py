@@ -196,11 +196,13 @@ def _convolve_tiles(
         for slot in range(count):
             image, top, left = _corner(start + slot, height, width)
             for y in range(6):
-                row = _padded(top + y - 1, source_height << shift, padding)
+                row = _padded(top + y - 1, height, padding)
                 for x in range(6):
-                    column = _padded(left + x - 1, source_width << shift, padding)
+                    column = _padded(left + x - 1, width, padding)
                     pixel = (image * source_height + (row >> shift)) * source_width + (column >> shift)
-                    places[6 * y + x] = -1 if row < 0 or column < 0 else pixel * inputs
+                    # Pooling drops the last line of an odd side, so nothing comes back through it.
+                    is_there = 0 <= row < source_height << shift and 0 <= column < source_width << shift
+                    places[6 * y + x] = pixel * inputs if is_there else -1
                     places[_POINTS + 6 * y + x] = ((image * height + row) * width + column) * (inputs // LANES)
             _transform_tile(source, source_gate, places, inputs, scratch, spread, slot * inputs, in_plane)
 

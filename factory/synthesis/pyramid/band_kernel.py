@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Floats, vectorized
-from factory.synthesis.pyramid.buffers import as_array, floats
+from factory.synthesis.kernels.common import Floats, as_array, floats, vectorized
 from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.pyramid.fourier_kernel import Planes
 

@@ -11,10 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from factory.synthesis.kernels.common import Floats, inlined, vectorized
+from factory.synthesis.kernels.common import Floats, Integers, inlined, vectorized
 from factory.synthesis.kernels.registers import LANES, load, zeros
 from factory.synthesis.kernels.simd import intrinsic, store
-from factory.synthesis.pyramid.buffers import Integers
 
 SLOT = 2 * LANES
 _CACHED_SLOTS = 8192 // SLOT  # that fit the first-level cache

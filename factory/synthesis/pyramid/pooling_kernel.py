@@ -11,11 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis.kernels.common import Floats, aligned, compiled, flat, inlined, vectorized
+from factory.synthesis.kernels.common import Floats, Integers, aligned, compiled, flat, floats, inlined, vectorized
 from factory.synthesis.kernels.registers import LANES, load, zeros
 from factory.synthesis.kernels.simd import store, total
 from factory.synthesis.pyramid.atlas import Atlas
-from factory.synthesis.pyramid.buffers import Integers, floats
 from factory.synthesis.pyramid.strips import ROWS, Strips
 
 _CHUNK = 512  # samples of a dozen maps that fit the first-level cache

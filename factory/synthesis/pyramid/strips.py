@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factory.synthesis.kernels.common import Floats
+from factory.synthesis.kernels.common import Floats, Integers, floats
 from factory.synthesis.kernels.registers import LANES
 from factory.synthesis.parameters import Size
-from factory.synthesis.pyramid.buffers import Integers, floats
 from factory.synthesis.pyramid.windows import Window
 
 ROWS = 8  # that the kernels take at a time
