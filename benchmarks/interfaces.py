@@ -1,16 +1,15 @@
 """Each model at several sizes, and each command through each way in.
 
-python -m benchmarks.interfaces [--only sizes|commands|memory]      (about 5 minutes; needs `minio` on the PATH)
+python -m benchmarks.interfaces [--only sizes|commands|study|memory]      (about 8 minutes; needs `minio` on the PATH)
 """
 
+import csv
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
-import torch
 import typer
 from skimage import data
 
@@ -22,7 +21,6 @@ from harness.studies import TINY, write_manifest
 
 SIZES = ("128x128", "384x512", "1024x1024")
 STEPS = {"conv5": 2, "ps": 8, "fast-fs-texform": 12, "neurofovea-texform": None}
-CONV5_FLOPS_PER_PIXEL = 2 * 2 * 36 / 16 * 8.75 * 64 * 64  # Winograd's products, forward and back, for VGG-16
 
 
 def one_size(name: str, size: str, **more: object) -> tuple[float, float]:
@@ -33,15 +31,6 @@ def one_size(name: str, size: str, **more: object) -> tuple[float, float]:
     return scores["synthesis_seconds"] / scores["evaluations"], peak_gigabytes()
 
 
-def core_rate() -> float:
-    matrix, times = torch.randn(1024, 1024), []
-    for _ in range(10):
-        began = time.process_time()
-        matrix @ matrix
-        times.append(time.process_time() - began)
-    return 2 * 1024**3 / min(times)
-
-
 def sizes() -> None:
     header("Model", *(f"{size}: s per megapixel and evaluation" for size in SIZES), "Peak at the largest, GB")
     for name in STEPS:
@@ -50,11 +39,7 @@ def sizes() -> None:
         areas = [np.prod(list(map(int, size.split("x")))) / 1e6 for size in SIZES]
         row(name, *(seconds / area for (seconds, _), area in zip(found, areas, strict=True)), found[-1][1])
     with one_core() as own:
-        rate = own.submit(core_rate).result()
-        print(
-            f"\nThe core does {rate / 1e9:.0f} GFLOP/s, "
-            f"so conv5's floor is {1e6 * CONV5_FLOPS_PER_PIXEL / rate:.2f} s per megapixel."
-        )
+        print()
         many = {"scale": 0.25, "aspect": 2, "fixation_x": 0.5, "fixation_y": 0.5}
         for label, more in ("17 windows", {}), ("776 windows", many):
             seconds, peak = own.submit(one_size, "fast-fs-texform", "640", **more).result()
@@ -83,6 +68,41 @@ def commands() -> None:
             row(name, first, *(command(call[0], manifest, *call[1:])[0] for call in calls))
 
 
+def _answers(trials: Path, observers: int) -> Path:
+    """Guesses, as a table of scored trials."""
+    with (trials / "trials.csv").open() as key, (trials / "answers.csv").open("w") as file:
+        rows, chance = list(csv.DictReader(key)), np.random.default_rng(0)
+        file.write("participant,source,variant,correct\n")
+        for observer in range(observers):
+            file.writelines(f"{observer},{r['source']},{r['variant']},{int(chance.random() < 1 / 3)}\n" for r in rows)
+    return trials / "answers.csv"
+
+
+def study() -> None:
+    """From an output to the figure, with stimuli of 256 px. A tenth of them are removed at the end."""
+    names = "plan", "report", "statistics", "pick, equated", "verify the set", "trials", "results", "remove"
+    header("Stimuli, and trials for each of 10 observers", *names)
+    for sources in 4, 100:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, models = Path(scratch), [{"model": "ps", "iterations": 2}]
+            factory.run(manifest := write_manifest(folder, sources, models=models, seeds=10))
+            picked, trials = folder / "set", folder / "trials"
+            calls = [
+                ["plan", manifest],
+                ["report", manifest, "--to", folder / "report"],
+                ["statistics", manifest, "--to", folder / "statistics.parquet"],
+                ["pick", manifest, "--to", picked, "--equate", "luminance", "--gamma", 2.2, "--with-sources"],
+                ["verify", picked],
+                ["trials", "oddity", picked, "--to", trials, "--repeats", 10, "--runner", "jspsych"],
+            ]
+            seconds = [command(*call)[0] for call in calls]
+            seconds.append(command("results", _answers(trials, 10), "--to", folder / "results")[0])
+            row(f"{10 * sources:,}", *seconds, command("remove", manifest, "--where", "seed = 0", "--yes")[0])
+            if sources == 4:
+                tried = command("try", "sample:grass", "ps", "--to", folder / "sheet.png")[0]
+    print(f"\ntry, with one default ps: {tried:.1f} s")
+
+
 def memory() -> None:
     """The peak resident size of a Ray worker that makes conv5 at 256 px, shared libraries included."""
     peaks = []
@@ -102,7 +122,7 @@ def memory() -> None:
 
 
 def main(only: str = "") -> None:
-    for part in sizes, commands, memory:
+    for part in sizes, commands, study, memory:
         if only in part.__name__:
             part()
 

@@ -12,7 +12,7 @@ from benchmarks.stores import scratch_and_minio
 from factory.execution import scheduler
 from harness.studies import TINY, rows, write_manifest
 
-ONE_SECOND = {"model": "ps", "iterations": 23}
+ONE_SECOND = {"model": "ps", "iterations": 45}
 SEEDS = 20  # for each worker
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import struct
+import threading
 import zlib
 
 import numpy as np
@@ -169,3 +170,11 @@ def test_srgb_and_gray_pictures_keep_their_very_values():
 @pytest.mark.parametrize("start", [b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", b"\xff\x0a", b"\0\0\0\x18ftypcrx "])
 def test_a_format_that_cannot_be_read_is_named(start):
     assert "export it as JPEG" in problems(decode, start + bytes(200))
+
+
+def test_no_thread_of_libvips_enters_python(caplog):
+    """One that had could hang the fork by which Ray starts."""
+    caplog.set_level(1)
+    pixels = np.arange(256 * 256, dtype=np.uint16).reshape(1, 256, 256)
+    assert (decode_png(encode_png(pixels)) == pixels).all()
+    assert {record.threadName for record in caplog.records} == {threading.current_thread().name}

@@ -30,6 +30,15 @@ _NEVER_READ = {  # by how the file starts
 }
 _DIM = 2**14  # what 14 bits hold
 
+# libvips's own threads would call into Python to log their progress. If such a thread ends while Ray forks, the child
+# inherits a held lock of cffi's, and the run hangs. So those messages go to a C function that ignores them.
+pyvips.glib_lib.g_log_set_handler(
+    b"VIPS",
+    pyvips.GLogLevelFlags.LEVEL_INFO | pyvips.GLogLevelFlags.LEVEL_DEBUG,
+    pyvips.ffi.cast("GLogFunc", pyvips.ffi.addressof(pyvips.vips_lib, "vips_concurrency_get")),
+    pyvips.ffi.NULL,
+)
+
 
 @dataclass(frozen=True)
 class Picture:
