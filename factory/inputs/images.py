@@ -35,7 +35,7 @@ _DIM = 2**14  # what 14 bits hold
 pyvips.glib_lib.g_log_set_handler(
     b"VIPS",
     pyvips.GLogLevelFlags.LEVEL_INFO | pyvips.GLogLevelFlags.LEVEL_DEBUG,
-    pyvips.ffi.cast("GLogFunc", pyvips.ffi.addressof(pyvips.vips_lib, "vips_concurrency_get")),
+    pyvips.ffi.cast("GLogFunc", pyvips.ffi.addressof(pyvips.vips_lib, "vips_cache_get_max")),
     pyvips.ffi.NULL,
 )
 
