@@ -19,7 +19,7 @@ from harness.measures import ring_powers
 
 SHORT = {"network": "vgg16", "iterations": 45}  # each step costs the same, and the recipe's shares stay
 MODELS_IN_COLOR = {"conv1": SHORT, "conv3": SHORT, "conv5": SHORT, "ps": {}, "fast-fs-texform": {}, "fs-texform": {}}
-SCENE = {"size": 1024, "scale": 0.225, "pixels_per_degree": 40}
+SCENE = {"size": 1024, "scale": 0.21, "pixels_per_degree": 40}
 
 
 def timed(sample: str, model: str, given: dict) -> tuple[float, np.ndarray]:

@@ -160,3 +160,12 @@ def test_the_kernels_distance_between_colors_is_that_of_sorting():
 def test_color_ps_stores_the_statistics_and_the_colors():
     image, scores = factory.synthesize(STAIN, "ps", **small("ps", iterations=80))
     assert scores["loss_after_matching"] < 0.01 * scores["loss_initial"] and opponent_error(image, STAIN) < 1.5
+
+
+def test_a_dark_saturated_picture_does_not_stall_its_texform():
+    """Clipping single channels would feed the weak components, which the loss magnifies."""
+    given = {"size": 192, "scales": 3, "iterations": 60}
+    gray, color = (factory.synthesize("sample:rocket", "fast-fs-texform", color=one, **given) for one in (False, True))
+    assert color.scores["evaluations"] < 1.2 * color.scores["iterations"]
+    assert color.scores["loss_after_matching"] < 6 * gray.scores["loss_after_matching"]
+    assert color.original.min() - 1e-4 <= color.image.min() and color.image.max() <= color.original.max() + 1e-4

@@ -18,6 +18,12 @@ def bounds(targets: Targets) -> tuple[Tensor, Tensor]:
     return targets["darkest"], targets["lightest"]
 
 
+def out_of_reach(targets: Targets) -> tuple[Tensor, Tensor]:
+    """Bounds for a descent that is to have none."""
+    low, high = bounds(targets)
+    return low - 5 * (high - low), high + 5 * (high - low)
+
+
 def per_image(values: Tensor) -> Tensor:
     """One value for each member of a batch, in a shape that broadcasts over its image."""
     return values.view(-1, 1, 1, 1)

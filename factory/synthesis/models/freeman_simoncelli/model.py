@@ -13,7 +13,7 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.colors import covariance
 from factory.synthesis.lbfgs import Descent, Problem
-from factory.synthesis.models.freeman_simoncelli import hues
+from factory.synthesis.models.freeman_simoncelli import gamut
 from factory.synthesis.models.freeman_simoncelli.blending import Blender
 from factory.synthesis.models.freeman_simoncelli.setting import Pooled
 from factory.synthesis.parameters import Size
@@ -26,7 +26,7 @@ from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting, floor_u
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.whitening import PatchWhitening
 from factory.synthesis.setting import BACKGROUND
-from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
+from factory.synthesis.targets import Targets, bounds, out_of_reach, per_image, pixel_range
 from factory.synthesis.texforms.envelope import envelope
 
 _WEIGHTING = Weighting(
@@ -102,7 +102,7 @@ class MetamerModel(Model[Pooled]):
             "sd": joined(sds),  # as the radial bands are laid out
             "means": self._means(statistics["lowpass", last].mean, background),
             "center": self._center * sources,
-            **({"hues": hues.extent(sources, self.stray_share)} if self.setting.color else {}),
+            **(gamut.of_sources(sources, self.stray_share) if self.setting.color else {}),
             **basis,
             **pixel_range(sources),
             **self._distance.targets(stacked, self._distance.floors(statistics, components, self._floors(variances))),
@@ -145,7 +145,7 @@ class MetamerModel(Model[Pooled]):
         return self._distance(self._pooled(images, Components(targets)), targets)
 
     def _finished(self, images: Tensor, targets: Targets) -> Tensor:
-        images = hues.within(images, targets["hues"]) if self.setting.color else images
+        images = gamut.within(images, targets) if self.setting.color else images
         return torch.addcmul(targets["center"], images, self._periphery) if images.shape[2:] == self.frame else images
 
     def _by_band(self, level: int, gains: Tensor) -> Callable[[Tensor], Tensor]:
@@ -174,26 +174,29 @@ class MetamerModel(Model[Pooled]):
         return torch.fft.ifft2(spectrum, norm="forward").real
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
-        low, high = map(per_image, bounds(targets))
+        # In color, `_finished` keeps the range instead.
+        limits = out_of_reach(targets) if self.setting.color else bounds(targets)
         components = Components(targets)
         images = components.as_colors(self._on_level(targets["means"], 0) + self._local_noise(noise, targets))
-        losses = [self.loss(self._finished(images.clamp(low, high), targets), targets)[:, None]]
+        losses = [self.loss(self._finished(images.clamp(*map(per_image, limits)), targets), targets)[:, None]]
         stages, done = [], 0.0
         for level, steps, share in self._stages():
             start = self._on_level(images, level) if level else images
             problem = Problem(
                 lambda trial: self.loss(self._finished(trial, targets), targets),
                 start,
-                bounds(targets),
+                limits,
                 components.preconditioner(self._by_band(level, targets["sd"] ** 2)),
             )
             stage = self.context.backend.minimize(problem, steps, _part_of(progress, done, share))
             images = images + self._on_level(stage.images - start, 0) if level else stage.images
             done += share
             stages.append(stage)
+        images, (low, high) = self._finished(images, targets), map(per_image, bounds(targets))
         return replace(
             stages[-1],
-            images=self._finished(images, targets),
+            images=images,
+            clipped=(images < low + 1e-6) | (images > high - 1e-6),
             losses=torch.cat(losses + [stage.losses[:, 1:] for stage in stages], 1),
             iterations=torch.stack([stage.iterations for stage in stages]).sum(0),
             evaluations=torch.stack([stage.evaluations for stage in stages]).sum(0),

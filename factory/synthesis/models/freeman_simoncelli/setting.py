@@ -42,7 +42,10 @@ class Pooled(Windowed, Pyramidal):
 
     @classmethod
     def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        hues = "In color, the pixels were kept within the original's range along six directions of hue."
+        hues = (
+            "In color, the pixels were kept within the original's range along six directions of hue, and those too "
+            "dark or too light were drawn towards its mean color."
+        )
         return [hues] * ("color" in values)
 
     def holds_histogram(self) -> bool:

@@ -23,7 +23,7 @@ from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.whitening import SamplingWhitening
 from factory.synthesis.pyramid.windows import Window
-from factory.synthesis.targets import Targets, bounds, whole_range
+from factory.synthesis.targets import Targets, bounds, out_of_reach, whole_range
 
 _WEIGHTING = Weighting(
     floor=0.1,
@@ -148,14 +148,13 @@ class TextureModel(Model[PortillaSimoncelli]):
         start = components.as_colors(targets["mean"] + targets["sd"] * (shaped - mean) / (sd + 1e-20))
         if not is_shaped:
             return start
-        (low, high), lags = bounds(targets), self._distance.lowpass_lags(targets)
+        lags = self._distance.lowpass_lags(targets)
 
         def loss(images: Tensor) -> Tensor:
             return self._distance.distance({"lags": self._pooled.lowpass(components.of(images)).autocovariance}, lags)
 
-        out_of_reach = low - 5 * (high - low), high + 5 * (high - low)
         shaping = Problem(
-            loss, start, out_of_reach, components.preconditioner(recipes.Filter(targets["preconditioner"]))
+            loss, start, out_of_reach(targets), components.preconditioner(recipes.Filter(targets["preconditioner"]))
         )
         return self.context.backend.minimize(shaping, min(_SHAPING_STEPS, self.setting.iterations)).images
 
