@@ -18,7 +18,14 @@ from factory.synthesis.registry import MODELS
 from harness.measures import ring_powers
 
 SHORT = {"network": "vgg16", "iterations": 45}  # each step costs the same, and the recipe's shares stay
-MODELS_IN_COLOR = {"conv1": SHORT, "conv3": SHORT, "conv5": SHORT, "ps": {}, "fast-fs-texform": {}, "fs-texform": {}}
+MODELS_IN_COLOR = {
+    "conv1": {"network": "vgg16"},
+    "conv3": SHORT,
+    "conv5": SHORT,
+    "ps": {},
+    "fast-fs-texform": {},
+    "fs-texform": {},
+}
 SCENE = {"size": 1024, "scale": 0.21, "pixels_per_degree": 40}
 
 

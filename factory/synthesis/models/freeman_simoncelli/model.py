@@ -48,6 +48,7 @@ _WEIGHTING = Weighting(
 _CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
 _EMPTY_BELOW, _EMPTY_FLOOR = 0.15, 1.0  # shares of the strongest band's variance
 _COLOR_FLOOR = 0.02  # clipping a channel leaves traces in the empty bands of a weak component
+_GAMUT_PULL = 100
 _ENVELOPE_WIDTH = 0.94
 _LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
 _LEAST_REACH = 0.1  # likewise for its mean
@@ -145,8 +146,18 @@ class MetamerModel(Model[Pooled]):
         return self._distance(self._pooled(images, Components(targets)), targets)
 
     def _finished(self, images: Tensor, targets: Targets) -> Tensor:
-        images = gamut.within(images, targets) if self.setting.color else images
+        return self._with_center(gamut.within(images, targets) if self.setting.color else images, targets)
+
+    def _with_center(self, images: Tensor, targets: Targets) -> Tensor:
         return torch.addcmul(targets["center"], images, self._periphery) if images.shape[2:] == self.frame else images
+
+    def _trial_loss(self, trial: Tensor, targets: Targets) -> Tensor:
+        if not self.setting.color:
+            return self.loss(self._with_center(trial, targets), targets)
+        # Nothing else would draw a pixel back that has left the gamut, and patches of such pixels come out flat.
+        inside = gamut.within(trial, targets)
+        straying = Components(targets).of(trial - inside).square().mean((1, 2, 3))
+        return self.loss(self._with_center(inside, targets), targets) + _GAMUT_PULL * straying
 
     def _by_band(self, level: int, gains: Tensor) -> Callable[[Tensor], Tensor]:
         """Splits images on that level into radial bands, scales each by its local gain, and sums them."""
@@ -174,7 +185,7 @@ class MetamerModel(Model[Pooled]):
         return torch.fft.ifft2(spectrum, norm="forward").real
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
-        # In color, `_finished` keeps the range instead.
+        # In color, `gamut` keeps the range instead.
         limits = out_of_reach(targets) if self.setting.color else bounds(targets)
         components = Components(targets)
         images = components.as_colors(self._on_level(targets["means"], 0) + self._local_noise(noise, targets))
@@ -183,7 +194,7 @@ class MetamerModel(Model[Pooled]):
         for level, steps, share in self._stages():
             start = self._on_level(images, level) if level else images
             problem = Problem(
-                lambda trial: self.loss(self._finished(trial, targets), targets),
+                lambda trial: self._trial_loss(trial, targets),
                 start,
                 limits,
                 components.preconditioner(self._by_band(level, targets["sd"] ** 2)),
