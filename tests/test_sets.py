@@ -71,8 +71,12 @@ def test_equal_histograms_and_spectra(made, tmp_path):
     plain, histogram, spectrum = (
         images_of(factory.pick(made, tmp_path / str(kind), equate=kind)) for kind in (None, "histogram", "spectrum")
     )
-    average = np.mean([np.sort(image, None) for image in plain], 0)
-    assert all(np.abs(np.sort(image, None) - average).max() <= 0.51 for image in histogram + spectrum)
+
+    def at_or_below(pixels):
+        return np.bincount(np.ravel(pixels).astype(int), minlength=256).cumsum()
+
+    average = at_or_below(plain) / len(plain)
+    assert all(np.abs(at_or_below(image) - average).max() < 1 for image in histogram + spectrum)
     before, after = (np.ptp(np.log([ring_amplitudes(image) for image in some]), axis=0) for some in (plain, spectrum))
     assert before.max() > 1 and after.max() < 0.1
 

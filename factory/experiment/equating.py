@@ -17,7 +17,7 @@ from factory.synthesis.setting import LUMINANCE
 
 Planes = NDArray[np.float64]  # (channels, height, width) in 0..1
 
-_QUANTILES = 2**16
+_LEVELS = 2**16
 _RINGS = 91  # up to the corners of the spectrum, each 1/128 of a cycle a pixel wide
 _ROUNDS = {"luminance": 50, "histogram": 4, "spectrum": 12}  # at most
 _CLOSE = 0.03 / 255
@@ -30,7 +30,7 @@ class Profile(NamedTuple):
     sd: float
     darkest: float  # in SDs from the mean
     lightest: float
-    quantiles: Gray
+    histogram: Gray  # each level's share of the pixels
     rings: Gray
 
 
@@ -59,9 +59,10 @@ def profile(image: Planes, is_object: bool, kind: str) -> Profile:
     gray = luminance(image)
     values = gray[Region(gray, is_object).inside]
     mean, sd = values.mean(), values.std() + 1e-12
-    quantiles = np.zeros(1) if kind == "luminance" else _resampled(np.sort(values), _QUANTILES)
+    levels = np.rint((_LEVELS - 1) * values).astype(np.intp)
+    histogram = np.zeros(1) if kind == "luminance" else np.bincount(levels, minlength=_LEVELS) / len(levels)
     rings = _spectrum(gray)[2] if kind == "spectrum" else np.zeros(1)
-    return Profile(mean, sd, (values.min() - mean) / sd, (values.max() - mean) / sd, quantiles, rings)
+    return Profile(mean, sd, (values.min() - mean) / sd, (values.max() - mean) / sd, histogram, rings)
 
 
 @dataclass
@@ -78,11 +79,11 @@ class Equalizer:
         count, sums, darkest, lightest, has_ring = 0, [np.zeros(1)] * 4, -1e-9, 1e-9, np.zeros(1)
         for one in profiles:
             count, darkest, lightest = count + 1, min(darkest, one.darkest), max(lightest, one.lightest)
-            parts = np.array(one.mean), np.array(one.sd), one.quantiles, np.nan_to_num(one.rings)
+            parts = np.array(one.mean), np.array(one.sd), one.histogram, np.nan_to_num(one.rings)
             sums, has_ring = [a + b for a, b in zip(sums, parts, strict=True)], has_ring + np.isfinite(one.rings)
         mean, sd = sums[0].item() / count, sums[1].item() / count
         fitting = min(sd, mean / -darkest, (1 - mean) / lightest) if kind == "luminance" else sd
-        quantiles = sums[2] / count
+        quantiles = np.searchsorted(np.cumsum(sums[2] / count), (np.arange(_LEVELS) + 0.5) / _LEVELS) / (_LEVELS - 1)
         wanted = fitting if kind == "luminance" else float(quantiles.std())
         return cls(kind, mean, wanted, fitting / sd, quantiles, sums[3] / has_ring.clip(1))
 
