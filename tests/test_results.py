@@ -46,6 +46,7 @@ def test_any_table_gives_the_mean_over_observers_and_names_nobody(tmp_path, cli)
         (TABLE.replace("Image name", "Photo"), {}, "--item"),
         (TABLE.replace("Bo,a", ",a"), {}, "line 6: subject is empty"),
         ("task,experiment,participant,session,trial,response\noddity,x1,a,s,1,2\n", {}, "--trials"),
+        ("task,experiment,participant,session,trial,response\nTotal,,,,,2\n", {}, "line 2: is no trial"),
     ],
 )
 def test_what_cannot_be_told_is_asked_for(tmp_path, text, options, cause):

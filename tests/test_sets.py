@@ -167,6 +167,7 @@ def test_a_choice_keeps_only_the_kept_or_else_all_but_the_dropped(made, tmp_path
     assert chosen(f"ID;Choice\n{first};Drop\n{'0' * 32};drop\n", "b") == [row["id"] for row in rows(made)[1:]]
     for text, cause in [
         (f"id,choice\n{'0' * 32},drop", "is this the right target"),
+        (f"id,choice\n{first},drop\n1.2E+31,drop", "line 3: '1.2E+31' is no stimulus's id"),
         (f"id,choice\n{first},maybe", "write keep or drop"),
         (f"id,choice\n{first},keep\n{first},drop", "the opposite"),
         (f"id,choice,image_sha256\n{first},keep,abc", "remade since"),

@@ -1,5 +1,6 @@
 """Reads the stimuli that someone has marked to keep or drop, as the report saves them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +30,8 @@ def read_marks(files: Sequence[Location]) -> tuple[Mark, ...]:
                 mark = Mark(cells["id"].lower().lstrip("'"), choice == "keep", sha256.lower(), f"{file}, line {line}")
                 if choice not in ("keep", "drop"):
                     problems.add(f"{mark.place}: choice is {cells['choice']!r}; write keep or drop")
+                elif not re.fullmatch("[0-9a-f]{32}", mark.id):
+                    problems.add(f"{mark.place}: {cells['id']!r} is no stimulus's id; save the choice again")
                 elif marks.setdefault(mark.id, mark).keep != mark.keep:
                     problems.add(f"{mark.place}: says {choice}, and {marks[mark.id].place} the opposite; delete one")
     problems.raise_any()

@@ -5,18 +5,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from factory.errors import BadInput, Problems
-from factory.experiment.answer_columns import read_name
 from factory.experiment.csv_files import unguarded
 from factory.inputs.tables import read_table_file
 from factory.store.database import Row
 from factory.store.folders import facts_of
+from factory.synthesis.parameters import read_integer
 
 Key = dict[tuple[str, str], Row]  # by list and trial
 _LEVELS_UP = 3
 
 
+def _whole(text: str) -> str:
+    with suppress(BadInput):
+        return str(read_integer(text))
+    return text
+
+
 def place_of(cells: Row) -> tuple[str, str]:
-    return read_name(cells.get("list", "")), read_name(cells["trial"])
+    return _whole(cells.get("list", "")), _whole(cells["trial"])
 
 
 def _near(data: Path) -> Iterator[Path]:

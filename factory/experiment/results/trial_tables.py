@@ -77,10 +77,13 @@ def read_trials(files: Sequence[Path], how: Reading, on_remark: Callable[[str], 
 def _of_runner(table: Sequence[TableRow], path: Path, how: Reading, keys: dict[str, Key]) -> list[Row]:
     rows = []
     for line, cells in table:
+        if read_name(cells["task"]) not in ("oddity", "naming") or not cells["experiment"]:
+            raise BadInput(f"line {line}: is no trial of an oddity or naming experiment; delete it")
         if (experiment := cells["experiment"]) not in keys:
             keys[experiment] = find_key(experiment, path, how.trials)
         if not (key := keys[experiment].get(place_of(cells))):
-            raise BadInput(f"line {line}: trials.csv has no trial {cells['trial']!r}; was one of them edited?")
+            place = f"trial {cells['trial']!r}" + (f" in list {cells['list']!r}" if "list" in cells else "")
+            raise BadInput(f"line {line}: trials.csv has no {place}; was one of them edited?")
         row: Row = {"observer": read_name(unguarded(cells["participant"])), "correct": None}
         row |= {name: value for name, value in key.items() if name in _FROM_KEY or name.startswith("label_")}
         row |= {name: read_name(cells[name]) for name in _FROM_DATA if name in cells}
