@@ -56,7 +56,7 @@ def ours() -> dict[str, float]:
         model = engine.build_model(SETTING, SETTING.size, Context(Backend(), weights))
         targets = model.analyze(source[None])
     with timed("scores"):
-        scorer = Scorer(source)
+        scorer = Scorer(source[None])
     for noise in noises:
         with timed("synthesis"):
             targets["mixed"] = model.mix(noise[None], targets)
@@ -64,7 +64,7 @@ def ours() -> dict[str, float]:
         with timed("losses"):
             model.loss(images, targets), model.loss(images, targets)
         with timed("scores"):
-            scorer(images[0], np.random.RandomState(0))
+            scorer(images, torch.tensor([0]), [np.random.RandomState(0)])
         with timed("png"):
             encode_png(quantize(images[0].numpy()))
     return seconds
