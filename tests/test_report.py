@@ -136,6 +136,9 @@ def test_it_fits_a_phone(made, browser):
     with opened(browser, made / "report/index.html", viewport={"width": 390, "height": 800}, is_mobile=True) as page:
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.locator("#sheet tbody th").first.bounding_box()["width"] < 130  # with two originals in it
+        captions = page.locator("#sheet .tile footer span")
+        captions.first.evaluate("caption => caption.textContent = '12 · 1.11e10'")
+        assert captions.evaluate_all("all => all.every(one => one.scrollWidth <= one.clientWidth)")  # not 1.11e1
         page.locator("#sheet .thumb").first.click()
         assert page.evaluate("viewer.scrollWidth") <= 390
 

@@ -24,6 +24,9 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+// A long name then wraps between its parameters, and not within a value.
+const wrappable = (variant) => variant.split(/(?=_[a-z_]+=|\+)/).flatMap((part) => [part, element("wbr", {})]);
+
 function groupedBy(items, key) {
   const groups = new Map();
   for (const item of items) (groups.get(item[key]) ?? groups.set(item[key], []).get(item[key])).push(item);

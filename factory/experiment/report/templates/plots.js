@@ -32,7 +32,7 @@ function curvePlot() {
   const byVariant = groupedBy(data.curves.filter((row) => pointsOf(row).length > 1), "variant");
   const panels = plottedVariants.filter(({ variant }) => byVariant.has(variant)).map(({ variant, count, worst }) => {
     const some = byVariant.get(variant), sources = counted(groupedBy(some, "source").size, "source");
-    return element("div", {}, element("b", {}, variant), element("small", {}, ` ${some.length} of ${count}, from ${sources}`), curves(some, worst));
+    return element("div", {}, element("b", {}, ...wrappable(variant)), element("small", {}, ` ${some.length} of ${count}, from ${sources}`), curves(some, worst));
   });
   const without = plottedVariants.filter(({ variant }) => !byVariant.has(variant));
   const notes = [

@@ -79,7 +79,7 @@ function drawSheet() {
   const fitting = Math.floor((innerWidth - 80) / tileWidth) - 1;
   const across = Math.max(1, Math.min(most, fitting, Math.max(SEEDS_ACROSS, Math.floor(fitting / variants.length))));
   byId("sheet").replaceChildren(
-    element("thead", {}, element("tr", {}, ...["original", ...variants].map((name) => element("th", { scope: "col" }, name)))),
+    element("thead", {}, element("tr", {}, ...["original", ...variants].map((name) => element("th", { scope: "col" }, ...wrappable(name))))),
     element("tbody", {}, ...lines.map(([source, some]) => line(source, some, variants, across, score))),
   );
   shownLines = lines
