@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import factory
 from factory.synthesis import kernels
 from factory.synthesis.backend import cpu_threads
 from factory.synthesis.models.gram.matrices import GramDistance
@@ -165,3 +166,11 @@ def test_only_a_descent_that_keeps_the_histogram_is_shorter_than_the_papers(name
         assert read(given).iterations == published
         assert read(given | {"iterations": 7}).iterations == 7
     assert MODELS[name].defaults(1)["iterations"] == published
+
+
+@pytest.mark.parametrize(("recipe", "is_same"), [("paper", True), ("refined", False)])
+def test_only_the_refined_powerspec_has_a_history_of_its_own(monkeypatch, recipe, is_same):
+    given = {"network": "vgg16", "size": 32, "iterations": 8, "recipe": recipe}
+    usual = factory.synthesize("sample:gravel", "powerspec", **given).image
+    monkeypatch.setattr("factory.synthesis.models.gram.model._SPECTRUM_HISTORY", 1)
+    assert (factory.synthesize("sample:gravel", "powerspec", **given).image == usual).all() == is_same

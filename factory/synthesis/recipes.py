@@ -72,6 +72,7 @@ def descend(
     targets: Targets,
     progress: OnProgress,
     color_pull: float | None = None,
+    ranked_share: float = _RANKED_SHARE,
 ) -> Descent:
     """`noise` orders pixels of equal value.
 
@@ -86,10 +87,10 @@ def descend(
     levels, (low, high) = targets["levels"], problem.bounds
     # Where most pixels share a few tones, reordering soon ends, and the steps do more good before it.
     movable = ranking.movable_share(levels)
-    reserved = (_RANKED_SHARE * iterations * movable.sqrt()).long().clamp_min(1)
+    reserved = (ranked_share * iterations * movable.sqrt()).long().clamp_min(1)
 
     free = backend.minimize(
-        problem, iterations, lambda share: progress((1 - _RANKED_SHARE) * share), iterations - reserved
+        problem, iterations, lambda share: progress((1 - ranked_share) * share), iterations - reserved
     )
     by_rank = ranking.ByRank(levels)
     reordering = replace(
@@ -100,7 +101,7 @@ def descend(
         precondition=_calmed(problem, movable),
     )
     ranked = backend.minimize(
-        reordering, iterations, lambda share: progress(1 - _RANKED_SHARE * (1 - share)), iterations - free.iterations
+        reordering, iterations, lambda share: progress(1 - ranked_share * (1 - share)), iterations - free.iterations
     )
 
     return _joined(free, replace(ranked, images=by_rank(ranked.images)), problem)

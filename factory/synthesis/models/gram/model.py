@@ -1,13 +1,16 @@
 """Textures that match Gram matrices, with or without the Fourier amplitudes."""
 
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
-from factory.synthesis import scrambling
+from factory.synthesis import recipes, scrambling
 from factory.synthesis.api import Context, StatisticsModel
+from factory.synthesis.backend import OnProgress
 from factory.synthesis.blending import Blend
+from factory.synthesis.lbfgs import Descent
 from factory.synthesis.models.gram.cells import InCells, cells
 from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
 from factory.synthesis.models.gram.setting import GramTexture, Powerspec
@@ -18,6 +21,8 @@ from factory.synthesis.targets import Targets
 
 GramT = TypeVar("GramT", bound=GramTexture)
 _LAYER_WEIGHT = 1e9 / 4
+# With the amplitudes pinned the descent is slow, so a long history pays, and reordering the pixels soon stalls.
+_SPECTRUM_HISTORY, _SPECTRUM_RANKED_SHARE = 100, 1 / 6
 
 
 class GramModel(StatisticsModel[GramT], Generic[GramT]):
@@ -75,3 +80,12 @@ class SpectrumModel(GramModel[Powerspec]):
         nearest = scrambling.nearest_with(targets["amplitudes"], images.detach())
         spectrum = (255 * (images - nearest)).square().mean((1, 2, 3))
         return super().loss(images, targets) / len(self._layers) + self.setting.beta / 2 * spectrum
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
+        problem = recipes.from_gray_noise(self.descent_loss(targets), noise, targets)
+        if self.setting.holds_histogram():
+            problem = replace(problem, history=_SPECTRUM_HISTORY)
+        backend, iterations = self.context.backend, self.setting.iterations
+        return recipes.descend(
+            backend, problem, iterations, noise, targets, progress, ranked_share=_SPECTRUM_RANKED_SHARE
+        )

@@ -174,8 +174,11 @@ class Powerspec(_Preset):
         "mean of the five layer terms.",
     )
 
-    iterations: int = redefault(Optimized, "iterations", 1000)
+    iterations: int = redefault(Optimized, "iterations", 800)
     beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
+
+    def bytes_per_pixel(self) -> int:
+        return super().bytes_per_pixel() + 640 * self.channels * self.holds_histogram()  # the longer history
 
     def check(self) -> None:
         if self.output_size:
