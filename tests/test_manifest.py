@@ -145,11 +145,16 @@ def test_defaults_go_to_the_models_that_have_them(tmp_path):
     assert (ps.iterations, conv1.iterations, conv1.network) == (9, 2, "vgg16")
 
 
+VARIANTS = {"quickstart": 3, "wallis2017": 7, "deza2019": 7, "color": 3, "continua": 13, "controls": 4}
+VARIANTS |= {"larger": 2, "layers": 3, "scenes": 2}
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "manifests").glob("*.yaml")), ids=lambda path: path.stem)
 def test_the_shipped_manifests_are_valid(path):
     problems = Problems()
     manifest = read_manifest(path, problems)
-    assert find_sources(manifest, problems) and len(manifest.entries) > 1 and not problems.found
+    assert find_sources(manifest, problems) and not problems.found
+    assert len(manifest.entries) == VARIANTS[path.stem]
 
 
 def test_scans_find_pictures_and_skip_clutter_and_outputs(tmp_path):

@@ -78,7 +78,7 @@ def test_equal_histograms_and_spectra(made, tmp_path):
     average = at_or_below(plain) / len(plain)
     assert all(np.abs(at_or_below(image) - average).max() < 1 for image in histogram + spectrum)
     before, after = (np.ptp(np.log([ring_amplitudes(image) for image in some]), axis=0) for some in (plain, spectrum))
-    assert before.max() > 1 and after.max() < 0.1
+    assert before.max() > 1 and after.max() < 0.07  # the turns settle at 0.066, as the histogram has the last word
 
 
 def equated(kind, images, is_object=False):
