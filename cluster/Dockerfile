@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f cluster/Dockerfile -t stimulus-factory .
 # PyTorch's wheels bring their own CUDA libraries, so the host needs only the NVIDIA driver.
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes use wget, and the head of `ray up` sets its workers up with ssh and rsync.
 RUN apt-get update && apt-get install -y --no-install-recommends openssh-client procps rsync wget \
@@ -8,7 +8,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends openssh-client 
 RUN pip install --no-cache-dir uv
 
 WORKDIR /src
-COPY pyproject.toml uv.lock README.md LICENSE ./
+COPY pyproject.toml uv.lock hatch_build.py README.md LICENSE ./
 COPY factory factory
 # ray[default] adds job submission and the autoscaler.
 RUN uv export --locked --no-dev --no-emit-project --no-hashes --output-file versions.txt \

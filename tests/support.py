@@ -11,7 +11,6 @@ import torch
 from PIL import Image
 
 import factory
-from factory.store.opening import open_store
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
 from factory.synthesis.engine import build_model
@@ -30,6 +29,8 @@ def problems(call, *arguments, **options):
 
 
 def contents(location):
+    from factory.store.opening import open_store  # the GPU tests import this file on Python 3.12
+
     store = open_store(str(location))
     return {entry.key: store.get(entry.key) for entry in store.entries("")}
 

@@ -116,7 +116,7 @@ def test_a_step_does_not_depend_on_the_threads_or_the_batch(vgg16, grid):
         expected = step(model, images, targets)
         alone = step(model, images[1:], {name: value[1:] for name, value in targets.items()})
     with cpu_threads(3):
-        assert all(map(torch.equal, step(model, images, targets), expected))
+        assert all(map(torch.equal, step(model, images, targets), expected, strict=True))
     assert torch.equal(alone[1], expected[1][1:])
 
 
@@ -148,7 +148,7 @@ def steps_under(precision, name, weights):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_first_layer_and_its_gram_matrix_stay_float32(vgg16, precision):
-    assert all(map(torch.equal, *steps_under(precision, "conv1", vgg16)))
+    assert all(map(torch.equal, *steps_under(precision, "conv1", vgg16), strict=True))
 
 
 @pytest.mark.parametrize("name", ["conv5", "powerspec"])

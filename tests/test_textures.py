@@ -161,7 +161,7 @@ def test_the_fast_sort_is_the_stable_sort():
     values = torch.randn(2, 3, 500, generator=torch.Generator().manual_seed(0)).round(decimals=1)  # with 0 and -0
     values[0, 0, :4] = torch.tensor([torch.inf, -torch.inf, 1e-42, -1e-42])
     for some in values, values.mT:
-        assert all(map(torch.equal, ordered(some), some.sort(stable=True)))
+        assert all(map(torch.equal, ordered(some), some.sort(stable=True), strict=True))
 
 
 def test_only_rounding_is_spread():

@@ -38,10 +38,10 @@ def _for_json(value: Any) -> Any:
     return [_for_json(item) for item in value] if isinstance(value, list) else value
 
 
-def _rows(result: "pyarrow.Table") -> Iterator[tuple[Any, ...]]:
+def _rows(result: pyarrow.Table) -> Iterator[tuple[Any, ...]]:
     import pyarrow
 
-    def plain(column: "pyarrow.Array") -> list[Any]:
+    def plain(column: pyarrow.Array) -> list[Any]:
         if pyarrow.types.is_decimal(column.type):  # as DuckDB's sums of integers are
             return [None if v is None else float(v) if column.type.scale else int(v) for v in column.to_pylist()]
         return column.to_pylist()
@@ -50,7 +50,7 @@ def _rows(result: "pyarrow.Table") -> Iterator[tuple[Any, ...]]:
         yield from zip(*map(plain, batch.columns), strict=True)
 
 
-def _show(result: "pyarrow.Table", form: Format) -> None:
+def _show(result: pyarrow.Table, form: Format) -> None:
     from factory.experiment.csv_files import write_table
 
     names = result.column_names

@@ -66,7 +66,7 @@ def _rough(seconds: float | None) -> float | None:
     return seconds and float(f"{seconds:.2g}")
 
 
-def _describe_costs(costs: "Estimate", on_gpus: bool) -> str:
+def _describe_costs(costs: Estimate, on_gpus: bool) -> str:
     disk = gigabytes(costs.disk_bytes) if costs.disk_bytes > 2**30 else f"{costs.disk_bytes / 2**20:,.1f} MB"
     if costs.seconds is None:
         return f"They will take about {disk} of disk. `factory check` tells how fast this GPU is."

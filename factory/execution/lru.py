@@ -2,12 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
-class LruCache(Generic[Value]):
+class LruCache[Value]:
     """Room is made before the next is built, so that two large ones never coexist."""
 
     def __init__(self, length: int) -> None:

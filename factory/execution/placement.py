@@ -57,7 +57,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
         if gpus or not is_alone:
             try:
                 session.enter_context(ray_session.private(workers * setup.threads, gpus))
-            except (BadInput, ImportError):
+            except BadInput, ImportError:
                 if not is_alone:
                     raise
             else:

@@ -31,7 +31,7 @@ class Plan:
     study: Study
     done: dict[str, int]  # by variant
     # Parallel arrays: variant_index, source_index and seed, in the order in which to make them.
-    jobs: dict[str, "NDArray[Any]"]
+    jobs: dict[str, NDArray[Any]]
     notes: list[tuple[Log, list[Row]]]
     retracted: dict[str, int]  # by id, the last generation that was taken out
     fingerprints: dict[str, str]  # by variant, of those that run a lab's code
@@ -56,7 +56,7 @@ class Plan:
         pairs, counts = (array.tolist() for array in np.unique(packed, return_counts=True))
         return {divmod(pair, 2**32): count for pair, count in zip(pairs, counts, strict=True)}
 
-    def estimate(self) -> "Estimate":
+    def estimate(self) -> Estimate:
         """The time, disk and memory that what is left will take on this machine."""
         from factory.execution.estimates import estimate
 
@@ -142,7 +142,7 @@ def _compare(database: Database, study: Study, remake: bool) -> Plan:
     return Plan(study, done, _jobs(database, study), notes, retracted, fingerprints)
 
 
-def _jobs(database: Database, study: Study) -> dict[str, "NDArray[Any]"]:
+def _jobs(database: Database, study: Study) -> dict[str, NDArray[Any]]:
     """Costly variants come first, so that the run ends on short jobs. What failed before comes last."""
     key = "variant_index, source_index, seed"
     usual = next((source.size for source in study.sources if source.size), None)

@@ -77,7 +77,7 @@ class _ThreadHandle(WorkerHandle):
         self._threads.shutdown(wait=False)
 
 
-def _start_worker(setup: WorkerSetup) -> "Worker":
+def _start_worker(setup: WorkerSetup) -> Worker:
     from factory.execution.worker import Worker
 
     return Worker(setup)

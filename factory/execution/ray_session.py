@@ -15,7 +15,6 @@ from typing import Any
 
 from factory.errors import BadInput
 from factory.machine import IS_WINDOWS
-from factory.store.base import Returned
 
 _OBJECT_STORE_BYTES = 2**29  # it holds only weights and a few source files
 _TOKEN = secrets.token_hex(32)  # one for the process, as Ray remembers the first that it sees
@@ -53,7 +52,7 @@ def _constants(**values: bool) -> Iterator[None]:
         vars(ray_constants).update(before)
 
 
-def unless_stuck(call: Callable[[], Returned], seconds: float = 3) -> Returned | None:
+def unless_stuck[Returned](call: Callable[[], Returned], seconds: float = 3) -> Returned | None:
     """Once the head is gone, Ray's calls block for a minute, deaf to signals. Slurm waits only half that."""
     results: list[Returned] = []
 

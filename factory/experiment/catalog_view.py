@@ -14,7 +14,7 @@ from factory.inputs import revisions
 from factory.inputs.manifest import resolve
 from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
 from factory.store import marker, originals, tables
-from factory.store.base import Returned, Store
+from factory.store.base import Store
 from factory.store.database import Database, literal
 from factory.store.folders import Location
 from factory.store.opening import is_s3, open_store
@@ -26,7 +26,7 @@ class CatalogView:
     store: Store
     study: Study | None
 
-    def read(
+    def read[Returned](
         self, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
     ) -> Returned:
         """Calls `work` with the tables `stimuli` and `failures`. They hold every committed row, published or not."""

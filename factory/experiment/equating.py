@@ -75,7 +75,7 @@ class Equalizer:
     rings: Gray
 
     @classmethod
-    def averaging(cls, kind: str, profiles: Iterable[Profile]) -> "Equalizer":
+    def averaging(cls, kind: str, profiles: Iterable[Profile]) -> Equalizer:
         count, sums, darkest, lightest, has_ring = 0, [np.zeros(1)] * 4, -1e-9, 1e-9, np.zeros(1)
         for one in profiles:
             count, darkest, lightest = count + 1, min(darkest, one.darkest), max(lightest, one.lightest)

@@ -27,12 +27,12 @@ _RATE = """
            strftime(to_timestamp(max(ended)), '%Y-%m-%d %H:%M:%S UTC') AS last FROM spans"""
 
 
-def query(target: Location, sql: str) -> "pyarrow.Table":
+def query(target: Location, sql: str) -> pyarrow.Table:
     """DuckDB's SQL over the tables `stimuli` and `failures`."""
     if not sql.strip("; \n\t"):
         raise BadInput('the query is empty; try "SELECT variant, count(*) FROM stimuli GROUP BY variant"')
 
-    def ask(database: Database) -> "pyarrow.Table":
+    def ask(database: Database) -> pyarrow.Table:
         with users_sql(database, "the query"):
             result = database.connection.sql(sql)
             if result is None:
@@ -42,7 +42,7 @@ def query(target: Location, sql: str) -> "pyarrow.Table":
     return open_view(target).read(ask)
 
 
-def read_catalog(target: Location) -> "pyarrow.Table":
+def read_catalog(target: Location) -> pyarrow.Table:
     """One row for each committed stimulus, by source, variant and seed. `.to_pandas()` gives a data frame."""
     table = query(target, "FROM stimuli")
     return table.sort_by([(name, "ascending") for name in ("source", "variant", "seed", "id")])

@@ -145,7 +145,7 @@ def _import(
         with problems.collect(str(path)):
             more = sittings.place(answers, path.name, by_response, repeat)
             by_response |= {row["response"]: row for row in more.new + more.rescored}
-            placed = sittings.Placed._make(map(operator.iadd, placed, more))
+            placed = sittings.Placed._make(map(operator.iadd, placed, more, strict=True))
     problems.raise_any()
     if rows := [by_response[one] for one in dict.fromkeys(row["response"] for row in placed.new + placed.rescored)]:
         catalog.open_for_writing(view.store)

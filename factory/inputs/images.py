@@ -48,7 +48,7 @@ class Picture:
     alpha: Samples | None
 
     @classmethod
-    def from_array(cls, array: ArrayLike, white: float | None = None, profile: bytes | None = None) -> "Picture":
+    def from_array(cls, array: ArrayLike, white: float | None = None, profile: bytes | None = None) -> Picture:
         """From (height, width) or (height, width, 1 to 4) samples: bool, uint8, uint16, or floats in 0..1.
 
         `white` is for samples of over 8 bits that have another range, and `profile` for colors that are not sRGB.
@@ -77,7 +77,7 @@ class Picture:
             hashed.update(np.ascontiguousarray(plane, "<u2").data)
         return hashed.digest()
 
-    def shrunk(self, factor: int) -> "Picture":
+    def shrunk(self, factor: int) -> Picture:
         """Each block of that side becomes its mean, in which transparent pixels have no color."""
         if self.alpha is None:
             return Picture(np.atleast_3d(pyvips.Image.new_from_array(self.color).shrink(factor, factor).numpy()), None)

@@ -1,6 +1,6 @@
 """What the ways of cutting out share. Each operation takes time in proportion to the pixels."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,6 @@ from scipy import ndimage
 
 Floats = NDArray[np.float32]
 Mask = NDArray[np.bool_]
-Map = TypeVar("Map", Floats, Mask)
 
 EDGE = 4  # pixels over which an edge may be blurred
 PLAIN = 3  # gray levels by which a plain background strays from its color
@@ -29,11 +28,11 @@ class Distances(NamedTuple):
     total: Floats
 
     @classmethod
-    def of(cls, gray: Floats, tint: Floats) -> "Distances":
+    def of(cls, gray: Floats, tint: Floats) -> Distances:
         return cls(gray, tint, np.maximum(gray, tint / 2))  # JPEG smears color further than gray, so it counts less
 
 
-def grown(values: Map, reach: int, pick: np.ufunc = np.maximum) -> Map:
+def grown[Map: (Floats, Mask)](values: Map, reach: int, pick: np.ufunc = np.maximum) -> Map:
     """The maximum over a square. For so short a reach, shifting is several times faster than SciPy's filter."""
     for _ in range(reach):
         for axis in 0, 1:
@@ -44,7 +43,7 @@ def grown(values: Map, reach: int, pick: np.ufunc = np.maximum) -> Map:
     return values
 
 
-def opened(values: Map, reach: int) -> Map:
+def opened[Map: (Floats, Mask)](values: Map, reach: int) -> Map:
     """Without what is narrower than 2 x `reach` + 1 pixels."""
     return grown(grown(values, reach, np.minimum), reach)
 

@@ -137,7 +137,7 @@ def _convert(files: FoundFiles) -> bytes:
     return save({key: tensor.contiguous() for key, tensor in (earlier | tensors).items()})
 
 
-def _prepared(path: Path, how: Preparation, white: float | None) -> "Tensor":
+def _prepared(path: Path, how: Preparation, white: float | None) -> Tensor:
     import torch
 
     from factory.inputs.images import as_floats, decode
@@ -151,7 +151,7 @@ def _prepared(path: Path, how: Preparation, white: float | None) -> "Tensor":
 
 
 @cache
-def _photographs(color: bool = False) -> "Tensor":
+def _photographs(color: bool = False) -> Tensor:
     """Their color profiles are ignored, as they were for the converted files that users' caches already hold."""
     import torch
 

@@ -67,7 +67,9 @@ def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     from factory.inputs.cutout import cut_out
 
     gray, opacity, _, tint = cut_out(picture, how.object_size * max(frame), how.color)
-    rows, columns = (np.flatnonzero((opacity > min(0.1, opacity.max() / 2)).any(axis)) for axis in (1, 0))
+    is_object = opacity > min(0.1, float(opacity.max()) / 2)
+    rows = np.flatnonzero(is_object.any(axis=1))
+    columns = np.flatnonzero(is_object.any(axis=0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     gray, opacity = gray[box], opacity[box]
     planes = gray[None] if tint is None else gray + tint[:, *box]

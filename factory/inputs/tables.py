@@ -109,7 +109,7 @@ def _as_text(value: object) -> str:
     return unicodedata.normalize("NFC", f"{value:.15g}" if isinstance(value, float) else str(value))
 
 
-def _cells(workbook: "CalamineWorkbook", name: str) -> list[list[Any]]:
+def _cells(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
     """A label that is merged down over several rows belongs to each of them."""
     from python_calamine import MergedCellsNotSupported
 

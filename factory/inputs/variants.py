@@ -47,7 +47,7 @@ class Variant:
         parts = (f"{key}={_short(self.setting.model if key == 'model' else values[key])}" for key in sorted(shown))
         return "_".join([entry.name or self.setting.model, *parts])
 
-    def at_revision(self, revision: int, weights_sha256: str | None = None) -> "Variant":
+    def at_revision(self, revision: int, weights_sha256: str | None = None) -> Variant:
         """What the same lines of a manifest mean at another revision."""
         now, then = self.setting.defaults(self.revision), self.setting.defaults(revision)
         changed = {key: value for key, value in then.items() if value != now[key] and key not in self.entry.given}

@@ -1,7 +1,6 @@
 """YAML as plain text, lists and mappings. YAML's own guesses (`no`, `010`, `1e5`) are never applied."""
 
 import re
-from typing import TypeAlias
 
 import yaml
 
@@ -9,7 +8,7 @@ from factory.errors import BadInput, Problems
 from factory.inputs.text import read_text
 from factory.synthesis.parameters import Unquoted
 
-Tree: TypeAlias = "str | list[Tree] | dict[str, Tree]"
+type Tree = str | list[Tree] | dict[str, Tree]
 
 MAX_BYTES = 2**20
 _MAX_VALUES = 300_000  # with aliases written out

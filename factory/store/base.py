@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-Item = TypeVar("Item")
-Returned = TypeVar("Returned")
 THREADS = 8
 _CHUNK = 16 * 2**20
 
@@ -68,7 +66,9 @@ class Store(ABC):
                 file.writelines(map(chunk, range(0, entry.size, _CHUNK)))
 
 
-def in_threads(work: Callable[[Item], Returned], items: Iterable[Item], threads: int = THREADS) -> Iterator[Returned]:
+def in_threads[Item, Returned](
+    work: Callable[[Item], Returned], items: Iterable[Item], threads: int = THREADS
+) -> Iterator[Returned]:
     """An ordered map that overlaps waiting, and holds only a few hundred items at a time."""
     remaining = iter(items)
     with ThreadPoolExecutor(threads) as pool:

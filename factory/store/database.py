@@ -129,7 +129,7 @@ class Database:
         """Whether every value of a Parquet file can be decoded."""
         try:
             self.value(f"SELECT max(hash(*COLUMNS(*))) FROM read_parquet({literal(path)})")
-        except (duckdb.Error, UnicodeDecodeError):  # an error that quotes the damaged bytes is itself no text
+        except duckdb.Error, UnicodeDecodeError:  # an error that quotes the damaged bytes is itself no text
             return False
         return True
 

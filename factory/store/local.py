@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from factory.errors import BadInput, FileLocked, StoreUnavailable
 from factory.machine import IS_WINDOWS
-from factory.store.base import Returned, Store, StoredFile
+from factory.store.base import Store, StoredFile
 
 PARTIAL = ".partial"  # the folder of writes under way
 _LOCK_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1, 1, 2)
@@ -29,7 +29,7 @@ def _entry(key: str, status: os.stat_result) -> StoredFile:
     )
 
 
-def once_unlocked(action: Callable[[], Returned]) -> Returned:
+def once_unlocked[Returned](action: Callable[[], Returned]) -> Returned:
     """Windows refuses to replace or delete a file that any program has open, if only a virus scanner for a moment."""
     for pause in _LOCK_PAUSES:
         with suppress(PermissionError):
@@ -78,7 +78,7 @@ class LocalStore(Store):
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (FileNotFoundError, FileLocked):
+        except FileNotFoundError, FileLocked:
             raise
         except OSError as error:
             if error.errno == errno.ESTALE:  # how NFS says that another machine deleted the file

@@ -10,7 +10,7 @@ import duckdb
 
 from factory.errors import Damaged, FileLocked, StoreUnavailable
 from factory.store import files
-from factory.store.base import Returned, Store, StoredFile, in_threads
+from factory.store.base import Store, StoredFile, in_threads
 from factory.store.database import SMALL, Database, Row, identifier, literal
 from factory.store.schema import INPUTS, JOURNAL, SPARE, Log
 
@@ -21,7 +21,7 @@ class Replaced(Exception):
     """A file was rewritten while it was being read."""
 
 
-def reading(
+def reading[Returned](
     store: Store, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
 ) -> Returned:
     """Calls `work` again, with a new database, if a merge or a publication elsewhere takes a file from under it."""
@@ -68,7 +68,7 @@ def define(database: Database, log: Log, entries: Sequence[StoredFile]) -> None:
         _define_union(database, log, paths)
         unique = not paths or (len(paths) == 1 and files.is_segment(next(iter(paths.values())).key))
         _define_winners(database, log, unique)
-    except (duckdb.Error, UnicodeDecodeError):
+    except duckdb.Error, UnicodeDecodeError:
         for path, entry in paths.items():
             if not database.can_read(path):
                 raise Damaged(entry.key) from None

@@ -13,7 +13,7 @@ def _read(store: Store) -> dict[str, Any]:
     """Empty where it is missing or damaged."""
     try:
         marker = json.loads(store.get(MARKER))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
     return marker if isinstance(marker, dict) else {}
 

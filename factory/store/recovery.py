@@ -30,7 +30,7 @@ def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[
     queries = partial(_queries, database, empty=empty, has_checksum=catalog.format != 1)
     try:
         suspected = any(map(database.has_rows, queries(database.in_ranges(catalog.entry)).values()))
-    except (duckdb.Error, UnicodeDecodeError, FileNotFoundError):
+    except duckdb.Error, UnicodeDecodeError, FileNotFoundError:
         suspected = True
     # A flipped bit would look like a lost row, so nothing is taken from a catalog that is not whole.
     path = published.fetch_if_whole(database, catalog) if suspected else None

@@ -16,7 +16,7 @@ from botocore import exceptions
 from botocore.config import Config
 
 from factory.errors import BadInput, StoreUnavailable
-from factory.store.base import Returned, Store, StoredFile, in_threads
+from factory.store.base import Store, StoredFile, in_threads
 
 _PART = 32 * 2**20
 _CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
@@ -75,7 +75,7 @@ class S3Store(Store):
     def _at(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self._prefix + key}
 
-    def _call(self, key: str, request: Callable[[], Returned]) -> Returned:
+    def _call[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
         started, pause = time.monotonic(), 0.5
         while True:
             signed = self._signs
@@ -83,7 +83,7 @@ class S3Store(Store):
                 return request()
             except _OUTAGES as error:
                 cause = type(error).__name__  # its text would show the endpoint
-            except (exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError):
+            except exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError:
                 cause = "its credentials could not be renewed"
             except exceptions.ClientError as error:
                 cause = error.response["Error"].get("Code", "")
@@ -134,7 +134,7 @@ class S3Store(Store):
             raise _Denied(f"{where}: the store denies {operation} to these credentials; {_PERMISSIONS}") from None
         raise BadInput(f"{where}: the store refused the request ({code}); {_CREDENTIALS}") from None
 
-    def _read(self, key: str, request: Callable[[], Returned]) -> Returned:
+    def _read[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
         """Amazon hides a missing key behind 403 unless the whole bucket may be listed. A narrow listing tells."""
         try:
             return self._call(key, request)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from factory.store import logs, published, recovery
-from factory.store.base import Returned, Store, StoredFile
+from factory.store.base import Store, StoredFile
 from factory.store.database import Database, identifier, literal
 from factory.store.schema import CATALOG, FAILURES, JOURNAL, NOTES, SCREEN_SCORES, Log
 
@@ -17,7 +17,7 @@ class Loaded(NamedTuple):
     lost: list[Log]  # those with rows that only the catalog still holds
 
 
-def read(
+def read[Returned](
     store: Store, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
 ) -> Returned:
     """Calls `work` with what `load` defines."""

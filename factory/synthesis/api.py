@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,9 +19,6 @@ from factory.synthesis.setting import ModelFile, Setting
 from factory.synthesis.targets import Targets, whole_range
 
 Weights = Mapping[str, Tensor]
-SettingT = TypeVar("SettingT", bound=Setting)
-OptimizedT = TypeVar("OptimizedT", bound=Optimized)
-Shared = TypeVar("Shared")
 
 
 class Conversion(NamedTuple):
@@ -46,14 +43,14 @@ class Context:
     def device(self) -> torch.device:
         return self.backend.device
 
-    def shared(self, build: Callable[[Weights, torch.device], Shared]) -> Shared:
+    def shared[Shared](self, build: Callable[[Weights, torch.device], Shared]) -> Shared:
         """Built once, for all models that use these weights."""
         if build not in self._built:
             self._built[build] = build(self.weights, self.device)
         return self._built[build]
 
 
-class Model(ABC, Generic[SettingT]):
+class Model[SettingT: Setting](ABC):
     has_convolutions: ClassVar[bool] = False  # which a GPU computes in TF32
     takes_half_precision: ClassVar[bool] = False
 
@@ -98,7 +95,7 @@ class Model(ABC, Generic[SettingT]):
         return None
 
 
-class StatisticsModel(Model[OptimizedT], Generic[OptimizedT]):
+class StatisticsModel[OptimizedT: Optimized](Model[OptimizedT]):
     """Needs only `statistics`. It descends from gray noise on their mean squared error."""
 
     def _vector(self, images: Tensor) -> Tensor:

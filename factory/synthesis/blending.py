@@ -1,7 +1,6 @@
 """Targets that no one picture has: on the way from noise to a texture, or from one texture to another."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +14,6 @@ from factory.synthesis.scrambling import scrambled
 from factory.synthesis.sorting import ordered
 from factory.synthesis.targets import Targets, pixel_range
 from factory.synthesis.texture import Texture
-
-Measured = TypeVar("Measured")  # tensors, in any nest of dicts and tuples
 
 
 class Blend:
@@ -36,7 +33,8 @@ class Blend:
         self._parts = [(share, images) for share, images in parts if share > 0]
         self.is_one_picture = len(self._parts) == 1
 
-    def mean_of(self, measure: Callable[[Tensor], Measured]) -> Measured:
+    def mean_of[Measured](self, measure: Callable[[Tensor], Measured]) -> Measured:
+        """`measure` returns tensors, in any nest of dicts and tuples."""
         if self.is_one_picture:
             return measure(self._parts[0][1])
 

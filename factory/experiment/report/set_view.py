@@ -6,7 +6,6 @@ from pathlib import Path
 
 from factory.errors import Damaged
 from factory.experiment.sets import read_set
-from factory.store.base import Returned
 from factory.store.database import Database, identifier
 from factory.store.local import LocalStore
 from factory.store.schema import FAILURES, JOURNAL, SCREEN_SCORES
@@ -18,7 +17,7 @@ _TYPES = JOURNAL.columns | SCREEN_SCORES | {"recognized_fraction": "DOUBLE", "n_
 class SetView:
     folder: Path
 
-    def read(self, work: Callable[[Database], Returned]) -> Returned:
+    def read[Returned](self, work: Callable[[Database], Returned]) -> Returned:
         _, rows = read_set(self.folder)
         types = _TYPES | {name: "VARCHAR" for name in rows[0] if name.startswith("label_")}
 

@@ -1,7 +1,6 @@
 """Textures that match Gram matrices, with or without the Fourier amplitudes."""
 
 from dataclasses import replace
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,13 +18,12 @@ from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.parameters import Size
 from factory.synthesis.targets import Targets
 
-GramT = TypeVar("GramT", bound=GramTexture)
 _LAYER_WEIGHT = 1e9 / 4
 # With the amplitudes pinned the descent is slow, so a long history pays, and reordering the pixels soon stalls.
 _SPECTRUM_HISTORY, _SPECTRUM_RANKED_SHARE = 100, 1 / 6
 
 
-class GramModel(StatisticsModel[GramT], Generic[GramT]):
+class GramModel[GramT: GramTexture](StatisticsModel[GramT]):
     has_convolutions = True
     takes_half_precision = True
 
