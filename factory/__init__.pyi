@@ -1,3 +1,9 @@
+from .catalog.comparing import compare as compare
+from .catalog.querying import query as query
+from .catalog.querying import read_catalog as read_catalog
+from .catalog.querying import status as status
+from .catalog.removing import remove as remove
+from .catalog.statistics_table import statistics as statistics
 from .errors import BadInput as BadInput
 from .errors import Damaged as Damaged
 from .errors import StoreUnavailable as StoreUnavailable
@@ -7,18 +13,12 @@ from .execution.one_stimulus import synthesize as synthesize
 from .execution.planning import plan as plan
 from .execution.running import run as run
 from .execution.trying import try_out as try_out
-from .experiment.comparing import compare as compare
 from .experiment.naming import naming_trials as naming_trials
 from .experiment.oddity import oddity_trials as oddity_trials
-from .experiment.picking import pick as pick
-from .experiment.querying import query as query
-from .experiment.querying import read_catalog as read_catalog
-from .experiment.querying import status as status
-from .experiment.removing import remove as remove
 from .experiment.report.page import report as report
 from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
-from .experiment.statistics_table import statistics as statistics
-from .experiment.verifying import verify as verify
+from .sets.picking import pick as pick
+from .sets.verifying import verify as verify
 
 __version__: str

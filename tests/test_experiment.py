@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import factory
+from factory.catalog.csv_files import for_experiments, unguarded
 from factory.errors import Damaged
-from factory.experiment.csv_files import for_experiments, unguarded
 from factory.experiment.oddity import spaced
 from factory.store.activity import ActivityFile
 from factory.store.local import LocalStore

@@ -11,8 +11,8 @@ from PIL import Image
 from scipy import ndimage
 
 import factory
-from factory.experiment.display import read_display
-from factory.experiment.equating import Equalizer, luminance, profile
+from factory.sets.display import read_display
+from factory.sets.equating import Equalizer, luminance, profile
 from factory.store.schema import JOURNAL
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import DATA, problems

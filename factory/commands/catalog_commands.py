@@ -51,7 +51,7 @@ def _rows(result: pyarrow.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def _show(result: pyarrow.Table, form: Format) -> None:
-    from factory.experiment.csv_files import write_table
+    from factory.catalog.csv_files import write_table
 
     names = result.column_names
     if form == Format.CSV:

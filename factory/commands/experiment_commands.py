@@ -39,7 +39,7 @@ def pick(
     bits: Annotated[int, typer.Option(help="8, or 16 to copy the masters.")] = 8,
 ) -> None:
     """Freeze a set: images, originals, stimuli.csv and methods.md."""
-    from factory.experiment.selection import cell_name
+    from factory.sets.selection import cell_name
 
     picked = factory.pick(
         target,

@@ -1,1 +1,1 @@
-"""From catalog to experiment. Everything here reads the store and knows nothing of Ray."""
+"""From a set to an experiment, and from answers to results. Nothing here knows of Ray."""

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from factory.catalog.csv_files import unguarded, write_csv
 from factory.errors import BadInput, Problems, unknown
 from factory.experiment.answer_columns import read_score
-from factory.experiment.csv_files import unguarded, write_csv
 from factory.experiment.typed_answers import all_forms, plain, verdict
 from factory.inputs.tables import column_name, read_table_file
 from factory.store.folders import Location, new_file

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from factory.catalog.csv_files import write_csv
 from factory.errors import BadInput, Problems
-from factory.experiment.csv_files import write_csv
-from factory.experiment.display import Display
 from factory.experiment.runners.procedure import Procedure
 from factory.experiment.runners.writing import GAP, write_runner
-from factory.experiment.sets import carried, display_of, read_set
 from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
+from factory.sets.display import Display
+from factory.sets.reading import carried, display_of, read_set
 from factory.store.base import in_threads
 from factory.store.database import Row
 from factory.store.folders import Location, new_folder, write_file

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from factory.catalog.classifying import classify
+from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Problems
 from factory.experiment import sittings
-from factory.experiment.arguments import answer_files
-from factory.experiment.catalog_view import CatalogView, open_view
-from factory.experiment.classifying import classify
+from factory.experiment.answer_files import answer_files
 from factory.experiment.marking import Marker, doubts_file, names_label
 from factory.experiment.responses import Answer, Columns, read_responses
 from factory.store import catalog, files

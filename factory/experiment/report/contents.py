@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from factory.catalog.view import shown_variant, users_sql
 from factory.errors import BadInput
-from factory.experiment.catalog_view import shown_variant, users_sql
 from factory.experiment.report.concerns import CONCERNS, OF_SOURCES, is_kind
 from factory.store.database import Database, Row, identifier
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
+from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Damaged
-from factory.experiment.catalog_view import CatalogView, open_view
 from factory.experiment.report.contents import SHEET_STIMULI, gather
 from factory.experiment.report.set_view import SetView
-from factory.experiment.sets import set_folder
 from factory.inputs.images import decode_png, encode_png
+from factory.sets.reading import set_folder
 from factory.store.base import in_threads
 from factory.store.folders import Location, new_folder, write_file
 

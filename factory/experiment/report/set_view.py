@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from factory.errors import Damaged
-from factory.experiment.sets import read_set
+from factory.sets.reading import read_set
 from factory.store.database import Database, identifier
 from factory.store.local import LocalStore
 from factory.store.schema import FAILURES, JOURNAL, SCREEN_SCORES

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from factory.catalog.arguments import listed_names, listed_paths
+from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, unknown
-from factory.experiment.arguments import answer_files, listed_names, listed_paths
-from factory.experiment.csv_files import write_table
+from factory.experiment.answer_files import answer_files
 from factory.experiment.marking import doubts_file
 from factory.experiment.results import figures
 from factory.experiment.results.intervals import estimate

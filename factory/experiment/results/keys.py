@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
-from factory.experiment.csv_files import unguarded
 from factory.inputs.tables import read_table_file
 from factory.store.database import Row
 from factory.store.folders import facts_of

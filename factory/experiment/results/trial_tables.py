@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
 from factory.experiment.answer_columns import NOTHING, PARTICIPANT, SCORE, find_column, read_name, read_score
-from factory.experiment.csv_files import unguarded
 from factory.experiment.marking import Marker, names_label
 from factory.experiment.results.keys import Key, find_key, place_of
 from factory.inputs.tables import TableRow, column_name, read_table_file

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from factory.experiment.regions import Gray, Region
+from factory.sets.regions import Gray, Region
 from factory.synthesis.setting import LUMINANCE
 
 Planes = NDArray[np.float64]  # (channels, height, width) in 0..1

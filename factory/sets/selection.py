@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
+from factory.catalog.view import refuse_mixed_versions, users_sql
 from factory.errors import BadInput, unknown
-from factory.experiment import choices
-from factory.experiment.catalog_view import refuse_mixed_versions, users_sql
-from factory.experiment.choices import Mark
+from factory.sets import choices
+from factory.sets.choices import Mark
 from factory.store.database import Database, Row, identifier
 from factory.store.schema import RECIPE, SOURCE
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from factory.experiment.selection import Rule, cell_name, counts_of
-from factory.experiment.set_images import Treatment
+from factory.sets.images import Treatment
+from factory.sets.selection import Rule, cell_name, counts_of
 from factory.store.database import Database, Row
 from factory.synthesis.registry import MODELS
 from factory.synthesis.setting import Setting

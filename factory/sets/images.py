@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from factory.experiment.catalog_view import CatalogView
-from factory.experiment.display import Display
-from factory.experiment.equating import Equalizer, Planes, luminance, profile
+from factory.catalog.view import CatalogView
 from factory.inputs.images import WHITE, decode_png, encode_png, quantize
+from factory.sets.display import Display
+from factory.sets.equating import Equalizer, Planes, luminance, profile
 from factory.store.base import in_threads
 from factory.store.database import Row
 from factory.store.folders import write_file

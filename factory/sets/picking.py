@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
+from factory.catalog.arguments import listed_names, listed_paths
+from factory.catalog.csv_files import write_csv
+from factory.catalog.view import open_view
 from factory.errors import BadInput, unknown
-from factory.experiment import checksums, sharing
-from factory.experiment.arguments import listed_names, listed_paths
-from factory.experiment.catalog_view import open_view
-from factory.experiment.choices import read_marks
-from factory.experiment.columns import dictionary
-from factory.experiment.csv_files import write_csv
-from factory.experiment.display import read_display
-from factory.experiment.methods import Naming, methods_text, naming_task
-from factory.experiment.selection import Rule, counts_of, select, with_known_columns
-from factory.experiment.set_images import SetImage, Treatment, proof, write_images
+from factory.sets import checksums, sharing
+from factory.sets.choices import read_marks
+from factory.sets.columns import dictionary
+from factory.sets.display import read_display
+from factory.sets.images import SetImage, Treatment, proof, write_images
+from factory.sets.methods import Naming, methods_text, naming_task
+from factory.sets.selection import Rule, counts_of, select, with_known_columns
 from factory.store.database import Database, Row
 from factory.store.folders import Location, new_folder, note_facts, safe_name
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput
-from factory.experiment import checksums
-from factory.experiment.csv_files import unguarded
-from factory.experiment.display import Display
 from factory.inputs.tables import read_table
+from factory.sets import checksums
+from factory.sets.display import Display
 from factory.store.database import Row
 from factory.store.folders import Location, facts_of
 

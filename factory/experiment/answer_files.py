@@ -1,24 +1,14 @@
-"""Arguments that may be one thing or several."""
+"""Finds the files of answers that a command was given."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from factory.catalog.arguments import listed_paths
 from factory.errors import BadInput
 from factory.experiment.marking import DOUBTS
 from factory.inputs.manifest import TABLE_ENDINGS
 from factory.store.folders import Location
 from factory.store.schema import MARKER
-
-
-def listed_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    """Of columns, as a list or with commas."""
-    names = given.split(",") if isinstance(given, str) else given or ()
-    return tuple(dict.fromkeys(name.strip().lower() for name in names))
-
-
-def listed_paths(given: Location | Sequence[Location] | None) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given or ()))
 
 
 def answer_files(given: Location | Sequence[Location] | None) -> list[Path]:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from factory.catalog.view import open_view, refuse_mixed_versions, users_sql
 from factory.errors import BadInput, unknown
-from factory.experiment.catalog_view import open_view, refuse_mixed_versions, users_sql
 from factory.store.database import Database, Row, literal
 from factory.store.folders import Location
 

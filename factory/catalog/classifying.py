@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from factory.catalog.view import CatalogView, users_sql
 from factory.errors import BadInput
-from factory.experiment.catalog_view import CatalogView, users_sql
 from factory.store import catalog, files
 from factory.store.base import in_threads
 from factory.store.database import Database, Row

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
+from factory.catalog.measuring import Measurer
+from factory.catalog.view import CatalogView, open_view, users_sql
 from factory.errors import BadInput, Problems
-from factory.experiment.catalog_view import CatalogView, open_view, users_sql
-from factory.experiment.measuring import Measurer
 from factory.inputs.model_files import FoundFiles, locate
 from factory.store.base import in_threads
 from factory.store.database import Database, Row

@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from factory import __version__
+from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, Problems
-from factory.experiment.csv_files import write_table
 from factory.inputs.manifest import LONGEST_NAME
 from factory.inputs.study import Study
 from factory.inputs.variants import Variant

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from factory.catalog.view import open_view, shown_variant, users_sql
 from factory.errors import BadInput
-from factory.experiment.catalog_view import open_view, shown_variant, users_sql
 from factory.store import activity
 from factory.store.database import Database, Row
 from factory.store.folders import Location

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from factory.catalog.view import open_view, users_sql
 from factory.errors import BadInput
-from factory.experiment.catalog_view import open_view, users_sql
 from factory.store import catalog, files
 from factory.store.activity import STALE_SECONDS, ActivityFile
 from factory.store.base import in_threads

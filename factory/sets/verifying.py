@@ -2,12 +2,23 @@
 
 from pathlib import Path
 
+from factory.catalog.verifying import Verification, verify_output
+from factory.catalog.view import open_view
 from factory.errors import BadInput
-from factory.experiment import checksums
-from factory.experiment.catalog_view import open_view
-from factory.experiment.sets import read_set
-from factory.experiment.sharing import REMADE
-from factory.store.folders import facts_of
+from factory.sets import checksums
+from factory.sets.reading import read_set, set_folder
+from factory.sets.sharing import REMADE
+from factory.store.folders import Location, facts_of
+
+
+def verify(target: Location, repair: bool = False, prune: bool = False) -> Verification:
+    """Checks a set or an output. `repair` and `prune` mend an output; see `verify_output`."""
+    if folder := set_folder(target):
+        if repair or prune:
+            raise BadInput("a set is frozen, and cannot be repaired or pruned; copy or pick it again")
+        checked, faults, remarks = check_set(folder)
+        return Verification(checked, faults=faults, unmended=faults, remarks=remarks, is_set=True)
+    return verify_output(target, repair, prune)
 
 
 def check_set(folder: Path) -> tuple[int, list[str], list[str]]:

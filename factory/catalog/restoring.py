@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from factory.catalog.view import CatalogView
 from factory.errors import BadInput, Damaged
-from factory.experiment.catalog_view import CatalogView
 from factory.inputs.scan import read_file
 from factory.store import originals
 from factory.store.database import Database, Row

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from factory.errors import BadInput, Damaged
-from factory.experiment import restoring
-from factory.experiment.catalog_view import CatalogView, open_view
-from factory.experiment.pruning import find_orphans, remove_orphans
-from factory.experiment.set_checks import check_set
-from factory.experiment.sets import set_folder
+from factory.catalog import restoring
+from factory.catalog.pruning import find_orphans, remove_orphans
+from factory.catalog.view import CatalogView, open_view
+from factory.errors import Damaged
 from factory.store import catalog, files, inspection, marker, originals, tables
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
@@ -44,13 +42,8 @@ class Verification:
         return not (self.damaged or self.unmended)
 
 
-def verify(target: Location, repair: bool = False, prune: bool = False) -> Verification:
+def verify_output(target: Location, repair: bool = False, prune: bool = False) -> Verification:
     """`repair` rebuilds records and originals, and takes damaged stimuli out, so that the next run makes them again."""
-    if folder := set_folder(target):
-        if repair or prune:
-            raise BadInput("a set is frozen, and cannot be repaired or pruned; copy or pick it again")
-        checked, faults, remarks = check_set(folder)
-        return Verification(checked, faults=faults, unmended=faults, remarks=remarks, is_set=True)
     view = open_view(target)
     if not marker.is_output(view.store):
         return Verification(remarks=["nothing has been run into this output, or all its records are gone"])

@@ -1,0 +1,1 @@
+"""What reads or mends an output: queries, comparisons, statistics, checks and removals."""
