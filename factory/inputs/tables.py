@@ -40,10 +40,11 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def read_table(data: bytes, required: Sequence[str], twins: bool = False) -> list[TableRow]:
+def read_table(data: bytes, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
     """The header is the first row that names one of the `required` columns, which also tells the separator or sheet.
 
     With `twins`, a repeated heading gets a number, as in `name 2`, where it would otherwise be refused.
+    With `spaces`, the cells may also be separated by spaces, if no other separator gives such a header.
     """
     _check_size(len(data))
     if data.startswith(WORKBOOK_SIGNS):
@@ -53,16 +54,19 @@ def read_table(data: bytes, required: Sequence[str], twins: bool = False) -> lis
         return _from_json(text, required, twins)
     with _long_cells():
         headers = {separator: _header(_records(text, separator), required) for separator in _SEPARATORS}
-        if not (found := {separator: header for separator, header in headers.items() if header}):
+        if spaces and not any(headers.values()):
+            headers[" "] = _header(_records(text, " "), required)
+        found = {separator: header for separator, header in headers.items() if header}
+        if not found:
             raise _no_column(required, text.strip().partition("\n")[0])
         separator = min(found, key=lambda separator: (-len(found[separator].names), found[separator].line))
         return _body(_records(text, separator, whole=True), found[separator], twins)
 
 
-def read_table_file(path: Path, required: Sequence[str], twins: bool = False) -> list[TableRow]:
+def read_table_file(path: Path, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
     try:
         _check_size(path.stat().st_size)
-        return read_table(path.read_bytes(), required, twins)
+        return read_table(path.read_bytes(), required, twins, spaces)
     except OSError as error:
         raise BadInput(error.strerror or "cannot be read") from None
 
