@@ -15,7 +15,13 @@ def set_folder(target: Location) -> Path | None:
     """If the target is a picked set, or its table."""
     path = Path(target).expanduser()
     folder = path.parent if path.name == "stimuli.csv" else path
-    return folder if facts_of(folder).get("kind") == "set" or (folder / checksums.NAME).is_file() else None
+    kind = facts_of(folder).get("kind")
+    if kind in ("set", "output"):
+        return folder if kind == "set" else None
+    # The marker is lost or damaged, which `verify` must be able to say. Users also keep checksums in other folders.
+    has_stimuli = (folder / "stimuli").is_dir() or (folder / "stimuli.csv").is_file()
+    has_journal = (folder / "journal").is_dir()
+    return folder if (folder / checksums.NAME).is_file() and has_stimuli and not has_journal else None
 
 
 def read_set(location: Location) -> tuple[Path, list[Row]]:

@@ -13,11 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from factory.errors import BadInput
+from factory.store import processes
 from factory.store.local import once_unlocked
 from factory.store.opening import is_s3
 from factory.store.schema import MARKER
 
 Location = str | os.PathLike[str]
+
+# What Finder, Explorer and Dolphin put into a folder that someone has merely looked at, in lower case.
+_CLUTTER = (".ds_store", ".localized", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory")
+_WRITER = "stimulus-factory-writer.json"  # in a hidden folder, it names the process that is writing there
 
 
 def facts_of(folder: Path) -> dict[str, Any]:
@@ -34,47 +39,107 @@ def note_facts(folder: Path, **facts: object) -> None:
 @contextmanager
 def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]:
     """Yields a hidden folder that takes the name `to` at the end. `replace` allows an earlier one of the same kind."""
-    with _beside(to) as (final, partial):
-        occupied = final.exists() and (not final.is_dir() or any(final.iterdir()))
-        if occupied and not (replace and facts_of(final).get("kind") == kind):
+    with _local_path(to) as final:
+        _clear_abandoned(final)
+        is_occupied = final.exists() and not (final.is_dir() and all(map(_is_clutter, final.iterdir())))
+        if is_occupied and not (replace and facts_of(final).get("kind") == kind):
             raise BadInput(f"--to {to}: is already there and is not empty; name a new folder")
-        partial.mkdir(parents=True)
-        note_facts(partial, kind=kind)
-        yield partial
-        if occupied:
-            _replace_own_files(partial, final)
-        else:
-            if final.exists():
-                final.rmdir()
-            once_unlocked(lambda: partial.rename(final))
+        with _staging_folder(final) as staging:
+            partial = staging / "folder"
+            partial.mkdir()
+            note_facts(partial, kind=kind)
+            yield partial
+            _check_not_cleared(staging, to)
+            if is_occupied:
+                _replace_own_files(partial, final)
+            else:
+                _remove_empty_folder(final)
+                once_unlocked(lambda: partial.rename(final))
 
 
 @contextmanager
 def new_file(to: Location, may_replace: Callable[[Path], bool]) -> Iterator[Path]:
     """Yields a hidden path whose file takes the name `to` at the end."""
-    with _beside(to) as (final, partial):
+    with _local_path(to) as final:
+        _clear_abandoned(final)
         if final.exists() and not (final.is_file() and may_replace(final)):
             raise BadInput(f"--to {to}: is already there, and this command did not write it; name a new file")
-        partial.mkdir(parents=True)
-        yield partial / final.name
-        once_unlocked(lambda: (partial / final.name).replace(final))
+        with _staging_folder(final) as staging:
+            partial = staging / final.name
+            yield partial
+            _check_not_cleared(staging, to)
+            once_unlocked(lambda: partial.replace(final))
 
 
 @contextmanager
-def _beside(to: Location) -> Iterator[tuple[Path, Path]]:
-    """Yields the path, and that of a hidden folder beside it, which does not outlast the block."""
+def _local_path(to: Location) -> Iterator[Path]:
+    """Yields the absolute path, and words the file system's errors as problems with `--to`."""
     if is_s3(str(to)):
         raise BadInput(f"--to {to}: must be a local path")
-    final = Path(to).expanduser().resolve()
-    partial = final.with_name(f".{final.name}-{uuid.uuid4().hex[:8]}")
     try:
-        yield final, partial
+        yield Path(to).expanduser().resolve()
     except OSError as error:
         if error.errno is None:  # the store's, not this folder's
             raise
         raise BadInput(f"--to {to}: {error.strerror}") from None
+
+
+@contextmanager
+def _staging_folder(final: Path) -> Iterator[Path]:
+    """A hidden folder beside `final`. It outlasts the block only if the process is killed."""
+    staging = final.with_name(f".{final.name}-{uuid.uuid4().hex[:8]}")
+    staging.mkdir(parents=True)
+    try:
+        (staging / _WRITER).write_text(json.dumps(processes.this_process()))
+        yield staging
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _clear_abandoned(final: Path) -> None:
+    """Deletes the staging folders that killed commands have left beside `final`."""
+    for staging in final.parent.glob(".*-" + "[0-9a-f]" * 8):
+        with suppress(OSError):  # another user's folder must not stop this command
+            if _is_abandoned(staging, final):
+                # The writer's file goes first, so that a writer that is alive after all notices its loss.
+                (staging / _WRITER).unlink(missing_ok=True)
+                shutil.rmtree(staging)
+
+
+def _is_abandoned(staging: Path, final: Path) -> bool:
+    if staging.is_symlink() or not staging.is_dir():
+        return False
+    writer = None
+    with suppress(FileNotFoundError, ValueError):
+        writer = json.loads((staging / _WRITER).read_bytes())
+    if processes.is_of_this_machine(writer):
+        return processes.has_ended(writer)
+    # Another machine's writer cannot be asked, and release 0.2.0 named none. Such a folder is cleared only by a
+    # command that writes to the same name, as only one of the two could succeed anyway.
+    if staging.name.rpartition("-")[0] != f".{final.name}":
+        return False
+    names = {path.name for path in staging.iterdir()}
+    return _WRITER in names or MARKER in names or names <= {final.name} or names == {"folder"}
+
+
+def _check_not_cleared(staging: Path, to: Location) -> None:
+    """Otherwise a folder that has lost its first files would be handed over as whole."""
+    if not (staging / _WRITER).exists():
+        raise BadInput(f"--to {to}: another command began to write there meanwhile; name a new one")
+
+
+def _is_clutter(path: Path) -> bool:
+    """macOS also keeps a file's attributes in `._NAME`, on drives that cannot hold them."""
+    name = path.name.lower()
+    return path.is_file() and (name in _CLUTTER or name.startswith("._"))
+
+
+def _remove_empty_folder(folder: Path) -> None:
+    if not folder.exists():
+        return
+    for path in list(filter(_is_clutter, folder.iterdir())):
+        once_unlocked(path.unlink)
+    folder.rmdir()
 
 
 def _replace_own_files(partial: Path, final: Path) -> None:
