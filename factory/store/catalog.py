@@ -17,7 +17,8 @@ def open_for_writing(store: Store) -> None:
     found = marker.stored_format(store)
     if found is None and store.exists(CATALOG) and not marker.is_output(store):
         raise BadInput(f"{store.location} has a {CATALOG} that is not the factory's; name another location")
-    if found == 1 and (disputed := format_1.disputed_files(store)):
+    needs_converting = format_1.needs_converting(store)
+    if needs_converting and (disputed := format_1.disputed_files(store)):
         raise Damaged(disputed[0], "at odds with the other records")
     if found != FORMAT or not marker.is_whole(store):
         marker.write(store)  # first, so that an earlier release keeps out
@@ -25,7 +26,8 @@ def open_for_writing(store: Store) -> None:
         logs.reading(store, _write)  # from now on, a missing catalog is a loss
     elif not _is_current(store):
         logs.reading(store, _restore)
-    if found == 1:
+    if needs_converting:
+        # The originals go first, as the records without checksums are what shows that work is left after a kill.
         originals.copy_to_spare(store)
         _merge(store, LOGS)
 
@@ -73,7 +75,7 @@ def publish(store: Store, seconds: float = 60) -> None:
         _merge(store, (INPUTS, FAILURES))
     if _is_current(store) and marker.is_whole(store) and logs.reading(store, _looks_whole):
         return
-    if is_format_1 or not marker.is_whole(store):
+    if not marker.is_whole(store) or format_1.needs_converting(store):
         open_for_writing(store)
     _merge(store, (JOURNAL, *NOTES))
     while True:

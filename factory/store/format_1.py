@@ -1,11 +1,19 @@
 """Format 1 has no checksums, so its journal and its catalog are held against each other."""
 
-from factory.store import files, logs, published, tables
+from factory.store import files, logs, marker, published, tables
 from factory.store.base import Store
 from factory.store.database import Database, identifier, literal
-from factory.store.schema import CATALOG, IMAGE_KEY_SQL, JOURNAL, stimulus_id
+from factory.store.schema import CATALOG, IMAGE_KEY_SQL, JOURNAL, LOGS, stimulus_id
 
 _EXAMPLES = 100
+
+
+def needs_converting(store: Store) -> bool:
+    """Also after a conversion that was killed. It writes the marker first, so only the records can tell."""
+    if marker.stored_format(store) == 1:
+        return True
+    records = logs.listing(store, [log.folder for log in LOGS])
+    return any(not files.checksum_of(entry.key) for entry in records)
 
 
 def disputed_files(store: Store) -> list[str]:

@@ -16,18 +16,20 @@ class Inspection:
     missing: list[str] = field(default_factory=list)
     lost: dict[Log, int] = field(default_factory=dict)  # rows that only the catalog still holds
     remarks: list[str] = field(default_factory=list)  # on what is no loss
+    is_half_converted: bool = False
 
     @property
     def faults(self) -> list[str]:
-        return [
-            *(f"{key} is damaged" for key in self.damaged),
-            *(f"{key} is missing" for key in self.missing),
-            *(
-                f"{log.folder}/ has lost {count:,} rows that {CATALOG} still holds"
-                + ", but without their participants" * (log is RESPONSES)
-                for log, count in self.lost.items()
-            ),
-        ]
+        faults = [f"{key} is damaged" for key in self.damaged]
+        faults += [f"{key} is missing" for key in self.missing]
+        for log, count in self.lost.items():
+            fault = f"{log.folder}/ has lost {count:,} rows that {CATALOG} still holds"
+            if log is RESPONSES:
+                fault += ", but without their participants"
+            faults.append(fault)
+        if self.is_half_converted:
+            faults.append("the conversion from format 1 was cut short, so some records have no checksums")
+        return faults
 
     @property
     def touches_rows(self) -> bool:
@@ -73,8 +75,9 @@ def _inspect_files(database: Database) -> Inspection:
 
 def inspect(store: Store) -> Inspection:
     found = logs.reading(store, _inspect_files)
-    if not found.damaged and marker.stored_format(store) == 1:
-        found.damaged = format_1.disputed_files(store)
+    if format_1.needs_converting(store):
+        found.is_half_converted = marker.stored_format(store) != 1
+        found.damaged = found.damaged or format_1.disputed_files(store)
 
     def compare(database: Database) -> None:
         loaded = tables.load(database)

@@ -1,0 +1,146 @@
+"""A command that is killed at any point is finished by giving it again, and leaves nothing behind."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+import factory
+from factory.store.folders import new_file, new_folder
+from factory.store.local import LocalStore
+from harness.studies import ROOT, rows
+from tests.support import DATA, contents, problems
+
+EVERYTHING = "SELECT * EXCLUDE (finished_at), epoch(finished_at) FROM stimuli ORDER BY id"
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill(monkeypatch, command, operation, start):
+    """Runs the command until its first `put` or `delete` of a key with that start. Nothing is written from then on."""
+    killed = []
+
+    def mortal(name, method):
+        def call(store, key, *arguments):
+            if killed or (name.startswith(operation) and key.startswith(start)):
+                killed.append(key)
+                raise Killed
+            return method(store, key, *arguments)
+
+        return call
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        for name in "put", "put_file", "delete":
+            patch.setattr(LocalStore, name, mortal(name, getattr(LocalStore, name)))
+        command()
+
+
+def records_without_checksums(out):
+    return [path for path in out.glob("*/**/*.parquet") if not re.search(r"-\w{16}-\w{32}\.parquet$", path.name)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["put spare/originals", "delete journal", "put spare/notes/responses"])
+def test_a_conversion_from_format_1_is_finished_after_a_kill(tmp_path, monkeypatch, moment):
+    out = shutil.copytree(DATA / "format1/out", tmp_path / "out")
+    before = rows(out, EVERYTHING)
+    kill(monkeypatch, lambda: factory.verify(out, repair=True), *moment.split())
+    assert records_without_checksums(out)
+    found = factory.verify(out, repair=True)
+    assert found.is_whole and "conversion from format 1 was cut short" in " ".join(found.faults)
+    assert not records_without_checksums(out)
+    assert contents(out / "spare/originals") == contents(out / "originals")
+    assert contents(out / "spare/notes") == contents(out / "notes")
+    assert rows(out, EVERYTHING) == before
+
+
+@pytest.mark.slow
+def test_a_value_that_changes_during_a_half_done_conversion_is_not_published(tmp_path, monkeypatch):
+    out = shutil.copytree(DATA / "format1/out", tmp_path / "out")
+    before = rows(out, EVERYTHING)
+    kill(monkeypatch, lambda: factory.verify(out, repair=True), "put", "spare/originals")
+    (path,) = out.glob("journal/*")
+    table = parquet.read_table(path)
+    seeds = pa.array([seed + 8 for seed in table["seed"].to_pylist()], table["seed"].type)
+    parquet.write_table(table.set_column(table.column_names.index("seed"), "seed", seeds), path)
+    factory.verify(out, repair=True)
+    assert rows(out, EVERYTHING) == before
+
+
+def start_writing(to):
+    """A process that has begun to write a set, and waits."""
+    code = f"""from factory.store.folders import new_folder
+with new_folder({str(to)!r}, "set") as folder:
+    (folder / "a.png").write_text("")
+    print(flush=True)
+    input()"""
+    process = subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("second_name", ["set", "other"])
+def test_the_hidden_folder_of_a_killed_pick_is_cleared_and_that_of_a_living_one_is_not(tmp_path, second_name):
+    with start_writing(tmp_path / "living") as living, start_writing(tmp_path / "set") as killed:
+        killed.kill()
+        killed.wait()
+        assert len(list(tmp_path.glob(".*"))) == 2
+        factory.pick(DATA / "format2/out", tmp_path / second_name)
+        living.communicate(b"\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["living", second_name]
+    assert (tmp_path / "living/a.png").exists()
+
+
+def test_what_0_2_0_left_is_cleared_and_a_users_hidden_folder_stays(tmp_path):
+    for name in ".set-0123abcd/stimulus-factory.json", ".a.csv-0123abcd/a.csv", ".set-20260105/notes.txt":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("{}")
+    with new_folder(tmp_path / "set", "set"), new_file(tmp_path / "a.csv", lambda path: False) as path:
+        path.write_text("")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".set-20260105", "a.csv", "set"]
+
+
+def test_a_folder_that_another_machine_has_cleared_is_never_handed_over(tmp_path):
+    def write():
+        with new_folder(tmp_path / "set", "set") as folder:
+            shutil.rmtree(folder.parent)
+            folder.mkdir(parents=True)
+
+    assert "another command" in problems(write)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", [".DS_Store", "Thumbs.db", "desktop.ini", "._.DS_Store"])
+def test_a_folder_that_was_only_looked_at_counts_as_empty(tmp_path, name):
+    (to := tmp_path / "set").mkdir()
+    (to / name).write_bytes(b"\0")
+    (to / ".notes").write_text("mine")
+    assert "is not empty" in problems(new_folder(to, "set").__enter__)
+    (to / ".notes").unlink()
+    with new_folder(to, "set"):
+        pass
+    assert json.loads((to / "stimulus-factory.json").read_text()) == {"kind": "set"}
+
+
+@pytest.mark.slow
+def test_the_marker_decides_what_is_a_set(tmp_path):
+    out = shutil.copytree(DATA / "format2/out", tmp_path / "out")
+    picked = factory.pick(out, tmp_path / "set").folder
+    for name in "SHA256SUMS", "stimuli.csv":
+        shutil.copy(picked / name, out)
+    found = factory.verify(out, repair=True)
+    assert found.is_whole and not found.is_set
+
+    for folder in out, picked:
+        (folder / "stimulus-factory.json").unlink()
+        found = factory.verify(folder)
+        assert found.is_set == (folder == picked)
+        assert found.faults == ["stimulus-factory.json is missing"]
