@@ -11,9 +11,10 @@ import pytest
 from pyarrow import parquet
 
 import factory
+from factory.store.activity import ActivityFile
 from factory.store.folders import new_file, new_folder
 from factory.store.local import LocalStore
-from harness.studies import ROOT, rows
+from harness.studies import ROOT, assert_sound, rows, write_manifest
 from tests.support import DATA, contents, problems
 
 EVERYTHING = "SELECT * EXCLUDE (finished_at), epoch(finished_at) FROM stimuli ORDER BY id"
@@ -23,13 +24,13 @@ class Killed(BaseException):
     pass
 
 
-def kill(monkeypatch, command, operation, start):
-    """Runs the command until its first `put` or `delete` of a key with that start. Nothing is written from then on."""
+def kill(monkeypatch, command, operation, prefix):
+    """Runs the command until its first `put` or `delete` of a key with that prefix. Nothing is written from then on."""
     killed = []
 
     def mortal(name, method):
         def call(store, key, *arguments):
-            if killed or (name.startswith(operation) and key.startswith(start)):
+            if killed or (name.startswith(operation) and key.startswith(prefix)):
                 killed.append(key)
                 raise Killed
             return method(store, key, *arguments)
@@ -74,6 +75,13 @@ def test_a_value_that_changes_during_a_half_done_conversion_is_not_published(tmp
     assert rows(out, EVERYTHING) == before
 
 
+def start(code):
+    """A process that has run the code up to its first printed line."""
+    process = subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
 def start_writing(to):
     """A process that has begun to write a set, and waits."""
     code = f"""from factory.store.folders import new_folder
@@ -81,9 +89,7 @@ with new_folder({str(to)!r}, "set") as folder:
     (folder / "a.png").write_text("")
     print(flush=True)
     input()"""
-    process = subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    process.stdout.readline()
-    return process
+    return start(code)
 
 
 @pytest.mark.slow
@@ -144,3 +150,84 @@ def test_the_marker_decides_what_is_a_set(tmp_path):
         found = factory.verify(folder)
         assert found.is_set == (folder == picked)
         assert found.faults == ["stimulus-factory.json is missing"]
+
+
+@pytest.fixture
+def answered(tmp_path):
+    """An output of four stimuli. Of the two with seed 0, one has been answered."""
+    factory.run(write_manifest(tmp_path))
+    out = tmp_path / "out"
+    (tmp_path / "a.csv").write_text(f"participant,id,recognized\na,{rows(out)[0]['id']},1\n")
+    factory.screen(out, tmp_path / "a.csv")
+    return out
+
+
+def images(out):
+    return {path.relative_to(out).as_posix() for path in out.glob("images/*/*.png")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["put spare/notes/retractions", "put catalog.parquet", "delete images"])
+def test_a_removal_is_finished_after_a_kill(answered, monkeypatch, moment):
+    def remove():
+        return factory.remove(answered, "seed = 0", yes=True, with_answers=True)
+
+    kept = {row["image"] for row in rows(answered) if row["seed"] == 1 or row["n_responses"]}
+    kill(monkeypatch, remove, *moment.split())
+    assert remove().finished_earlier
+    assert set(assert_sound(answered, 2)["seed"]) == {1}
+    assert images(answered) == kept
+    found = factory.verify(answered)
+    assert found.is_whole and not found.remarks
+    assert not remove().finished_earlier
+
+
+@pytest.mark.slow
+def test_finishing_a_removal_spares_a_stimulus_that_was_made_again(answered):
+    factory.remove(answered, "seed = 1", yes=True)
+    assert factory.run(answered.parent / "manifest.yaml").made == 2
+    factory.remove(answered, "false", yes=True)
+    assert_sound(answered, 4)
+
+
+@pytest.mark.slow
+def test_no_run_waits_for_a_removal_that_was_killed_on_this_machine(tmp_path):
+    code = f"""import pathlib
+from factory.store import activity, local
+with activity.pruning(local.LocalStore(pathlib.Path({str(tmp_path)!r}))):
+    print(flush=True)
+    input()"""
+    with start(code) as process, ActivityFile(LocalStore(tmp_path), "run") as run:
+        assert run.others("prune")
+        process.kill()
+        process.wait()
+        assert not run.others("prune")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", [("notes", "spare"), ("notes/retractions", "spare/notes/retractions")])
+def test_what_was_removed_stays_removed_when_both_copies_of_the_notes_are_lost(answered, lost):
+    factory.remove(answered, "seed = 0", yes=True, with_answers=True)
+    before, kept = rows(answered), images(answered)
+    for folder in lost:
+        shutil.rmtree(answered / folder)
+    assert rows(answered) == before
+    assert "2 rows that removed/ still holds" in " ".join(factory.verify(answered, repair=True).faults)
+    factory.remove(answered, "false", yes=True)
+    assert set(assert_sound(answered, 2)["seed"]) == {1}
+    assert images(answered) == kept
+    assert factory.run(answered.parent / "manifest.yaml").made == 2
+    assert_sound(answered, 4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", ["delete", "damage"])
+def test_the_third_copy_of_the_removals_is_written_again(answered, harm):
+    factory.remove(answered, "seed = 1", yes=True)
+    (path,) = answered.glob("removed/*")
+    path.unlink() if harm == "delete" else path.write_bytes(b"x")
+    assert "removed/ lacks its copy" in " ".join(factory.verify(answered).remarks)
+    assert factory.verify(answered, repair=True).is_whole
+    for folder in "notes", "spare":
+        shutil.rmtree(answered / folder)
+    assert [row["seed"] for row in rows(answered)] == [0, 0]

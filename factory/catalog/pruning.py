@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from factory.store import catalog, tables
-from factory.store.activity import STALE_SECONDS, ActivityFile
+from factory.store.activity import STALE_SECONDS, pruning
 from factory.store.base import Store, in_threads
 from factory.store.database import Database
 from factory.store.local import PARTIAL
@@ -26,7 +26,7 @@ def find_orphans(store: Store, hidden: Collection[str] = (), checked: bool = Fal
 
 def remove_orphans(store: Store) -> tuple[int, str | None]:
     """How many were deleted, and otherwise why none."""
-    with ActivityFile(store, "prune") as activity:
+    with pruning(store) as activity:
         if activity.others("run"):
             return 0, f"a run is writing to this output, or was killed less than {STALE_SECONDS // 60} minutes ago"
         catalog.publish(store)  # an older catalog may name an image that has been displaced since

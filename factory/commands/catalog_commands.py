@@ -159,6 +159,8 @@ def remove(
     found, columns = factory.remove(target, where, yes, with_answers), ["source", "variant", "seed", "n_responses"]
     if not found.rows:
         say("No stimulus passes --where.")
+        if found.finished_earlier:
+            say("An earlier removal had been cut short, and is now finished.")
         return
     table(columns, [[row[name] for name in columns] for row in (found.answered or found.rows)[:50]])
     say(f"Removed {len(found.rows):,}." if found.is_done else f"--yes would remove {len(found.rows):,}.")

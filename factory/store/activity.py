@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from factory.errors import BadInput
+from factory.store import processes
 from factory.store.base import Store
 
 _RENEW_SECONDS = 10
@@ -52,11 +53,24 @@ class ActivityFile:
         """
         now, fresh = self.store.entry(self.key).modified, {}
         for entry in list(self.store.entries("active")):
-            if now - entry.modified > STALE_SECONDS:
+            if now - entry.modified > STALE_SECONDS or _pruner_has_ended(self.store, entry.key):
                 self.store.delete(entry.key)
             elif entry.key.startswith(f"active/{kind}-") and entry.key != self.key:
                 fresh[entry.key] = max(0, now - entry.modified)
         return fresh
+
+
+def pruning(store: Store) -> ActivityFile:
+    """Announces that images are being deleted, which a run must wait for."""
+    return ActivityFile(store, "prune", processes.this_process)
+
+
+def _pruner_has_ended(store: Store, key: str) -> bool:
+    """A run's workers may outlive it, but nothing outlives a process that prunes, so nobody need wait for it."""
+    if key.startswith("active/prune-"):
+        with suppress(FileNotFoundError, ValueError):
+            return processes.has_ended(json.loads(store.get(key)))
+    return False
 
 
 def running(store: Store) -> list[dict[str, Any]]:

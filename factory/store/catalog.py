@@ -24,7 +24,7 @@ def open_for_writing(store: Store) -> None:
         marker.write(store)  # first, so that an earlier release keeps out
     if found is None:
         logs.reading(store, _write)  # from now on, a missing catalog is a loss
-    elif not _is_current(store):
+    elif not is_current(store):
         logs.reading(store, _restore)
     if needs_converting:
         # The originals go first, as the records without checksums are what shows that work is left after a kill.
@@ -52,7 +52,7 @@ def _merge(store: Store, some: tuple[Log, ...]) -> None:
             logs.merge(store, log)
 
 
-def _is_current(store: Store) -> bool:
+def is_current(store: Store) -> bool:
     """Whether the catalog that is there now was written from the files that are there now."""
     catalog = published.find(store)
     return bool(catalog and catalog.is_from(logs.listing(store, tables.BEHIND_CATALOG)))
@@ -73,13 +73,13 @@ def publish(store: Store, seconds: float = 60) -> None:
     deadline, is_format_1 = time.monotonic() + seconds, marker.stored_format(store) == 1
     if not is_format_1:
         _merge(store, (INPUTS, FAILURES))
-    if _is_current(store) and marker.is_whole(store) and logs.reading(store, _looks_whole):
+    if is_current(store) and marker.is_whole(store) and logs.reading(store, _looks_whole):
         return
     if not marker.is_whole(store) or format_1.needs_converting(store):
         open_for_writing(store)
     _merge(store, (JOURNAL, *NOTES))
     while True:
         logs.reading(store, _write, checked=True)
-        if time.monotonic() >= deadline or _is_current(store):
+        if time.monotonic() >= deadline or is_current(store):
             return
         time.sleep(random.uniform(0, 0.3))

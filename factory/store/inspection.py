@@ -4,17 +4,29 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from factory.store import catalog, files, format_1, logs, marker, published, tables
+from factory.store import catalog, files, format_1, logs, marker, published, removals, tables
 from factory.store.base import Store, StoredFile
 from factory.store.database import Database
-from factory.store.schema import CATALOG, DAMAGED, INPUTS, JOURNAL, LOGS, MARKER, RESPONSES, SPARE, Log
+from factory.store.schema import (
+    CATALOG,
+    DAMAGED,
+    INPUTS,
+    JOURNAL,
+    LOGS,
+    MARKER,
+    REMOVALS,
+    RESPONSES,
+    RETRACTIONS,
+    SPARE,
+    Log,
+)
 
 
 @dataclass
 class Inspection:
     damaged: list[str] = field(default_factory=list)  # keys
     missing: list[str] = field(default_factory=list)
-    lost: dict[Log, int] = field(default_factory=dict)  # rows that only the catalog still holds
+    lost: dict[Log, int] = field(default_factory=dict)  # rows that only the catalog or `removed/` still holds
     remarks: list[str] = field(default_factory=list)  # on what is no loss
     is_half_converted: bool = False
 
@@ -23,7 +35,8 @@ class Inspection:
         faults = [f"{key} is damaged" for key in self.damaged]
         faults += [f"{key} is missing" for key in self.missing]
         for log, count in self.lost.items():
-            fault = f"{log.folder}/ has lost {count:,} rows that {CATALOG} still holds"
+            holder = f"{REMOVALS.folder}/" if log is RETRACTIONS else CATALOG
+            fault = f"{log.folder}/ has lost {count:,} rows that {holder} still holds"
             if log is RESPONSES:
                 fault += ", but without their participants"
             faults.append(fault)
@@ -84,6 +97,8 @@ def inspect(store: Store) -> Inspection:
         found.lost = {log: database.value(f"SELECT count(*) FROM {log.view}_lost") for log in loaded.lost}
         if not (loaded.is_published or found.faults):
             found.remarks.append(f"{CATALOG} is behind the logs, as during a run or after a kill; a run publishes it")
+        if removals.lack_a_copy(database):
+            found.remarks.append(f"{REMOVALS.folder}/ lacks its copy of some removals; --repair writes it")
 
     logs.reading(store, compare, hidden=found.damaged)
     return found
@@ -104,3 +119,4 @@ def repair(store: Store, found: Inspection) -> None:
             if store.exists(_twin(key)):
                 _copy(database, _twin(key), key)
     catalog.open_for_writing(store)
+    removals.complete_copies(store)

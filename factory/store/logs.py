@@ -12,7 +12,7 @@ from factory.errors import Damaged, FileLocked, StoreUnavailable
 from factory.store import files
 from factory.store.base import Store, StoredFile, in_threads
 from factory.store.database import SMALL, Database, Row, identifier, literal
-from factory.store.schema import INPUTS, JOURNAL, SPARE, Log
+from factory.store.schema import INPUTS, JOURNAL, LOGS, SPARE, Log
 
 _ATTEMPTS = 30
 
@@ -38,7 +38,8 @@ def reading[Returned](
 
 def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[StoredFile]:
     """One entry for each file of these folders: its own, or else its spare's."""
-    spares = [SPARE + folder for folder in folders if folder not in (JOURNAL.folder, INPUTS.folder)]
+    without_spare = {log.folder for log in LOGS if not log.has_spare}
+    spares = [SPARE + folder for folder in folders if folder not in without_spare]
     found = in_threads(lambda folder: files.listed(store, folder), [*spares, *folders])
     by_key = {files.own_key(entry): entry for some in found for entry in some if entry.key not in hidden}
     return [by_key[key] for key in sorted(by_key)]

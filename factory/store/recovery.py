@@ -1,4 +1,4 @@
-"""Finds the rows that the logs have lost and the catalog still holds."""
+"""Finds the rows that the logs have lost and the catalog, or `removed/`, still holds."""
 
 from functools import partial
 
@@ -12,7 +12,9 @@ from factory.store.schema import (
     IMAGE_KEY_SQL,
     JOURNAL,
     LABELS,
+    REMOVALS,
     RESPONSES,
+    RETRACTIONS,
     SCREEN_SCORES,
     VARIANTS,
     Log,
@@ -43,6 +45,17 @@ def find_lost(database: Database, catalog: Published, empty: list[Log]) -> list[
             logs.add_rows(database, log, f"FROM {log.view}_lost")
             lost.append(log)
     return lost
+
+
+def find_lost_removals(database: Database) -> list[Log]:
+    """Like `find_lost`, for an output that has no retractions left."""
+    entries = logs.listing(database.store, [REMOVALS.folder], database.hidden)
+    if not entries:
+        return []
+    logs.define(database, REMOVALS, entries)
+    database.execute(f"CREATE TABLE {RETRACTIONS.view}_lost AS FROM {REMOVALS.view}")
+    logs.add_rows(database, RETRACTIONS, f"FROM {RETRACTIONS.view}_lost")
+    return [RETRACTIONS]
 
 
 def _queries(database: Database, path: str, empty: list[Log], has_checksum: bool) -> dict[Log, str]:

@@ -87,8 +87,13 @@ VARIANTS = Log(
 )
 REMOVED = "removed"  # the reason of a retraction that a user asked for, which no repair undoes
 RETRACTIONS = Log(
-    "notes/retractions", {**_IMAGE, "generation": "INTEGER", "reason": "VARCHAR", **_RECORDED}, "id", "generation DESC"
+    "notes/retractions",
+    {**_IMAGE, "generation": "INTEGER", "reason": "VARCHAR", "keeps_image": "BOOLEAN", **_RECORDED},
+    "id",
+    "generation DESC",
 )
+# The catalog is a third copy of the other notes, but cannot show what was removed from it. This log does.
+REMOVALS = Log("removed", RETRACTIONS.columns, RETRACTIONS.key, RETRACTIONS.winner, has_spare=False)
 # These two follow an image's bytes, however often it is made again.
 SCREEN_SCORES = {
     "classifier": "VARCHAR",
@@ -120,7 +125,7 @@ INPUTS = Log(
     has_spare=False,
 )
 NOTES = LABELS, VARIANTS, RETRACTIONS, CLASSIFIED, RESPONSES
-LOGS = JOURNAL, FAILURES, INPUTS, *NOTES
+LOGS = JOURNAL, FAILURES, INPUTS, REMOVALS, *NOTES
 
 
 def stimulus_id(row: dict[str, object]) -> str:

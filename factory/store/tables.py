@@ -6,7 +6,7 @@ from typing import NamedTuple
 from factory.store import logs, published, recovery
 from factory.store.base import Store, StoredFile
 from factory.store.database import Database, identifier, literal
-from factory.store.schema import CATALOG, FAILURES, JOURNAL, NOTES, SCREEN_SCORES, Log
+from factory.store.schema import CATALOG, FAILURES, JOURNAL, NOTES, RETRACTIONS, SCREEN_SCORES, Log
 
 BEHIND_CATALOG = JOURNAL.folder, "notes"  # the folders that the catalog is written from
 
@@ -14,7 +14,7 @@ BEHIND_CATALOG = JOURNAL.folder, "notes"  # the folders that the catalog is writ
 class Loaded(NamedTuple):
     entries: list[StoredFile]
     is_published: bool
-    lost: list[Log]  # those with rows that only the catalog still holds
+    lost: list[Log]  # those with rows that only the catalog or `removed/` still holds
 
 
 def read[Returned](
@@ -38,6 +38,8 @@ def load(database: Database) -> Loaded:
     is_published, lost = bool(catalog and catalog.is_from(entries)), []
     if catalog and not is_published:
         lost = recovery.find_lost(database, catalog, [log for log in NOTES if not logs.of_log(log, entries)])
+    if not is_published and not logs.of_log(RETRACTIONS, entries):
+        lost += recovery.find_lost_removals(database)
     standing = "ANTI JOIN retractions_log r ON r.id = j.id AND r.generation >= j.generation"
     database.execute(f"""
         CREATE VIEW made AS FROM journal_log j {standing * database.has_rows("FROM retractions_log")};
