@@ -31,7 +31,10 @@ def identifier(name: str) -> str:
 
 
 class Database:
-    """With `checked`, even large files are fetched whole and held to their checksums. `hidden` files are left out."""
+    """With `checked`, even large files are checked whole, and not only where they are read.
+
+    `hidden` files are left out.
+    """
 
     def __init__(self, store: Store, checked: bool = False, hidden: Collection[str] = ()) -> None:
         self.store, self.checked, self.hidden = store, checked, hidden
@@ -116,14 +119,14 @@ class Database:
             self.store.download(entry, path)
         return path
 
-    def in_ranges(self, entry: StoredFile) -> str:
-        """A path at which DuckDB reads only as much of the file as a query needs."""
+    def in_ranges(self, entry: StoredFile, block_sums: bytes | None = None) -> str:
+        """A path at which DuckDB reads only as much of the file as a query needs, checked by any `block_sums`."""
         if self._ranged is None:
             from factory.store.ranged import RangedFiles
 
             self._ranged = RangedFiles(self.store)
             self.connection.register_filesystem(self._ranged)
-        return self._ranged.add(entry)
+        return self._ranged.add(entry, block_sums)
 
     def can_read(self, path: object) -> bool:
         """Whether every value of a Parquet file can be decoded."""

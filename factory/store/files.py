@@ -6,13 +6,17 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from factory.store import blocks
 from factory.store.base import Store, StoredFile
-from factory.store.schema import SPARE, Log
+from factory.store.database import SMALL
+from factory.store.schema import JOURNAL, SPARE, Log
+
+_CHECKSUM_DIGITS = 32
 
 
 def _new_keys(log: Log, kind: str, sha256: str) -> list[str]:
     """The random part keeps a merge from giving its result the name of an input, which it then deletes."""
-    key = f"{log.folder}/{kind}-{uuid.uuid4().hex[:16]}-{sha256[:32]}.parquet"
+    key = f"{log.folder}/{kind}-{uuid.uuid4().hex[:16]}-{sha256[:_CHECKSUM_DIGITS]}.parquet"
     return [key, SPARE + key] if log.has_spare else [key]
 
 
@@ -59,7 +63,10 @@ def append(store: Store, log: Log, rows: Sequence[Mapping[str, object]]) -> None
 
 def add_segment(store: Store, log: Log, path: Path) -> None:
     """A segment is a file in which no key repeats."""
-    for key in _new_keys(log, "seg", _sha256(path)):
+    sha256 = _sha256(path)
+    if log is JOURNAL and path.stat().st_size > SMALL:
+        blocks.remember(path, sha256[:_CHECKSUM_DIGITS])
+    for key in _new_keys(log, "seg", sha256):
         store.put_file(key, path)
 
 

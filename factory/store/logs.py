@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from factory.errors import Damaged, FileLocked, StoreUnavailable
-from factory.store import files
+from factory.store import blocks, files
 from factory.store.base import Store, StoredFile, in_threads
 from factory.store.database import SMALL, Database, Row, identifier, literal
 from factory.store.schema import INPUTS, JOURNAL, LOGS, SPARE, Log
@@ -28,7 +28,11 @@ def reading[Returned](
     for attempt in range(_ATTEMPTS):
         try:
             with Database(store, checked, hidden) as database:
-                return work(database)
+                try:
+                    return work(database)
+                except duckdb.Error:  # rows may still be read after `execute` has returned
+                    database.raise_store_error()
+                    raise
         except (FileNotFoundError, Replaced) as error:
             if isinstance(error, FileNotFoundError) and not any(kind in str(error) for kind in ("part-", "seg-")):
                 raise
@@ -90,6 +94,8 @@ def _paths(database: Database, log: Log, entries: Sequence[StoredFile]) -> dict[
     def checked(entry: StoredFile) -> Path | None:
         path = database.fetch(entry)
         if files.fits_checksum(entry.key, path):
+            if log is JOURNAL and entry.size > SMALL and (checksum := files.checksum_of(entry.key)):
+                blocks.remember(path, checksum)
             return path
         if log.has_spare and database.store.exists(SPARE + entry.key):
             return checked(database.store.entry(SPARE + entry.key))
@@ -97,11 +103,26 @@ def _paths(database: Database, log: Log, entries: Sequence[StoredFile]) -> dict[
             return None
         raise Damaged(files.own_key(entry))
 
-    whole = [entry for entry in entries if database.checked or log is not JOURNAL or entry.size <= SMALL]
+    ranged = _in_ranges(database, entries) if log is JOURNAL and not database.checked else {}
+    whole = [entry for entry in entries if entry not in ranged.values()]
     fetched = {str(path): entry for path, entry in zip(in_threads(checked, whole), whole, strict=True) if path}
     if log is INPUTS:  # what it held is learned again
         return {path: e for path, e in fetched.items() if files.checksum_of(e.key) or database.can_read(path)}
-    return fetched | {database.in_ranges(entry): entry for entry in set(entries) - set(whole)}
+    return fetched | ranged
+
+
+def _in_ranges(database: Database, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
+    """The paths of those large files that need not be fetched whole to be checked."""
+    paths = {}
+    for entry in entries:
+        if entry.size <= SMALL:
+            continue
+        checksum = files.checksum_of(entry.key)
+        if checksum is None:  # format 1 has nothing to check it against
+            paths[database.in_ranges(entry)] = entry
+        elif block_sums := blocks.recall(checksum, entry.size):
+            paths[database.in_ranges(entry, block_sums)] = entry
+    return paths
 
 
 def _define_union(database: Database, log: Log, paths: Mapping[str, StoredFile]) -> None:

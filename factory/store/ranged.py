@@ -5,6 +5,7 @@ from typing import Any
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
+from factory.store import blocks
 from factory.store.base import Store, StoredFile
 
 
@@ -16,10 +17,12 @@ class RangedFiles(AbstractFileSystem):
         super().__init__()
         self._store = store
         self._entries: dict[str, StoredFile] = {}
+        self._block_sums: dict[str, bytes | None] = {}
         self.error: Exception | None = None
 
-    def add(self, entry: StoredFile) -> str:
+    def add(self, entry: StoredFile, block_sums: bytes | None) -> str:
         self._entries[entry.key] = entry
+        self._block_sums[entry.key] = block_sums
         return f"{self.protocol}://{entry.key}"
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
@@ -33,8 +36,11 @@ class RangedFiles(AbstractFileSystem):
 
     def cat_file(self, path: str, start: int = 0, end: int = 0, **_: Any) -> bytes:
         entry = self._entries[self._strip_protocol(path)]
+        stop = min(end, entry.size)
         try:
-            return self._store.get_range(entry.key, start, min(end, entry.size))
+            if sums := self._block_sums[entry.key]:
+                return blocks.read_checked(self._store, entry, sums, start, stop)
+            return self._store.get_range(entry.key, start, stop)
         except Exception as error:
             self.error = error
             raise
