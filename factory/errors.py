@@ -1,6 +1,7 @@
 """The errors that users can act on. Library code raises them; only the commands choose an exit status."""
 
 import difflib
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -91,3 +92,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices[:40])}"
     return f"unknown {kind} {name!r}; {hint}"
+
+
+def path_text(location: object, what: str) -> str:
+    """A path or an s3:// address as text. `what` names the argument, for a caller who gave something else."""
+    if not isinstance(location, str | os.PathLike):
+        raise BadInput(f"{what} must be given by its path, and this is a {type(location).__name__}; save it as a file")
+    return os.fspath(location)

@@ -78,8 +78,18 @@ def check_a_broken_node(folder, cluster):
     ):
         summary = factory.run(write_manifest(folder / "broken", 2, seeds=20), address=cluster.address)
     assert summary.complete and len(summary.remarks) == 1
-    assert summary.remarks[0].startswith("left out node gpu-7: device is cuda, but PyTorch sees no GPU")
+    assert summary.remarks[0].startswith("left out node gpu-7: PyTorch sees no CUDA GPU")
     cluster.remove_node(node)
+
+
+def check_a_cluster_whose_only_gpu_is_unusable(folder):
+    """Ray counts a GPU there, as it does on a Mac, and PyTorch sees none."""
+    with ray_cluster({"num_cpus": 1, "num_gpus": 1}) as cluster:
+        insisting = write_manifest(folder / "cuda", 1, resources={"device": "cuda"})
+        assert "no node with a usable GPU" in factory.run(insisting, address=cluster.address).stopped
+        summary = factory.run(manifest := write_manifest(folder / "auto", 1), address=cluster.address)
+    assert summary.complete and all(row["device"].startswith("cpu") for row in rows(manifest))
+    assert "PyTorch sees no CUDA GPU" in summary.remarks[0] and "the CPUs did the work" in summary.remarks[1]
 
 
 class Faulty(PretendGpu):
@@ -109,6 +119,7 @@ def check_a_fault_of_the_only_gpu(folder):
 def main(folder):
     os.environ["FACTORY_CACHE"] = str(writable_folder())
     check_a_fault_of_the_only_gpu(folder)
+    check_a_cluster_whose_only_gpu_is_unusable(folder)
     models = [{"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}]
     manifest = write_manifest(folder, 2, models=models, seeds=50_000)
     with ray_cluster({"num_cpus": 0, "num_gpus": 2}) as cluster:

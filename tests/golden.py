@@ -7,6 +7,7 @@ python -m tests.golden --release    at a release, fixes the present revisions wi
 import io
 import json
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,7 +17,9 @@ from skimage import data, transform
 import factory
 from factory.inputs.images import WHITE, decode
 from factory.inputs.preparation import prepare
+from factory.synthesis import matching
 from factory.synthesis.backend import Backend
+from factory.synthesis.colors import ColorDistribution
 from factory.synthesis.lbfgs import Problem
 from factory.synthesis.registry import MODELS
 from tests.support import DATA, LAB_CODE
@@ -60,6 +63,26 @@ def _synthesis(model, **more):
     return {"image": image, "losses": np.array([scores[name] for name in LOSSES])}
 
 
+def _color_descent(model):
+    """Matching colors sorts the pixels dozens of times, and so turns one last bit into several gray levels.
+
+    A linear map takes its place here, and `_color_matching` holds the matching itself fixed.
+    """
+
+    def linear_map(distribution, images, noise):
+        return matching.match("contrast", images, distribution._colors.view(images.shape), noise)
+
+    with patch.object(ColorDistribution, "impose", linear_map):
+        return _synthesis(model, color=True)
+
+
+def _color_matching():
+    """So few pixels lie so far apart that rounding does not change their order."""
+    palette = torch.from_numpy(data.astronaut()[::64, ::64] / 255).float().permute(2, 0, 1)[None]
+    noise = torch.from_numpy(np.random.RandomState(0).standard_normal(palette.shape)).float()
+    return {"image": matching.match("histogram", 0.5 + 0.1 * noise, palette, noise)[0].numpy()}
+
+
 def _preparation(model, name, **more):
     setting = MODELS[model].read({"size": 128, "scales": 2, "neighborhood": 5} | more)
     return {"image": prepare(decode(sources()[name].read_bytes()), setting.preparation())[0] / WHITE}
@@ -80,6 +103,11 @@ def _long_descent():
 
 # For each case, the models whose revisions it concerns, and how it is made.
 CASES = {model: ([model], lambda model=model: _synthesis(model)) for model in MODELS}
+for model in "conv3", "conv4", "conv5", "powerspec", "gram":
+    # Through so many layers, rounding reorders pixels in the histogram's stage. The shallow models hold that stage.
+    del CASES[model]
+    CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
+CASES["powerspec small"] = ["powerspec"], lambda: _synthesis("powerspec", size=32)
 CASES["gram grid"] = ["gram"], lambda: _synthesis("gram", layers="relu1_2+pool2", grid=2)
 CASES["conv2 max"] = (
     [name for name in MODELS if "pooling" in MODELS[name].parameters()],
@@ -88,8 +116,10 @@ CASES["conv2 max"] = (
 CASES["fs-texform"] = ["fs-texform"], lambda: _synthesis("fs-texform", size=192)  # smaller, its windows are slivers
 for model in "conv1", "ps":
     CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
-for model in "conv2", "ps", "fast-fs-texform":
-    CASES[f"{model} color"] = [model], lambda model=model: _synthesis(model, color=True)
+CASES["fast-fs-texform color"] = ["fast-fs-texform"], lambda: _synthesis("fast-fs-texform", color=True)
+for model in "conv2", "ps":
+    CASES[f"{model} color descent"] = [model], lambda model=model: _color_descent(model)
+CASES["color matching"] = list(MODELS), _color_matching
 for model in "conv2", "ps":
     options = {"naturalness": 0.5, "mix_with": "sample:brick", "output_size": "64x96"}
     CASES[f"{model} blended"] = [model], lambda model=model, options=options: _synthesis(model, **options)

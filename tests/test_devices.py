@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -11,10 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import factory
-from factory.execution import committing, planning, worker
+from factory.execution import checking, committing, planning, worker
 from factory.execution.jobs import Jobs
 from factory.execution.messages import Batch, Member, WorkerSetup
-from factory.synthesis import backend, device_check, devices, engine, kernels
+from factory.synthesis import backend, device_check, devices, engine, kernels, ranking
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend
 from factory.synthesis.devices import Tuning
@@ -23,6 +24,7 @@ from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.registry import MODELS
 from harness.studies import TINY, assert_sound, rows, texture, write_manifest
 from harness.weights import weights_of
+from tests.data import lab
 from tests.support import posix_only, problems
 
 FRAME = Size(64, 64)
@@ -147,13 +149,13 @@ class Tf32(TorchDispatchMode):
     ("name", "more"), [("conv5", {}), ("conv5", {"pooling": "max"}), ("powerspec", {}), ("neurofovea-texform", {})]
 )
 def test_tf32_is_well_within_the_checks_limits(monkeypatch, name, more):
-    answers, setting = device_check._answers, small(name, **more)
-
-    def in_tf32(model):
+    def in_tf32(compute, model):
         with contextlib.nullcontext() if model.context.backend.is_cpu else Tf32():
-            return answers(model)
+            return compute(model)
 
-    monkeypatch.setattr(device_check, "_answers", in_tf32)
+    setting = small(name, **more)
+    for part in "_answers", "_short_descent":
+        monkeypatch.setattr(device_check, part, partial(in_tf32, getattr(device_check, part)))
     with kernels.switched_off():
         found = device_check.compare(setting, FRAME, context_for(setting, PretendGpu()))
     assert found.gradient > 0 and device_check.Disagreement(*(2 * error for error in found)).is_small
@@ -192,13 +194,21 @@ class RecordedGraph(TorchDispatchMode):
             now.update(zip(map(id, tree_leaves(result)), tree_leaves(operator(*arguments, **options)), strict=True))
 
 
-@pytest.mark.parametrize("name", ["conv2", "gram", "powerspec", "ps", "fast-fs-texform", "fs-texform"])
-def test_a_recorded_step_replays_as_the_descent_goes(monkeypatch, name):
+@pytest.fixture
+def recorded_graphs(monkeypatch):
     for function in "Stream", "current_stream":
         monkeypatch.setattr(torch.cuda, function, Mock())
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", lambda graph, **options: graph)
+    with kernels.switched_off():
+        yield
+
+
+@pytest.mark.parametrize("name", ["conv2", "gram", "powerspec", "ps", "fast-fs-texform", "fs-texform"])
+def test_a_recorded_step_replays_as_the_descent_goes(recorded_graphs, monkeypatch, name):
+    replay = Mock(side_effect=RecordedGraph.replay)
+    monkeypatch.setattr(RecordedGraph, "replay", lambda graph: replay(graph))
     setting, source = (
         small(name, iterations=18, grid=2),
         engine.PreparedSource(texture(0, FRAME)[None].astype("u2") * 257, b""),
@@ -209,6 +219,91 @@ def test_a_recorded_step_replays_as_the_descent_goes(monkeypatch, name):
             for device in (PretendGpu(), PretendGpu(cuda_graphs=True))
         )
     assert replayed.measures["loss_curve"] == pytest.approx(eager.measures["loss_curve"], rel=1e-3)
+    assert replay.called
+
+
+def test_a_module_that_needs_the_host_takes_plain_steps(recorded_graphs):
+    from torchvision.transforms import Normalize
+
+    setting, module = small("custom"), torch.nn.Sequential(Normalize([0.45], [0.22]), lab.build())
+    source = engine.PreparedSource(texture(0, FRAME)[None].astype("u2") * 257, b"")
+    plain, tuned = (
+        engine.make(engine.build_model(setting, FRAME, Context(device, module=module)), [(source, 0)])[0]
+        for device in (PretendGpu(), PretendGpu(cuda_graphs=True))
+    )
+    assert (tuned.pixels == plain.pixels).all()
+
+
+@pytest.mark.parametrize("name", ["conv2", "ps", "fast-fs-texform"])
+def test_the_check_notices_a_graph_that_replays_nothing(recorded_graphs, monkeypatch, name):
+    setting = small(name, iterations=100)
+    context = context_for(setting, PretendGpu(cuda_graphs=True))
+    assert device_check.compare(setting, FRAME, context).is_small
+    monkeypatch.setattr(RecordedGraph, "replay", lambda graph: None)
+    found = device_check.compare(setting, FRAME, context)
+    assert found.loss == found.gradient == 0 and not found.is_small
+
+
+def test_the_check_notices_a_wrong_histogram_stage(monkeypatch):
+    """The loss and its gradient sort nothing, so only the descent can show it."""
+    in_order = ranking.ordered
+
+    def ordered_wrongly(values):
+        ascending, order = in_order(values)
+        return ascending, order.roll(order.shape[-1] // 3, -1) if kernels.can_take(values) else order
+
+    monkeypatch.setattr(ranking, "ordered", ordered_wrongly)
+    found = device_check.compare(small("ps"), FRAME, Context(PretendGpu()))
+    assert found._replace(descent=0).is_small and not found.is_small
+
+
+def test_each_setting_that_takes_other_code_is_checked_once(tmp_path, monkeypatch):
+    checked = []
+    monkeypatch.setattr(worker, "open_backend", PretendGpu)
+    monkeypatch.setattr(device_check, "refuse_if_wrong", lambda setting, *_: checked.append(setting))
+    sweep = TINY | {"color": [False, True], "iterations": [2, 3], "naturalness": [0.3, 0.6, 1]}
+    assert factory.run(write_manifest(tmp_path, 1, models=[sweep], seeds=1)).made == 12
+    paths = sorted((setting.color, setting.naturalness == 1) for setting in checked)
+    assert paths == [(False, False), (False, True), (True, False), (True, True)]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "cuFFT error: CUFFT_INTERNAL_ERROR",
+        "GET was unable to find an engine to execute this computation",
+    ],
+)
+def test_a_librarys_own_words_for_a_lack_of_memory_halve_the_batch(monkeypatch, message):
+    make, room = engine.make, 5
+
+    def make_within_room(model, members, *rest):
+        if len(members) > room:
+            raise RuntimeError(message)
+        return make(model, members, *rest)
+
+    monkeypatch.setattr(checking, "open_backend", PretendGpu)
+    monkeypatch.setattr(engine, "make", make_within_room)
+    given = {"size": 32, "iterations": 3, "scales": 2, "neighborhood": 3}
+    assert factory.check("ps", **given)[0].batch_size == 4
+    room = 0
+    with pytest.raises(factory.SynthesisFailed, match="ps ran out of memory, even alone"):
+        factory.check("ps", **given)
+
+
+@pytest.mark.parametrize(
+    ("products", "convolutions", "has_tf32", "expected"),
+    [("ieee", "tf32", True, "tf32"), ("tf32", "ieee", True, "tf32"), ("ieee", "ieee", True, "float32")]
+    + [("tf32", "tf32", False, "float32")],
+)
+def test_the_precision_is_what_the_gpu_used(request, monkeypatch, products, convolutions, has_tf32, expected):
+    for switch, value in (torch.backends.cuda.matmul, products), (torch.backends.cudnn.conv, convolutions):
+        request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
+        switch.fp32_precision = value
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GPU")
+    monkeypatch.setattr(torch.cuda, "is_tf32_supported", lambda: has_tf32)
+    assert Backend("cuda").describe(has_convolutions=True)["precision"] == expected
 
 
 def test_one_batch_is_prepared_and_another_stored_while_a_third_has_the_device(tmp_path, monkeypatch):

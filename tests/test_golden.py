@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+import torch
 
 from factory.execution.warm_cache import WarmCache
 from factory.inputs.manifest import ModelEntry
 from factory.inputs.variants import Variant
-from factory.synthesis import lbfgs
+from factory.synthesis import engine, kernels, lbfgs
 from factory.synthesis.backend import Backend
 from factory.synthesis.models.portilla_simoncelli import model as portilla_simoncelli
 from factory.synthesis.registry import MODELS
@@ -22,6 +23,21 @@ WAY_OUT = "if that is meant, raise the revision, say so in `changes`, and run `p
 @pytest.mark.parametrize("case", golden.CASES)
 def test_it_is_made_as_it_was(case):
     assert golden.difference(case, golden.CASES[case][1]()) is None, WAY_OUT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", golden.CASES)
+def test_no_case_depends_on_how_a_processor_rounds(case, monkeypatch):
+    """With PyTorch's plain operators in place of the kernels, and with the noise changed in its last bits."""
+    white_noise, random = engine.white_noise, torch.Generator().manual_seed(0)
+
+    def rounded_otherwise(*given):
+        noise = white_noise(*given)
+        return noise * (1 + 2e-7 * torch.randn(noise.shape, generator=random))
+
+    monkeypatch.setattr(engine, "white_noise", rounded_otherwise)
+    with kernels.switched_off():
+        assert golden.difference(case, golden.CASES[case][1]()) is None
 
 
 @pytest.mark.parametrize("model", MODELS.values())

@@ -162,7 +162,7 @@ def test_a_lost_gpus_batches_are_not_made_one_by_one(schedule):
 def test_the_jobs_of_a_wrong_device_go_to_another(schedule):
     wrong = NodeUnusable("node a: computes wrongly", "a")
     pool = ScriptedPool(lambda slot, batch: made(batch) if slot.number else finished(wrong), device="cuda")
-    pool.leave_out = lambda unusable: None
+    pool.leave_out = lambda unusable, device: None
     summary = schedule(pool, seeds=50).summary
     assert summary.made == 200 and summary.remarks == ["left out node a: computes wrongly"]
 

@@ -1,7 +1,6 @@
 """What a command looks at: a whole output, or only a manifest's current stimuli."""
 
 import hashlib
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from factory.errors import BadInput, Damaged
+from factory.errors import BadInput, Damaged, path_text
 from factory.inputs import revisions
 from factory.inputs.manifest import resolve
 from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
@@ -68,7 +67,7 @@ def _define_open_failures(database: Database) -> None:
 
 
 def open_view(target: Location) -> CatalogView:
-    text = os.fspath(target)
+    text = path_text(target, "the manifest or output")
     if Path(text).name == CATALOG:
         text = text.removesuffix(CATALOG) or "."
     if not is_s3(text) and (Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))):

@@ -61,10 +61,16 @@ def _options(
     """Holds the options that come before a command."""
 
 
+def _skip_last_collection() -> None:
+    # Triton, which comes with timm and torchvision, prints a page about leaks unless its objects are collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     # Loading PyTorch makes a great many objects that never die. Searching them for cycles is slow.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     for number in ending_signals():
         signal.signal(number, lambda *_: sys.exit(143))  # so that half-written folders are cleared away
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -35,12 +35,15 @@ def check(
             one.precision,
             f"{one.loss_error:.1e}",
             f"{one.gradient_error:.1e}",
+            f"{one.descent_error:.1e}",
             "ok" if one.passed else "WRONG",
+            one.batch_size,
+            one.per_hour and round(one.per_hour),
         ]
-        + [one.batch_size, one.per_hour and round(one.per_hour)]
         for one in results
     ]
-    table(["model", "precision", "loss error", "gradient error", "result", "batch", "stimuli an hour"], rows)
+    errors = ["loss error", "gradient error", "descent error"]
+    table(["model", "precision", *errors, "result", "batch", "stimuli an hour"], rows)
     say(f"The rates are rough, and are for one worker at the defaults with {network}, without preparing and storing.")
     if not all(one.passed for one in results):
         say("Do not use this device. Update its driver or PyTorch, or set device: cpu under `resources`.")

@@ -55,10 +55,13 @@ def models(name: Annotated[str | None, typer.Argument(help="Show only this model
 
     for model in [declaration(name)] if name else MODELS.values():
         say(f"{model.model} (revision {model.revision}): {model.summary}")
+        name_width = max(map(len, model.parameters()))
         for key, declared in model.parameters().items():
             choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
             default = "-" if declared.default is None else str(declared.default)
-            say(f"  {key:<13}{default:<11} {declared.metadata['meaning']}{choices}")
+            if isinstance(declared.default, float):
+                default = f"{declared.default:g}"
+            say(f"  {key:<{name_width}}  {default:<11} {declared.metadata['meaning']}{choices}")
         say()
 
 

@@ -28,6 +28,7 @@ class ModelCheck(NamedTuple):
     precision: str
     loss_error: float  # relative to PyTorch's plain operators on the CPU
     gradient_error: float
+    descent_error: float
     passed: bool
     batch_size: int
     per_hour: float | None  # for one worker, without preparing and storing
@@ -56,7 +57,14 @@ def check(
     found = [locate(setting.files()) for setting in settings]
     with cpu_threads(1):
         for setting, files in zip(settings, found, strict=True):
-            results.append(_check(setting, backend, files))
+            try:
+                results.append(_check(setting, backend, files))
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise SynthesisFailed(
+                    f"{setting.model} ran out of memory, even alone; end whatever else uses this device"
+                ) from None
             on_progress(len(results), len(settings))
     return results
 

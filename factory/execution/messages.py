@@ -41,6 +41,7 @@ class Heartbeat(NamedTuple):
     share: float = 0  # of the batch on the device
     job: int | None = None  # that batch's first
     storing: bool = False
+    compiling: bool = False
 
 
 class WorkerSetup(NamedTuple):

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from factory.errors import Problems
+from factory.errors import Problems, path_text
 from factory.execution import memory, user_code
 from factory.inputs import revisions
 from factory.inputs.model_files import converted
@@ -106,7 +106,9 @@ def plan(
     With `remake`, stimuli of earlier revisions do not count. For a `cluster`, this machine's memory and GPUs
     do not. `on_remark` hears what should be known before any work, such as that a GPU is unusable.
     """
-    study = load_study(Path(manifest), os.fspath(output) if output else None, on_check=on_check)
+    manifest_path = Path(path_text(manifest, "the manifest"))
+    other_output = path_text(output, "the output") if output else None
+    study = load_study(manifest_path, other_output, on_check=on_check)
     result = tables.read(study.store, lambda database: _compare(database, study, remake))
     problems, study = Problems(), result.study
     for source in dict.fromkeys(source for _, source in result.groups):

@@ -47,8 +47,8 @@ class Pool(ABC):
         """The form in which `WorkerHandle.make` takes a supply."""
         return data
 
-    def leave_out(self, unusable: NodeUnusable) -> None:
-        """Starts no more workers there. It raises `WorkerLost` if there is nowhere else."""
+    def leave_out(self, unusable: NodeUnusable, device: DeviceKind) -> None:
+        """Starts no more workers for that device there. It raises `WorkerLost` if there is nowhere else."""
         raise unusable
 
     def shortage(self) -> str | None:

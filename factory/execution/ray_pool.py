@@ -117,8 +117,8 @@ class RayPool(Pool):
         self._setup, self._workers, self._memory = setup, workers, memory
         self._actor_class: Any = ray.remote(self.actor)
         self._surveyed, self._capacity = 0.0, Capacity(KINDS.get(setup.device, CPU), 0, 0)
-        self._nodes: list[dict[str, float]] = []  # the resources of those that can be used
-        self._left_out: set[str] = set()
+        self._nodes: dict[str, dict[str, float]] = {}  # the resources of each living node, by its id
+        self._left_out: dict[DeviceKind, set[str]] = {CPU: set(), GPU: set()}  # ids of nodes
 
     def check_nodes(self) -> None:
         """Before any work starts. A node that joins later is checked by its first worker."""
@@ -143,34 +143,37 @@ class RayPool(Pool):
 
     def capacity(self) -> Capacity:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
-            self._surveyed, nodes = time.monotonic(), unless_stuck(ray.nodes)
+            self._surveyed = time.monotonic()
+            nodes = unless_stuck(ray.nodes)
             if nodes is None:
                 return self._capacity
-            self._nodes = [one["Resources"] for one in nodes if one["Alive"] and one["NodeID"] not in self._left_out]
-            gpus = self._total("GPU")
+            self._nodes = {node["NodeID"]: node["Resources"] for node in nodes if node["Alive"]}
+            gpus = self._total(GPU)
             if self._setup.device == GPU.name or (self._setup.device == AUTO and gpus):
                 device, room = GPU, gpus * int(1 / self._setup.gpu_share + 1e-6)
             else:
-                device, room = CPU, self._total("CPU")
+                device, room = CPU, self._total(CPU)
             wanted = self._workers or with_spares(device, room)
             self._capacity = Capacity(device, min(room, wanted), wanted)
         return self._capacity
 
-    def _total(self, resource: str) -> int:
-        return int(sum(node.get(resource, 0) for node in self._nodes))
+    def _usable_nodes(self, device: DeviceKind) -> list[dict[str, float]]:
+        return [resources for node, resources in self._nodes.items() if node not in self._left_out[device]]
 
-    def leave_out(self, unusable: NodeUnusable) -> None:
-        wanted = self._capacity.device.resource
-        self._left_out.add(unusable.node)
+    def _total(self, device: DeviceKind) -> int:
+        return int(sum(node.get(device.resource, 0) for node in self._usable_nodes(device)))
+
+    def leave_out(self, unusable: NodeUnusable, device: DeviceKind) -> None:
+        """A node whose GPU is unusable may still lend its cores, which `auto` takes once no GPU is left."""
+        self._left_out[device].add(unusable.node)
         self._surveyed = 0
-        self.capacity()
-        if not self._total(wanted):
-            raise WorkerLost(f"no node with a usable {wanted} is left")
+        if not self._total(self.capacity().device):
+            raise WorkerLost(f"no node with a usable {device.resource} is left")
 
     def shortage(self) -> str | None:
         if self._capacity.device == GPU:
-            return None if self._total("GPU") else "a node with a GPU"
-        largest = max((node.get("memory", 0) for node in self._nodes if node.get("CPU")), default=None)
+            return None if self._total(GPU) else "a node with a GPU"
+        largest = max((node.get("memory", 0) for node in self._usable_nodes(CPU) if node.get("CPU")), default=None)
         if largest is None:
             return "a node with a CPU"
         if self._memory and largest < self._memory:
@@ -184,8 +187,8 @@ class RayPool(Pool):
             options = {"num_gpus": setup.gpu_share, "num_cpus": 0}  # a node short of cores still uses all its GPUs
         else:
             options = {"num_cpus": setup.threads} | ({"memory": self._memory} if self._memory else {})
-        if self._left_out:
-            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(self._left_out)})"}
+        if left_out := self._left_out[KINDS[setup.device]]:
+            options["label_selector"] = {"ray.io/node-id": f"!in({','.join(left_out)})"}
         options["max_concurrency"] = KINDS[setup.device].batches_held + 1  # one thread answers for the heartbeat
         return _ActorHandle(self._actor_class.options(**options).remote(), setup)
 

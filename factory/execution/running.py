@@ -117,7 +117,7 @@ def _make(
     store, resources = planned.study.store, planned.study.manifest.resources
     resources = replace(resources, workers=workers or resources.workers)
     ledger = Ledger(Jobs(planned), summary)
-    latest: dict[str, Any] = ledger.progress(0, 0)._asdict()
+    latest: dict[str, Any] = ledger.progress()._asdict()
 
     def tick(progress: RunProgress) -> None:
         latest.update(progress._asdict())
@@ -125,7 +125,7 @@ def _make(
 
     with ActivityFile(store, "run", latest.copy) as activity:
         while pruning := activity.others("prune"):
-            tick(ledger.progress(0, 0)._replace(waiting_for=_describe_pruning(pruning)))
+            tick(ledger.progress()._replace(waiting_for=_describe_pruning(pruning)))
             time.sleep(1)
         with _Upkeep(ledger), open_pool(resources, address, ledger.jobs, activity.key) as pool:
             try:

@@ -9,12 +9,13 @@ from typing import Any
 from factory.errors import BadInput, NodeUnusable, WorkerLost
 from factory.execution.backlog import Backlog
 from factory.execution.batching import Pace, Workload, batch_size
-from factory.execution.ledger import Ledger
+from factory.execution.ledger import Ledger, UnderWay
 from factory.execution.messages import LARGEST_BATCH, Batch, Member, Outcome, Prepared
 from factory.execution.pool import Pool
 from factory.execution.summary import RunProgress
 from factory.execution.supplies import Supplies
 from factory.execution.worker_state import SentBatch, WorkerState
+from factory.synthesis.devices import CPU, GPU
 
 ATTEMPTS = 3  # for a stimulus whose worker dies while making it alone
 _FAILED_STARTS = 10  # in a row
@@ -141,15 +142,15 @@ class Scheduler:
         future, cost = worker.handle.make(batch, supplies), len(members) * self._jobs.cost(jobs[0])
         worker.batches.append(SentBatch([member.job for member in members], cost, future, now, is_suspect))
         self._sent += 1
-        self._ledger.started = self._ledger.started or now
 
     def _receive(self, worker: WorkerState, future: Future[Any]) -> None:
         try:
             future.result()
         except NodeUnusable as unusable:
-            if (remark := f"left out {unusable}") not in self._ledger.summary.remarks:
-                self._ledger.summary.remarks.append(remark)
-            self._pool.leave_out(unusable)
+            self._remark(f"left out {unusable}")
+            self._pool.leave_out(unusable, worker.handle.device)
+            if (worker.handle.device, self._pool.capacity().device) == (GPU, CPU):
+                self._remark("no usable GPU was left, so the CPUs did the work")
             return self._dismiss(worker, self._held_only_by(worker))
         except WorkerLost as error:
             return self._lose(worker, f"its worker died ({error})")
@@ -158,6 +159,10 @@ class Scheduler:
             worker.batches.remove(batch)
             self._account(worker, batch, future.result())
         return None
+
+    def _remark(self, remark: str) -> None:
+        if remark not in self._ledger.summary.remarks:
+            self._ledger.summary.remarks.append(remark)
 
     def _account(self, worker: WorkerState, batch: SentBatch, outcome: Outcome) -> None:
         for job in batch.jobs:
@@ -202,8 +207,14 @@ class Scheduler:
                 self._lose(worker, f"its worker made no progress for {patience:g} s; see resources: worker_patience")
 
     def _report(self) -> None:
-        under_way = sum(one.share_done(batch) * batch.cost for one in self._workers for batch in one.batches)
-        progress = self._ledger.progress(under_way, sum(worker.started for worker in self._workers))
+        held = [(worker.share_done(batch), batch) for worker in self._workers for batch in worker.batches]
+        under_way = UnderWay(
+            stimuli=sum(share * len(self._open(batch.jobs)) for share, batch in held),
+            cost=sum(share * batch.cost for share, batch in held),
+            workers=sum(worker.started for worker in self._workers),
+            compiling=any(worker.heartbeat.compiling for worker in self._workers if worker.batches),
+        )
+        progress = self._ledger.progress(under_way)
         self._on_tick(progress if progress.workers else progress._replace(waiting_for=self._pool.shortage()))
 
     def _explain_abandoned(self) -> None:

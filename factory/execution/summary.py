@@ -8,11 +8,12 @@ class RunProgress(NamedTuple):
     to_make: int
     made: int
     failed: int
-    share: float  # of the estimated work, counting the batches under way
+    share: float  # of the stimuli, where one that is under way counts in part
     workers: int
     per_minute: float | None
     seconds_left: float | None
     waiting_for: str | None = None  # while no work can be done
+    compiling: bool = False  # the CPU's kernels, which happens once after installing
 
 
 @dataclass
@@ -50,7 +51,9 @@ def describe_progress(progress: dict[str, Any]) -> str:
     parts = [f"{progress['made']:,} of {progress['to_make']:,} made"]
     if progress["failed"]:
         parts.append(f"{progress['failed']:,} failed")
-    if progress["per_minute"] is not None and progress["seconds_left"] is not None:
+    if progress.get("compiling"):
+        parts.append("compiling for this processor (only the first run does)")
+    elif progress["per_minute"] is not None and progress["seconds_left"] is not None:
         parts += [f"{progress['per_minute']:,.1f} a minute", f"{duration(progress['seconds_left'])} left"]
     workers, awaited = progress["workers"], progress.get("waiting_for") or "workers"
     parts.append(f"{workers} worker{'s' * (workers != 1)}" if workers else f"waiting for {awaited}")

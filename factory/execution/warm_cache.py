@@ -1,6 +1,6 @@
 """Keeps a model and its files from one batch to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from safetensors.torch import load
@@ -18,7 +18,7 @@ class WarmCache:
         self.backend = backend
         self._contexts: LruCache[Context] = LruCache(1)
         self._models: LruCache[Model[Any]] = LruCache(1)
-        self._checked: set[tuple[str, str]] = set()
+        self._checked: set[Hashable] = set()
 
     def model(self, setting: Setting, frame: Size, files: str, fetch: Callable[[str], bytes]) -> Model[Any]:
         """`fetch` gives the converted `files` by their name."""
@@ -31,7 +31,8 @@ class WarmCache:
 
     def checked_model(self, setting: Setting, frame: Size, context: Context, files: str = "") -> Model[Any]:
         """A device other than the CPU must first show that it computes this model rightly."""
-        if not self.backend.is_cpu and (setting.runs_users_code or (setting.model, files) not in self._checked):
+        code_path = device_check.code_path(setting), files
+        if not self.backend.is_cpu and (setting.runs_users_code or code_path not in self._checked):
             device_check.refuse_if_wrong(setting, frame, context)
-            self._checked.add((setting.model, files))
+            self._checked.add(code_path)
         return engine.build_model(setting, frame, context)

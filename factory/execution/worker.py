@@ -22,6 +22,7 @@ from factory.store.opening import open_store
 from factory.synthesis import engine, fingerprint
 from factory.synthesis.api import Context
 from factory.synthesis.backend import Backend, cpu_threads, is_broken, is_out_of_memory, open_backend
+from factory.synthesis.kernels import compilation
 from factory.synthesis.parameters import Size
 from factory.synthesis.setting import Setting
 
@@ -51,7 +52,7 @@ class Worker:
 
     @property
     def heartbeat(self) -> Heartbeat:
-        return Heartbeat(self._beats, *self._on_device, bool(self._storing))
+        return Heartbeat(self._beats, *self._on_device, bool(self._storing), compilation.ACTIVITY.is_compiling())
 
     def make(self, batch: Batch, fetch: Fetch) -> Outcome:
         """Two threads may call it at once. One then prepares or stores while the other has the device."""

@@ -9,15 +9,24 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from factory.errors import BadInput
+from factory.errors import BadInput, WrongDevice
 from factory.synthesis.devices import AUTO, CPU, GPU, Tuning, gpu_by_its_driver, read_device
-from factory.synthesis.lbfgs import Descent, Lbfgs, Problem
+from factory.synthesis.lbfgs import GIVE_UP_AFTER, Descent, Lbfgs, Problem
 
 OnProgress = Callable[[float], None]  # receives the share of the work that is done
 
 _STEPS_BETWEEN_READS = 16  # on an accelerator, at most
-_STEPS_BEFORE_CAPTURE = 3  # in which cuDNN and cuFFT make their plans, as they cannot while a graph is captured
 _USABLE_MEMORY = 0.8
+# The CPU's allocator and the CUDA libraries raise a plain RuntimeError when memory runs out.
+_OUT_OF_MEMORY_TEXTS = (
+    "can't allocate memory",
+    "out of memory",
+    "ALLOC_FAILED",  # cuBLAS and cuFFT
+    "ALLOCATION_FAILED",  # cuDNN
+    "CUFFT_INTERNAL_ERROR",  # cuFFT, when it has no room for a plan
+    "unable to find an engine",  # cuDNN, when no algorithm's workspace fits
+    "Unable to find a valid cuDNN algorithm",
+)
 
 
 class Backend:
@@ -34,27 +43,23 @@ class Backend:
         budgets: torch.Tensor | None = None,
     ) -> Descent:
         """Steps until every member has stalled, or has used its iterations or its own number in `budgets`."""
-        optimizer, share = Lbfgs(problem, iterations, budgets), 0.0
-        most = iterations if budgets is None else int(budgets.max())
-        step = self._captured(optimizer.step) if self.tuning.cuda_graphs else optimizer.step
-        while optimizer.is_active():
-            steps_left = max(1, math.ceil((1 - share) * most))
+        optimizer = Lbfgs(problem, iterations, budgets)
+        most_iterations = iterations if budgets is None else int(budgets.max())
+        step = optimizer.step
+        if self.tuning.cuda_graphs:
+            from factory.synthesis.cuda_graphs import recorded  # it loads PyTorch's compiler, which takes seconds
+
+            step = recorded(step)
+        share_done = 0.0
+        for _ in range(most_iterations * GIVE_UP_AFTER + 1):  # more steps than any descent can take
+            if not optimizer.is_active():
+                return optimizer.result()
+            steps_left = max(1, math.ceil((1 - share_done) * most_iterations))
             for _ in range(1 if self.is_cpu else min(steps_left, _STEPS_BETWEEN_READS)):
                 step()
-            progress(share := optimizer.share_done())
-        return optimizer.result()
-
-    def _captured(self, step: Callable[[], None]) -> Callable[[], None]:
-        """The same step as one CUDA graph, which spares launching each of its kernels."""
-        aside, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        aside.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(aside):
-            for _ in range(_STEPS_BEFORE_CAPTURE):
-                step()
-        torch.cuda.current_stream().wait_stream(aside)
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # other threads prepare and store meanwhile
-            step()
-        return graph.replay
+            share_done = optimizer.share_done()
+            progress(share_done)
+        raise WrongDevice(f"steps have no effect on its {self.device.type} device; turn cuda_graphs off")
 
     def half_precision(self) -> AbstractContextManager[object]:
         """Where that was asked for. It is bfloat16, as float16 would overflow on losses of 1e9."""
@@ -74,15 +79,23 @@ class Backend:
         return max(1, int(_USABLE_MEMORY * min(free, share * total) / bytes_each))
 
     def describe(self, has_convolutions: bool, takes_half_precision: bool = False) -> dict[str, str]:
-        """The catalog's `device` and `precision`. PyTorch has a TF32 switch for convolutions, and one for products."""
+        """The catalog's `device` and `precision`."""
         if self.is_cpu:
             kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
             return {"device": f"cpu ({kind}, threads: {torch.get_num_threads()})", "precision": "float32"}
-        is_tf32 = torch.backends.cuda.matmul.allow_tf32 or (has_convolutions and torch.backends.cudnn.allow_tf32)
-        precision = (
-            "bfloat16" if takes_half_precision and self.tuning.half_precision else "tf32" if is_tf32 else "float32"
-        )
+        if takes_half_precision and self.tuning.half_precision:
+            precision = "bfloat16"
+        else:
+            precision = "tf32" if _uses_tf32(has_convolutions) else "float32"
         return {"device": torch.cuda.get_device_name(self.device), "precision": precision}
+
+
+def _uses_tf32(has_convolutions: bool) -> bool:
+    """PyTorch has one switch for matrix products and one for convolutions. Older GPUs ignore both."""
+    switches = [torch.backends.cuda.matmul.fp32_precision]
+    if has_convolutions:
+        switches.append(torch.backends.cudnn.conv.fp32_precision)  # type: ignore[attr-defined]
+    return "tf32" in switches and torch.cuda.is_tf32_supported()
 
 
 def _has_kernels_for(major: int, minor: int) -> bool:
@@ -123,7 +136,7 @@ def gpu_count(name: str, on_remark: Callable[[str], None] = warnings.warn) -> in
         on_remark(f"{cause}. The CPU is used meanwhile.")
         return 0
     if name == GPU.name and not torch.cuda.is_available():
-        raise BadInput("device is cuda, but PyTorch sees no GPU; install a CUDA build or set device: cpu")
+        raise BadInput("PyTorch sees no CUDA GPU; install a CUDA build of PyTorch, or set device: cpu")
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
@@ -148,9 +161,9 @@ def cpu_threads(count: int) -> Iterator[None]:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU allocator and the CUDA libraries raise a plain RuntimeError.
-    markers = ("can't allocate memory", "out of memory", "ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(text in str(error) for text in markers)
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return any(text in str(error) for text in _OUT_OF_MEMORY_TEXTS)
 
 
 def is_broken(error: BaseException) -> bool:

@@ -18,7 +18,7 @@ Loss = Callable[[Tensor], Tensor]  # a batch of images to (batch,)
 HISTORY = 20
 _SUFFICIENT_DECREASE = 1e-4
 _FORGET_AFTER = 5  # failed trials in a row
-_GIVE_UP_AFTER = 14
+GIVE_UP_AFTER = 14
 
 
 def unchanged(gradient: Tensor) -> Tensor:
@@ -163,7 +163,7 @@ class Lbfgs:
         self._iterations += accepted
         self._evaluations += self._active
         self._losses.scatter_(1, self._iterations, self._value)
-        self._active &= (self._iterations < self._budget) & (self._failures < _GIVE_UP_AFTER)
+        self._active &= (self._iterations < self._budget) & (self._failures < GIVE_UP_AFTER)
 
     def is_active(self) -> bool:
         return bool(self._active.any())

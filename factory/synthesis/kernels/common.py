@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_name
 from numba import config, njit
+from numba.core import event
 from numpy.typing import NDArray
 from torch import Tensor
 
-from factory.cache import writable_folder
+from factory.synthesis.kernels.compilation import ACTIVITY, cache_folder
+from factory.synthesis.kernels.registers import CPU_FEATURES
 from factory.synthesis.kernels.simd import LANES
 
 Floats = NDArray[np.float32]
@@ -18,7 +21,20 @@ Bits = NDArray[np.uint16]  # one for each 16 floats
 
 _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _LEAF: dict[str, Any] = _COMMON | {"_nrt": False}  # allocates nothing, and so need count no references
-_FOLDER = str(writable_folder() / "kernels")
+_FOLDER = str(cache_folder(vars(config)["CPU_NAME"] or get_host_cpu_name(), CPU_FEATURES))
+
+
+class _CompilerListener(event.Listener):
+    """Numba calls it only when it compiles, and not when it loads a kernel from the cache."""
+
+    def on_start(self, event: object) -> None:
+        ACTIVITY.note_start()
+
+    def on_end(self, event: object) -> None:
+        ACTIVITY.note_end()
+
+
+event.register("numba:compile", _CompilerListener())
 
 
 def _cached(**options: Any) -> Any:
