@@ -58,7 +58,7 @@ class Picture:
             raise BadInput(f"has shape {np.shape(array)}; expected height x width, with up to four channels last")
         color, alpha = (samples, None) if samples.shape[2] % 2 else (samples[..., :-1], samples[..., -1])
         color = _with_white(color, white)
-        if profile and color.shape[2] == 3:
+        if profile:
             color = profiles.to_srgb(color, profile)
         if alpha is not None:
             alpha = _with_white(alpha, white) if white and 1 < alpha.max() <= white else _as_16_bits(alpha)
@@ -147,7 +147,7 @@ def quantize(image: NDArray[Any]) -> Samples:
 
 
 def decode(data: bytes, white: float | None = None, with_profile: bool = True) -> Picture:
-    """Goes by content, not by name. An RGB picture's own color profile is applied, and no other gamma."""
+    """Goes by content, not by name. A picture's own color profile is applied, and no other gamma."""
     if not data:
         raise BadInput("the file is empty; copy it again")
     try:
