@@ -153,7 +153,7 @@ VARIANTS |= {"larger": 2, "layers": 3, "scenes": 2}
 def test_the_shipped_manifests_are_valid(path):
     problems = Problems()
     manifest = read_manifest(path, problems)
-    assert find_sources(manifest, problems) and not problems.found
+    assert find_sources(manifest, problems).files and not problems.found
     assert len(manifest.entries) == VARIANTS[path.stem]
 
 

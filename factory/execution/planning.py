@@ -14,7 +14,7 @@ from factory.execution import memory, user_code
 from factory.inputs import revisions
 from factory.inputs.model_files import converted
 from factory.inputs.sources import OnCheck
-from factory.inputs.study import STUDY_LABELS, Study, load_study, within_study
+from factory.inputs.study import Study, label_edits, load_study, within_study
 from factory.store import tables
 from factory.store.database import Database, Row, literal
 from factory.store.schema import FAILURES, LABELS, VARIANTS, Log
@@ -134,7 +134,7 @@ def _compare(database: Database, study: Study, remake: bool) -> Plan:
     database.execute(f"CREATE TABLE done AS {within_study('made', 'variant_index, source_index, seed')}")
     counts = dict(database.execute("SELECT variant_index, count(*) FROM done GROUP BY ALL").fetchall())
     done = {variant.name: counts.get(index, 0) for index, variant in enumerate(study.variants)}
-    notes = [(LABELS, _label_edits(database)), (VARIANTS, _name_edits(database, study))]
+    notes = [(LABELS, label_edits(database)), (VARIANTS, _name_edits(database, study))]
     if not remake:  # until a remake is complete, the old failures show that the old revision was
         notes.append((FAILURES, _closed_failures(database, study)))
     fingerprints = user_code.stored_fingerprints(database, study)
@@ -166,12 +166,6 @@ def _closed_failures(database: Database, study: Study) -> list[Row]:
     rows = database.rows(f"""SELECT * EXCLUDE (error, failed_at) FROM unmade ANTI JOIN ({asked}) USING (id)
                              WHERE manifest = {literal(study.manifest.name)}""")
     return [row | {"failed_at": datetime.now(UTC)} for row in rows]
-
-
-def _label_edits(database: Database) -> list[Row]:
-    return database.rows(f"""
-        SELECT source, source_sha256, headings, patch AS labels, coalesce(edit + 1, 0) AS edit FROM ({STUDY_LABELS}) l
-        WHERE NOT (json_contains(stored, l.labels) AND json_contains(l.labels, stored))""")
 
 
 def _name_edits(database: Database, study: Study) -> list[Row]:

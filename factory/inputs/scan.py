@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from factory.errors import BadInput, Problems
 from factory.inputs.manifest import TABLE_ENDINGS, Manifest, is_picture_name, resolve
@@ -32,6 +33,7 @@ class SourceFile:
     store: Store
     entry: StoredFile
     labels: dict[str, str] | None = field(default=None)  # None where no table lists it; empty for an empty cell
+    label_tables: dict[str, str] = field(default_factory=dict)  # the name of the table that each label is from
 
     def read(self) -> bytes:
         if self.entry.size > MAX_FILE_BYTES:
@@ -59,6 +61,7 @@ class _Scanner:
     def __init__(self, folder: Path, output: str, problems: Problems) -> None:
         self.folder, self.output, self.problems = folder, output.replace(os.sep, "/"), problems
         self._store, self._listed = cache(open_store), cache(self._names_in)
+        self.tables: list[str] = []  # the names of those that have been read
 
     def named_file(self, written: str) -> SourceFile | None:
         if written.lower().startswith("sample:"):
@@ -70,7 +73,7 @@ class _Scanner:
     def files(self, written: str) -> Iterator[SourceFile]:
         file, location = self.named_file(written), self._as_on_disk(resolve(written, self.folder))
         if file:
-            yield from self._table(location, written) if location.lower().endswith(_TABLES) else [file]
+            yield from self._table(file.name, location, written) if location.lower().endswith(_TABLES) else [file]
             return
         found = [self._named(*pair, _is_relative(written)) for pair in self._scan(location, written)]
         if not found:
@@ -144,17 +147,20 @@ class _Scanner:
         location = posixpath.join(store.location.replace(os.sep, "/"), entry.key)
         return is_image_key(location.removeprefix(f"{self.output}/"))
 
-    def _table(self, location: str, written: str) -> Iterator[SourceFile]:
+    def _table(self, table_name: str, location: str, written: str) -> Iterator[SourceFile]:
         store, key = self._split(location)
         size = min(store.entry(key).size, MAX_TABLE_BYTES + 1)
         rows = read_table(store.get_range(key, 0, size) if size else b"", ["path"])
         if not rows:
             raise BadInput("lists no pictures")
+        self.tables.append(table_name)
+        label_tables = {name: table_name for name in rows[0].cells if name != "path"}
 
         def find(row: TableRow) -> SourceFile | None:
             with self.problems.collect(f"{written}, line {row.line}"):
                 labels = {name: value for name, value in row.cells.items() if name != "path"}
-                return replace(self._listed_file(row.cells["path"], location, written), labels=labels)
+                file = self._listed_file(row.cells["path"], location, written)
+                return replace(file, labels=labels, label_tables=label_tables)
             return None
 
         yield from filter(None, in_threads(find, rows) if is_s3(location) else map(find, rows))
@@ -191,8 +197,12 @@ def read_file(written: str, folder: Path) -> bytes:
     return file.read()
 
 
-def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
-    """Each file once, in the manifest's order."""
+class Scan(NamedTuple):
+    files: list[SourceFile]  # each once, in the manifest's order
+    tables: list[str]  # named as the files are
+
+
+def find_sources(manifest: Manifest, problems: Problems) -> Scan:
     scanner = _Scanner(manifest.folder, manifest.output, problems)
     found: dict[str, SourceFile] = {}
     for written in manifest.images:
@@ -208,10 +218,12 @@ def find_sources(manifest: Manifest, problems: Problems) -> list[SourceFile]:
                     labels = (known.labels or {}) | file.labels | first
                     if first | second != second | first:
                         problems.add(f"images: {file.name} is listed twice, with different labels; keep one row")
-                    found[file.name] = replace(known, labels=labels)
+                    found[file.name] = replace(
+                        known, labels=labels, label_tables=file.label_tables | known.label_tables
+                    )
                 if len(found) > MAX_SOURCES:
                     raise BadInput(f"passes the limit of {MAX_SOURCES:,} images in a manifest")
-    return _without(manifest, list(found.values()), problems)
+    return Scan(_without(manifest, list(found.values()), problems), scanner.tables)
 
 
 def _without(manifest: Manifest, files: list[SourceFile], problems: Problems) -> list[SourceFile]:

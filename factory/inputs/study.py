@@ -14,7 +14,7 @@ from factory.inputs.sources import OnCheck, Source, inspect
 from factory.inputs.variants import Variant, identify_all
 from factory.store import logs, marker, tables
 from factory.store.base import Store
-from factory.store.database import Database
+from factory.store.database import Database, Row
 from factory.store.opening import open_store
 from factory.store.schema import INPUTS, RECIPE, SOURCE
 from factory.synthesis.parameters import Size
@@ -32,6 +32,7 @@ class Study:
     sources: list[Source]
     variants: list[Variant]
     new_records: list[dict[str, Any]]  # what the output does not yet know of the input files
+    table_names: list[str]  # of the manifest's tables of images
 
     @property
     def total(self) -> int:
@@ -43,13 +44,14 @@ class Study:
         return frame
 
     def define(self, database: Database) -> None:
-        """Defines the tables `study_sources`, `study_variants` and `study_seeds`."""
+        """Defines the tables `study_sources`, `study_tables`, `study_variants` and `study_seeds`."""
         sources = (
             {"source_index": index, **source.identity, **_label_patch(source)}
             for index, source in enumerate(self.sources)
         )
-        columns = {"source_index": "INTEGER", **SOURCE, "headings": "VARCHAR", "labels": "VARCHAR"}
+        columns = {"source_index": "INTEGER", **SOURCE, "labels": "VARCHAR", "tables": "VARCHAR"}
         database.create("study_sources", columns, sources)
+        database.create("study_tables", {"name": "VARCHAR"}, ({"name": name} for name in self.table_names))
         self.define_variants(database)
         seeds = self.manifest.seeds
         if isinstance(seeds, range):
@@ -71,17 +73,40 @@ def within_study(view: str, columns: str = "m.*") -> str:
 
 
 # SQL for each source's labels as they are stored, and as they will be once the study's tables are laid over them.
-STUDY_LABELS = """SELECT source, source_sha256, headings, s.labels AS patch, edit, coalesce(l.labels, '{}') AS stored,
-                         json_merge_patch(stored, coalesce(patch, '{}'))::VARCHAR AS labels
-                  FROM study_sources s LEFT JOIN labels l USING (source, source_sha256)"""
+# Whatever came from one of these tables is taken away first, so that it stays only if the table still has it.
+STUDY_LABELS = """
+    SELECT source, source_sha256, edit,
+           coalesce(l.labels, '{}') AS stored,
+           coalesce(l.tables, '{}') AS stored_tables,
+           map_from_entries([
+               (entry.key, NULL::VARCHAR) FOR entry IN map_entries(stored_tables::JSON::MAP(VARCHAR, VARCHAR))
+               IF list_contains(table_names, entry.value)
+           ]) AS taken_away,
+           map_concat(taken_away, s.labels::JSON::MAP(VARCHAR, VARCHAR)) AS patch,
+           map_concat(taken_away, s.tables::JSON::MAP(VARCHAR, VARCHAR)) AS tables_patch,
+           json_merge_patch(stored, to_json(patch))::VARCHAR AS labels
+    FROM study_sources s LEFT JOIN labels l USING (source, source_sha256),
+         (SELECT list(name) AS table_names FROM study_tables)"""
+
+
+def label_edits(database: Database) -> list[Row]:
+    """The rows that bring the log of labels up to date with the study's tables."""
+    is_changed = "NOT (json_contains(stored, l.labels) AND json_contains(l.labels, stored))"
+    if marker.stored_format(database.store) != 1:  # noting only where its labels are from would convert that format
+        is_changed += " OR NOT json_contains(stored_tables, json_merge_patch(stored_tables, to_json(tables_patch)))"
+    return database.rows(f"""
+        SELECT source, source_sha256, coalesce(edit + 1, 0) AS edit,
+               array_to_string(list_sort(map_keys(patch)), ' ') AS headings,
+               to_json(patch)::VARCHAR AS labels,
+               to_json(tables_patch)::VARCHAR AS tables
+        FROM ({STUDY_LABELS}) l WHERE {is_changed}""")
 
 
 def _label_patch(source: Source) -> dict[str, str]:
-    """An empty cell takes its label away. A label for which the table has no column is left alone."""
-    if not (labels := source.file.labels):
-        return {}
+    """An empty cell takes its label away."""
+    labels = source.file.labels or {}
     patch = {name: labels[name] or None for name in sorted(labels)}
-    return {"headings": " ".join(patch), "labels": json.dumps(patch, ensure_ascii=False)}
+    return {"labels": json.dumps(patch, ensure_ascii=False), "tables": json.dumps(source.file.label_tables)}
 
 
 def _hub_hashes(store: Store) -> dict[str, str]:
@@ -110,7 +135,7 @@ def load_study(
     """Reports all problems together. Unless it is `to_run`, no picture is decoded and nothing downloaded."""
     problems = Problems()
     manifest = read_manifest(path, problems, output)
-    files = find_sources(manifest, problems)
+    files, table_names = find_sources(manifest, problems)
     if (total := len(files) * len(manifest.entries) * len(manifest.seeds)) > MAX_STIMULI:
         problems.add(f"{path}: asks for {total:,} stimuli, over the limit of {MAX_STIMULI:,}; split the manifest")
         problems.raise_any()
@@ -150,4 +175,5 @@ def load_study(
         for name, sha256 in from_hub.items()
     ]
     known = {(record["name"], record["stamp"]): record for record in records}
-    return Study(manifest, store, sources, variants, [r for r in current if known.get((r["name"], r["stamp"])) != r])
+    new_records = [record for record in current if known.get((record["name"], record["stamp"])) != record]
+    return Study(manifest, store, sources, variants, new_records, table_names)
