@@ -23,7 +23,7 @@ class Removal:
 
     @property
     def answered(self) -> list[Row]:
-        return [row for row in self.rows if row["n_responses"]]
+        return [row for row in self.rows if row["n_responses"] or row["n_unsettled"]]
 
 
 def remove(target: Location, where: str, yes: bool = False, with_answers: bool = False) -> Removal:
@@ -38,7 +38,8 @@ def remove(target: Location, where: str, yes: bool = False, with_answers: bool =
 
     def chosen(database: Database) -> list[Row]:
         with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, source, variant, seed, n_responses, image, image_sha256, generation
+            return database.rows(f"""SELECT id, source, variant, seed, n_responses, n_unsettled,
+                                            image, image_sha256, generation
                                      FROM stimuli WHERE ({where}\n) ORDER BY source, variant, seed""")
 
     found = Removal(view.read(chosen, checked=yes), False)
@@ -49,7 +50,7 @@ def remove(target: Location, where: str, yes: bool = False, with_answers: bool =
     if found.answered and not with_answers:
         raise BadInput(
             f"people have answered {len(found.answered):,} of these {len(found.rows):,} stimuli, so nothing was "
-            'removed; add "AND n_responses = 0" to --where, or give --with-answers'
+            'removed; add "AND n_responses + n_unsettled = 0" to --where, or give --with-answers'
         )
     catalog.open_for_writing(view.store)
     with _without_runs(view.store):

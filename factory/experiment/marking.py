@@ -69,8 +69,8 @@ class Marker:
         if not self.unsettled:
             return None
         return (
-            f"{self.unsettled:,} doubtful answers are left out. In {self.path}, put 1 or 0 under `recognized`, and "
-            "give the same command again."
+            f"{self.unsettled:,} doubtful answers are not settled, so their stimuli have no recognized_fraction yet. "
+            f"In {self.path}, put 1 or 0 under `recognized`, and give the same command again."
         )
 
 

@@ -1,7 +1,7 @@
 """Adds recognizability to the catalog: from people's answers, or as a model's pre-screen from a classifier."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -61,103 +61,171 @@ def screen(
         problems.raise_any()
         if participant and len(by_file) > 1:
             raise BadInput("--participant is for one file; import them one at a time, or add a column `participant`")
-        images, stored = _known(view, by_file)
+        by_file = _with_images(view, by_file)
         if any(answer.typed is not None for answers in by_file.values() for answer in answers):
             by_file = _marked(view, by_file, names, doubts_file(doubts, list(by_file)), on_remark)
-        result = _import(view, by_file, images, stored, repeat, on_remark)
+        result = _import(view, by_file, repeat, on_remark)
     else:
         result = Screened(*classify(view, where, on_progress))
     catalog.publish(view.store)
     return result
 
 
-def _known(view: CatalogView, by_file: ByFile) -> tuple[dict[str, str], list[Row]]:
-    """The hash of each answered stimulus's image, and the answers to them that are stored."""
+def _with_images(view: CatalogView, by_file: ByFile) -> ByFile:
+    """Gives each answer the hash of the image that was shown, which must be that of one of the target's stimuli.
 
-    def read(database: Database) -> tuple[dict[str, str], list[Row]]:
-        ids = {answer.id for answers in by_file.values() for answer in answers}
-        database.create("answered", {"id": "VARCHAR"}, ({"id": one} for one in ids))
-        database.execute("CREATE TABLE shown AS SELECT id, image_sha256 FROM stimuli SEMI JOIN answered USING (id)")
-        stored = database.rows(
-            "SELECT * EXCLUDE (recorded_at) FROM responses_log SEMI JOIN shown USING (id, image_sha256)"
-        )
-        return dict(database.execute("FROM shown").fetchall()), stored
+    Its id need not be. A renamed picture gives the same images under new ids, while the files keep the old ones.
+    """
+    named = {(answer.id, answer.image_sha256) for answers in by_file.values() for answer in answers}
 
-    (images, stored), problems = view.read(read), Problems()
+    def read(database: Database) -> tuple[dict[str, str], set[str]]:
+        columns = {"id": "VARCHAR", "image_sha256": "VARCHAR"}
+        database.create("answered", columns, ({"id": one, "image_sha256": image} for one, image in named))
+        database.execute("CREATE TABLE ever AS SELECT id, image_sha256 FROM journal_log SEMI JOIN answered USING (id)")
+        current = database.execute("""
+            SELECT image_sha256 FROM stimuli
+            SEMI JOIN (FROM ever UNION ALL FROM answered) USING (image_sha256)""").fetchall()
+        return dict(database.execute("FROM ever").fetchall()), {image for (image,) in current}
+
+    image_of_id, current_images = view.read(read)
+    problems = Problems()
+    identified: ByFile = defaultdict(list)
     for path, answers in by_file.items():
         for answer in answers:
             place = f"{path}: line {answer.line}"
-            if answer.id not in images:
+            image = answer.image_sha256 or image_of_id.get(answer.id)
+            if image is not None and image in current_images:
+                identified[path].append(answer._replace(image_sha256=image))
+            elif answer.id not in image_of_id:
                 problems.add(f"{place}: no stimulus here has the id {answer.id!r}; is this the right target?")
-            elif answer.image_sha256 not in ("", images[answer.id]):
+            elif image != image_of_id[answer.id]:
                 problems.add(f"{place}: {answer.id} has been remade since it was shown; delete the row")
+            else:
+                problems.add(
+                    f"{place}: no stimulus here has the id {answer.id!r} or its image, as it has been removed or has "
+                    "left the manifest; if its picture was renamed, run the manifest first"
+                )
     problems.raise_any()
-    return images, stored
+    return identified
+
+
+def _define_shown(database: Database, by_file: ByFile) -> None:
+    """Defines `shown`, the hashes of the answered images."""
+    images = {answer.image_sha256 for answers in by_file.values() for answer in answers}
+    database.create("shown", {"image_sha256": "VARCHAR"}, ({"image_sha256": image} for image in images))
 
 
 def _marked(
     view: CatalogView, by_file: ByFile, names: str | None, doubts: Path, on_remark: Callable[[str], None]
 ) -> ByFile:
-    """With the typed answers scored, and without the doubtful ones."""
-    typed = {
-        answer.id: f"{path}: line {answer.line}"
-        for path, some in by_file.items()
-        for answer in some
-        if answer.typed is not None
-    }
+    """With the typed answers scored. The doubtful ones stay without a score."""
+    typed = [(path, answer) for path, answers in by_file.items() for answer in answers if answer.typed is not None]
 
     def read(database: Database) -> tuple[list[Row], list[str]]:
         problems = Problems()
-        with problems.collect(next(iter(typed.values()))):
+        first_path, first_answer = typed[0]
+        with problems.collect(f"{first_path}: line {first_answer.line}"):
             label = identifier(names_label(database.columns("FROM stimuli"), names))
         problems.raise_any()
-        database.create("typed", {"id": "VARCHAR"}, ({"id": one} for one in typed))
-        own = database.rows(f"SELECT id, source, {label} AS names FROM stimuli SEMI JOIN typed USING (id)")
-        return own, database.value(f"SELECT list(DISTINCT {label}) FILTER ({label} IS NOT NULL) FROM stimuli") or []
+        _define_shown(database, by_file)
+        shown = database.rows(f"""SELECT id, image_sha256, source, {label} AS names
+                                  FROM stimuli SEMI JOIN shown USING (image_sha256) ORDER BY finished_at, id""")
+        return shown, database.value(f"SELECT list(DISTINCT {label}) FILTER ({label} IS NOT NULL) FROM stimuli") or []
 
-    own, everyones = view.read(read)
-    if nameless := sorted({row["source"] for row in own if not row["names"]}):
+    shown, everyones_names = view.read(read)
+    by_id = {(row["id"], row["image_sha256"]): row for row in shown}
+    latest_by_image = {row["image_sha256"]: row for row in shown}
+
+    def stimulus_of(answer: Answer) -> Row:
+        return by_id.get((answer.id, answer.image_sha256)) or latest_by_image[answer.image_sha256]
+
+    if nameless := sorted({stimulus_of(answer)["source"] for _, answer in typed if not stimulus_of(answer)["names"]}):
         raise BadInput(*(f"{source} has no accepted names; add them to the table of images" for source in nameless))
-    marker, labels = Marker(doubts, everyones), {row["id"]: row["names"] for row in own}
+    marker = Marker(doubts, everyones_names)
 
     def marked(answer: Answer) -> Answer:
-        return answer if answer.typed is None else answer._replace(recognized=marker(answer.typed, labels[answer.id]))
+        if answer.typed is None:
+            return answer
+        return answer._replace(recognized=marker(answer.typed, stimulus_of(answer)["names"]))
 
-    result = {path: [one for one in map(marked, some) if one.recognized is not None] for path, some in by_file.items()}
+    result = {path: list(map(marked, answers)) for path, answers in by_file.items()}
     if remark := marker.save():
         on_remark(remark)
     return result
 
 
-def _import(
-    view: CatalogView,
-    by_file: ByFile,
-    images: dict[str, str],
-    stored: list[Row],
-    repeat: str | None,
-    on_remark: Callable[[str], None],
-) -> Screened:
-    if repeat != "session" and any(row["response"].startswith(RECOVERED) for row in stored):
+def _stored_answers(view: CatalogView, by_file: ByFile) -> list[Row]:
+    """Those to the same images, under any id."""
+
+    def read(database: Database) -> list[Row]:
+        _define_shown(database, by_file)
+        return database.rows("SELECT * EXCLUDE (recorded_at) FROM responses_log SEMI JOIN shown USING (image_sha256)")
+
+    return view.read(read)
+
+
+class _StoredAnswers:
+    """The answers that are stored, and those that this command's earlier files will add."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.by_response: dict[str, Row] = {}
+        self._ids_by_image: dict[str, set[str]] = defaultdict(set)
+        self.add(rows)
+
+    def add(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            self.by_response[row["response"]] = row
+            self._ids_by_image[row["image_sha256"]].add(row["id"])
+
+    def under_stored_id(self, answer: Answer) -> Answer:
+        """Gives it the id under which its participant has answered that image before, so that a copy is found."""
+        for stimulus_id in answer.id, *sorted(self._ids_by_image[answer.image_sha256]):
+            if sittings.has_answered(answer.participant, stimulus_id, self.by_response):
+                return answer._replace(id=stimulus_id)
+        return answer
+
+
+def _import(view: CatalogView, by_file: ByFile, repeat: str | None, on_remark: Callable[[str], None]) -> Screened:
+    stored = _StoredAnswers(_stored_answers(view, by_file))
+    if repeat != "session" and any(response.startswith(RECOVERED) for response in stored.by_response):
         raise BadInput("these stimuli have answers that were recovered without their participants, so a copy would "
                        "count twice; if this file was never imported, give --repeat session")  # fmt: skip
-    problems, by_response, placed = Problems(), {row["response"]: row for row in stored}, sittings.Placed([], [], 0, 0)
+    problems = Problems()
+    placed = sittings.Placed()
     for path, answers in by_file.items():
         with problems.collect(str(path)):
-            more = sittings.place(answers, path.name, by_response, repeat)
-            by_response |= {row["response"]: row for row in more.new + more.rescored}
-            placed = sittings.Placed._make(map(operator.iadd, placed, more, strict=True))
+            of_file = sittings.place(list(map(stored.under_stored_id, answers)), path.name, stored.by_response, repeat)
+            stored.add(of_file.new + of_file.rescored)
+            placed.add(of_file)
     problems.raise_any()
-    if rows := [by_response[one] for one in dict.fromkeys(row["response"] for row in placed.new + placed.rescored)]:
+
+    changed = dict.fromkeys(row["response"] for row in placed.new + placed.rescored)
+    rows = [stored.by_response[response] for response in changed]
+    if rows:
         catalog.open_for_writing(view.store)
         now = datetime.now(UTC)
-        files.append(view.store, RESPONSES, [r | {"image_sha256": images[r["id"]], "recorded_at": now} for r in rows])
+        files.append(view.store, RESPONSES, [row | {"recorded_at": now} for row in rows])
+    for remark in _remarks(placed, by_file):
+        on_remark(remark)
+    return Screened(sum(row["recognized"] is not None for row in rows), placed.known)
+
+
+def _remarks(placed: sittings.Placed, by_file: ByFile) -> Iterator[str]:
     if placed.later_sessions:
-        on_remark(f"{placed.later_sessions:,} of the participants had answered these stimuli before. This counts as "
-                  "another session, beside the earlier one.")  # fmt: skip
-    if placed.rescored:
-        on_remark(f"This counts as a corrected copy: {len(placed.rescored):,} earlier scores were replaced. If it is "
-                  "another session, import the earlier file again with --repeat correction, then this one with "
-                  "--repeat session.")  # fmt: skip
+        yield (
+            f"{placed.later_sessions:,} of the participants had answered these stimuli before. This counts as "
+            "another session, beside the earlier one."
+        )
+    if placed.corrected:
+        yield (
+            f"This counts as a corrected copy: {placed.corrected:,} earlier scores were replaced. If it is "
+            "another session, import the earlier file again with --repeat correction, then this one with "
+            "--repeat session."
+        )
+    if placed.reopened:
+        yield (
+            f"{placed.reopened:,} answers that had a score are doubtful now. If they were settled in another file of "
+            "doubts, give the command again, and name that file with --doubts."
+        )
     if timeouts := sum(answer.timed_out for answers in by_file.values() for answer in answers):
-        on_remark(f"{timeouts:,} trials ran out of time, and count as not recognized.")
-    return Screened(len(rows), placed.known)
+        yield f"{timeouts:,} trials ran out of time, and count as not recognized."

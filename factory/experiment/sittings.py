@@ -7,9 +7,9 @@ under a hash of those three things, and a corrected copy takes the places of the
 import hashlib
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import compress, count, takewhile
-from typing import NamedTuple
 
 from factory.errors import BadInput
 from factory.experiment.responses import Answer
@@ -18,60 +18,123 @@ from factory.store.database import Row
 Pair = tuple[Row, Row]  # an incoming answer, and a stored one of the same participant to the same stimulus
 
 
-class Placed(NamedTuple):
-    new: list[Row]
-    rescored: list[Row]
-    known: int
-    later_sessions: int  # sittings of participants who had answered the same stimuli in another file
+@dataclass
+class Placed:
+    new: list[Row] = field(default_factory=list)
+    rescored: list[Row] = field(default_factory=list)  # they replace stored rows, of scores or of doubts
+    known: int = 0  # scores that were there already
+    corrected: int = 0  # stored scores that were replaced by another score
+    reopened: int = 0  # stored scores that were replaced by a doubt
+    later_sessions: int = 0  # sittings of participants who had answered the same stimuli in another file
+
+    def add(self, other: Placed) -> None:
+        self.new += other.new
+        self.rescored += other.rescored
+        self.known += other.known
+        self.corrected += other.corrected
+        self.reopened += other.reopened
+        self.later_sessions += other.later_sessions
+
+    def add_repeated(self, row: Row, old: Row) -> None:
+        """Takes an answer that is stored already, as `old`."""
+        was_scored = old["recognized"] is not None
+        if not _differs(row, old) and row["recognized"] == old["recognized"]:
+            if was_scored:
+                self.known += 1
+            return
+        self.rescored.append(row)
+        if was_scored and row["recognized"] is None:
+            self.reopened += 1
+        elif was_scored:
+            self.corrected += 1
 
 
 def _hash(*parts: object) -> str:
     return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:24]
 
 
+def has_answered(participant: str, stimulus_id: str, stored: Mapping[str, Row]) -> bool:
+    return _hash(participant, stimulus_id, 1) in stored
+
+
 def place(answers: Sequence[Answer], file_name: str, stored: Mapping[str, Row], repeat: str | None) -> Placed:
     """`stored` is by `response`. `repeat` may be `session` or `correction`, and then overrules the evidence."""
-    sittings, seen = defaultdict(list), Counter[tuple[object, ...]]()
-    for answer in answers:
-        key = answer.participant, answer.session, answer.date
-        seen[*key, answer.id] += 1
-        sittings[*key, seen[*key, answer.id]].append(answer)
+    placed = Placed()
+    used: set[str] = set()  # the responses that this file's earlier answers have taken
+    for sitting in _sittings(answers):
+        sitting_hash = _hash(file_name, sitting[0], len(stored))
+        rows = [_row(answer, file_name, sitting_hash) for answer in sitting]
+        earlier = _earlier_sittings(rows, stored, used)
+        copied = _copied(earlier, repeat)
+        if earlier and not copied:
+            placed.later_sessions += 1
 
-    new, rescored, known, later, used = [], [], 0, 0, set[str]()
-    for (participant, *_), some in sittings.items():
-        rows = [_row(answer, file_name, _hash(file_name, some[0], len(stored))) for answer in some]
-        earlier: dict[object, list[Pair]] = defaultdict(list)
-        for row in rows:
-            places = (_hash(participant, row["id"], n) for n in count(1))
-            for n, response in enumerate(takewhile(lambda place: place in stored or place in used, places)):
-                if response not in used:
-                    earlier[stored[response]["sitting"] or n].append((row, stored[response]))
-        copied = _copied(list(earlier.values()), repeat)
-        later += bool(earlier and not copied)
-        repeated: dict[str, Row] = {}
+        repeated: dict[str, Row] = {}  # by id, the stored answer in the most similar sitting
         for pairs in sorted(copied, key=lambda pairs: (_changed(pairs) / len(pairs), -len(pairs))):
-            repeated = {row["id"]: old for row, old in pairs} | repeated
+            for row, old in pairs:
+                repeated.setdefault(row["id"], old)
         for row in rows:
-            if old := repeated.get(row["id"]):
+            if row["id"] in repeated:
+                old = repeated[row["id"]]
                 row |= {"response": old["response"], "sitting": old["sitting"]}
-                known += row["recognized"] == old["recognized"]
-                rescored += [row] * (row["recognized"] != old["recognized"])
+                placed.add_repeated(row, old)
             else:
-                places = (_hash(participant, row["id"], n) for n in count(1))
-                row["response"] = next(place for place in places if place not in stored and place not in used)
-                new.append(row)
+                row["response"] = next(one for one in _responses(row) if one not in stored and one not in used)
+                placed.new.append(row)
             used.add(row["response"])
-    return Placed(new, rescored, known, later)
+    return placed
+
+
+def _sittings(answers: Sequence[Answer]) -> list[list[Answer]]:
+    """Where a participant answers a stimulus again in one session, that belongs to a second pass."""
+    sittings = defaultdict(list)
+    times_seen = Counter[tuple[object, ...]]()
+    for answer in answers:
+        session = answer.participant, answer.session, answer.date
+        times_seen[*session, answer.id] += 1
+        sittings[*session, times_seen[*session, answer.id]].append(answer)
+    return list(sittings.values())
+
+
+def _responses(row: Row) -> Iterator[str]:
+    """The keys of this participant's first, second and later answers to this stimulus."""
+    return (_hash(row["participant"], row["id"], n) for n in count(1))
+
+
+def _earlier_sittings(rows: Sequence[Row], stored: Mapping[str, Row], used: set[str]) -> list[list[Pair]]:
+    """Each stored sitting in which the participant answered any of these stimuli."""
+    earlier: dict[object, list[Pair]] = defaultdict(list)
+    for row in rows:
+        taken = takewhile(lambda response: response in stored or response in used, _responses(row))
+        for n, response in enumerate(taken):
+            if response not in used:
+                sitting = stored[response]["sitting"] or n  # format 1 recorded none
+                earlier[sitting].append((row, stored[response]))
+    return list(earlier.values())
 
 
 def _row(answer: Answer, file_name: str, sitting: str) -> Row:
-    marks = {name: value and _hash(value) for name, value in (("session", answer.session), ("date", answer.date))}
-    hashes = {"file": _hash(file_name), "observer": _hash(answer.participant)}
-    return answer._asdict() | marks | hashes | {"sitting": sitting, "was_typed": answer.typed is not None}
+    was_typed = answer.typed is not None
+    return answer._asdict() | {
+        "session": answer.session and _hash(answer.session),
+        "date": answer.date and _hash(answer.date),
+        "file": _hash(file_name),
+        "observer": _hash(answer.participant),
+        "sitting": sitting,
+        "was_typed": was_typed,
+        "wording": _hash(answer.participant, answer.typed) if was_typed else None,
+    }
+
+
+def _differs(row: Row, old: Row) -> bool:
+    """Whether the two look like different answers. A doubt has no score, so what was typed stands in for it."""
+    if row["recognized"] is not None and old["recognized"] is not None:
+        return row["recognized"] != old["recognized"]
+    return bool(row["wording"] and old["wording"]) and row["wording"] != old["wording"]
 
 
 def _changed(pairs: Sequence[Pair]) -> int:
-    return sum(row["recognized"] != old["recognized"] for row, old in pairs)
+    return sum(_differs(row, old) for row, old in pairs)
 
 
 def _same_but_for_rounding(digits: str, others: str) -> bool:

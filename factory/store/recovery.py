@@ -8,6 +8,7 @@ from factory.store import logs, published
 from factory.store.database import Database, identifier, literal
 from factory.store.published import Published
 from factory.store.schema import (
+    ANSWER_COUNTS,
     CLASSIFIED,
     IMAGE_KEY_SQL,
     JOURNAL,
@@ -62,11 +63,15 @@ def _queries(database: Database, path: str, empty: list[Log], has_checksum: bool
     catalog = f"read_parquet({literal(path)})"
     columns = database.columns(f"FROM {catalog}")
     labels = [name for name in columns if name.startswith("label_")]
-    joined = {*labels, *SCREEN_SCORES, "recognized_fraction", "n_responses"}
+    joined = {*labels, *SCREEN_SCORES, "recognized_fraction", *ANSWER_COUNTS}
     own = ", ".join(identifier(name) for name in columns if name not in joined)
     pairs = ", ".join(f"{literal(name.removeprefix('label_'))}, {identifier(name)}" for name in labels)
     scores = ", ".join(name for name in SCREEN_SCORES if name in columns)
     outranked = "j.generation > c.generation OR (j.generation = c.generation AND j.finished_at <= c.finished_at)"
+    # Rows with the same image share their answers. In the catalogs of 0.2.0 and before, each id had its own.
+    tallied_by = "image_sha256" if "n_unsettled" in columns else "id"
+    tallies = f"""SELECT DISTINCT ON ({tallied_by}) id, image_sha256, finished_at, recognized_fraction, n_responses
+                  FROM {catalog} WHERE recognized_fraction IS NOT NULL ORDER BY id"""
     notes = {
         LABELS: f"""SELECT DISTINCT source, source_sha256, '' AS headings, 0 AS edit,
                     json_merge_patch('{{}}', json_object({pairs}))::VARCHAR AS labels
@@ -77,7 +82,7 @@ def _queries(database: Database, path: str, empty: list[Log], has_checksum: bool
                         FROM {catalog} WHERE classifier IS NOT NULL""",
         RESPONSES: f"""SELECT id, image_sha256, '{RECOVERED} ' || n AS response, finished_at AS recorded_at,
                        n < round(recognized_fraction * n_responses) AS recognized
-                       FROM (SELECT *, unnest(range(n_responses)) AS n FROM {catalog} WHERE n_responses > 0)""",
+                       FROM (SELECT *, unnest(range(n_responses)) AS n FROM ({tallies}))""",
     }
     rows = f"""SELECT {own} FROM {catalog} SEMI JOIN (
                    SELECT id FROM {catalog} c ANTI JOIN {JOURNAL.view} j ON j.id = c.id AND ({outranked})

@@ -71,9 +71,10 @@ FAILURES = Log(
 )
 # An edit counts up from the one it replaces, as clocks cannot be trusted. Each set of `headings` has a row of its own,
 # so that two tables never displace each other. `labels` is a JSON merge patch: a null takes a label away.
+# `tables` is such a patch too, with the name of the table that each label came from. Release 0.2.0 did not write it.
 LABELS = Log(
     "notes/labels",
-    SOURCE | _typed("VARCHAR", "headings labels") | {"edit": "INTEGER"},
+    SOURCE | _typed("VARCHAR", "headings labels tables") | {"edit": "INTEGER"},
     "source, source_sha256, headings",
     "edit DESC, labels",
     in_format_1={"headings": "''"},
@@ -94,22 +95,24 @@ RETRACTIONS = Log(
 )
 # The catalog is a third copy of the other notes, but cannot show what was removed from it. This log does.
 REMOVALS = Log("removed", RETRACTIONS.columns, RETRACTIONS.key, RETRACTIONS.winner, has_spare=False)
-# These two follow an image's bytes, however often it is made again.
+# These two follow an image's bytes, however often it is made again, and under whichever id.
 SCREEN_SCORES = {
     "classifier": "VARCHAR",
     "classifier_rank": "INTEGER",
     **_typed("DOUBLE", "classifier_probability likeness"),
 }
 CLASSIFIED = Log("notes/classified", _IMAGE | SCREEN_SCORES | _RECORDED, "id, image_sha256", "recorded_at DESC")
+ANSWER_COUNTS = "n_responses", "n_unsettled"  # the catalog's columns beside `recognized_fraction`
 RESPONSES = Log(
     "notes/responses",
     {
         **_IMAGE,
         "response": "VARCHAR",
-        **_typed("BOOLEAN", "recognized was_typed"),
+        "recognized": "BOOLEAN",  # null while it is a doubt that nobody has settled
+        "was_typed": "BOOLEAN",
         "observer": "VARCHAR",  # a hash, by which they are counted
         # What tells a second session from a copy of the first. `timing` is digits; the other texts are hashes.
-        **_typed("VARCHAR", "sitting file session date timing"),
+        **_typed("VARCHAR", "sitting file session date timing wording"),
         **_typed("INTEGER", "line trial"),
         **_RECORDED,
     },

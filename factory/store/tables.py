@@ -6,9 +6,15 @@ from typing import NamedTuple
 from factory.store import logs, published, recovery
 from factory.store.base import Store, StoredFile
 from factory.store.database import Database, identifier, literal
-from factory.store.schema import CATALOG, FAILURES, JOURNAL, NOTES, RETRACTIONS, SCREEN_SCORES, Log
+from factory.store.schema import ANSWER_COUNTS, CATALOG, FAILURES, JOURNAL, NOTES, RETRACTIONS, SCREEN_SCORES, Log
 
 BEHIND_CATALOG = JOURNAL.folder, "notes"  # the folders that the catalog is written from
+# Answers belong to an image's bytes, whatever its id. A doubt is more often right than other answers are, so the
+# share among the rest would be too low, and it stays unknown until every doubt is settled.
+_TALLIES = """
+    SELECT image_sha256, count(recognized) AS n_responses, count(*) - count(recognized) AS n_unsettled,
+           if(n_unsettled = 0, avg(recognized::INTEGER), NULL) AS recognized_fraction
+    FROM responses_log GROUP BY image_sha256"""
 
 
 class Loaded(NamedTuple):
@@ -43,11 +49,17 @@ def load(database: Database) -> Loaded:
     standing = "ANTI JOIN retractions_log r ON r.id = j.id AND r.generation >= j.generation"
     database.execute(f"""
         CREATE VIEW made AS FROM journal_log j {standing * database.has_rows("FROM retractions_log")};
-        CREATE VIEW labels AS SELECT source, source_sha256, max(edit) AS edit,
-            list_reduce(list(labels ORDER BY edit, labels), lambda a, b: json_merge_patch(a, b)::VARCHAR, '{{}}') labels
+        CREATE VIEW labels AS
+        SELECT source, source_sha256, max(edit) AS edit, {_patched("labels")} AS labels, {_patched("tables")} AS tables
         FROM labels_log GROUP BY source, source_sha256""")
     _define_names(database)
     return Loaded(entries, is_published, lost)
+
+
+def _patched(column: str) -> str:
+    """SQL that applies one source's JSON merge patches in the order of their edits."""
+    patches = f"list(coalesce(labels_log.{column}, '{{}}') ORDER BY edit, labels_log.labels)"
+    return f"list_reduce({patches}, lambda a, b: json_merge_patch(a, b)::VARCHAR, '{{}}')"
 
 
 def _define_names(database: Database) -> None:
@@ -78,15 +90,15 @@ def define_stimuli(database: Database, made: str = "made", labels: str = "labels
         joins.append("label_columns l USING (source, source_sha256)")
     if database.has_rows("FROM classified_log"):
         columns += [f"c.{name}" for name in SCREEN_SCORES]
-        joins.append("classified_log c USING (id, image_sha256)")
+        joins.append("(SELECT DISTINCT ON (image_sha256) * FROM classified_log ORDER BY recorded_at DESC, id) c "
+                     "USING (image_sha256)")  # fmt: skip
     else:
         columns += [f"NULL::{kind} {name}" for name, kind in SCREEN_SCORES.items()]
     if database.has_rows("FROM responses_log"):
-        columns += ["r.recognized_fraction", "coalesce(r.n, 0)::INTEGER n_responses"]
-        joins.append("""(SELECT id, image_sha256, avg(recognized::INTEGER) recognized_fraction, count(*) n
-                         FROM responses_log GROUP BY ALL) r USING (id, image_sha256)""")
+        columns += ["r.recognized_fraction", *(f"coalesce(r.{name}, 0)::INTEGER {name}" for name in ANSWER_COUNTS)]
+        joins.append(f"({_TALLIES}) r USING (image_sha256)")
     else:
-        columns += ["NULL::DOUBLE recognized_fraction", "0::INTEGER n_responses"]
+        columns += ["NULL::DOUBLE recognized_fraction", *(f"0::INTEGER {name}" for name in ANSWER_COUNTS)]
     database.execute(
         f"CREATE VIEW stimuli AS SELECT {', '.join(columns)} FROM {' LEFT JOIN '.join([f'{made} m', *joins])}"
     )
