@@ -47,6 +47,7 @@ _MEANINGS = {
     "likeness": "The cosine between DINOv2's embeddings of the master and its original",
     "recognized_fraction": "The share of people's answers that named the object",
     "n_responses": "The number of those answers",
+    "n_unsettled": "The number of typed answers that are doubtful; while there are any, the share is empty",
     "label_": "A label that the study gave the source",
 }
 

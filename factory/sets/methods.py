@@ -67,10 +67,11 @@ class Naming(NamedTuple):
 
 def naming_task(database: Database) -> Naming | None:
     """What is known of the answers to the table `picked`."""
-    database.execute("CREATE TABLE shown AS SELECT id, image_sha256 FROM stimuli SEMI JOIN picked USING (id)")
+    database.execute("""CREATE TABLE shown AS SELECT image_sha256 FROM stimuli SEMI JOIN picked USING (id)
+                        WHERE recognized_fraction IS NOT NULL""")
     (found,) = database.execute("""
         SELECT count(DISTINCT observer), count(observer) = count(*), count(*), count(*) FILTER (was_typed)
-        FROM responses_log SEMI JOIN shown USING (id, image_sha256)""").fetchall()
+        FROM responses_log SEMI JOIN shown USING (image_sha256)""").fetchall()
     return Naming(*found) if found[2] else None
 
 
@@ -151,8 +152,9 @@ def _selection(rule: Rule, rows: Sequence[Row]) -> str:
 
 
 def _naming(naming: Naming, rows: Sequence[Row]) -> str:
-    tested = [row for row in rows if row["n_responses"]]
-    recognized = sum(row["recognized_fraction"] * row["n_responses"] for row in tested) / naming.answers
+    tested = [row for row in rows if row["recognized_fraction"] is not None]
+    tallies = {row["image_sha256"]: row["recognized_fraction"] * row["n_responses"] for row in tested}
+    recognized = sum(tallies.values()) / naming.answers
     observers = _counted(naming.observers, "observer", "observers") if naming.is_exact else "observers"
     answers = _counted(naming.answers, "answer", "answers")
     scoring = (
