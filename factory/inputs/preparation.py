@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput
-from factory.inputs.images import Picture, Samples, as_floats, decode, quantize
+from factory.inputs import srgb
+from factory.inputs.images import WHITE, Picture, Samples, as_floats, decode, quantize
+from factory.inputs.levels import with_levels
 from factory.inputs.samples import sample_path
 from factory.synthesis.parameters import Size
-from factory.synthesis.setting import BACKGROUND, MIN_SIDE, Preparation
+from factory.synthesis.setting import BACKGROUND, FLAT_SD, LUMINANCE, MIN_SIDE, Preparation
 
 Floats = NDArray[np.float32]
 
@@ -24,9 +26,17 @@ def check(picture: Picture, preparations: Iterable[Preparation]) -> None:
         if how.method == "none" and how.size not in (None, picture.size):
             raise BadInput(f"is {picture.size}, not {how.size}, and `prepare: none` does not resize; remove `size`")
         used = planes(how.color)
-        used = _central_crop(used, how.size) if how.method == "texture" and how.size else used
-        if all(plane.min() == plane.max() for plane in used):
-            raise BadInput("is flat (zero contrast) in the part that is used, so it has no statistics; remove it")
+        if how.method == "texture" and how.size:
+            used = _central_crop(used, how.size)
+        if how.method == "object":  # a small object leaves the whole picture almost flat
+            is_flat = all(plane.min() == plane.max() for plane in used)
+        else:
+            is_flat = all(plane.std() < FLAT_SD / 255 for plane in used)
+        if is_flat:
+            raise BadInput(
+                f"is flat in the part that is used (its SD is under {FLAT_SD} of 255), so it has no statistics; "
+                "remove it"
+            )
 
 
 def doubt(picture: Picture) -> str | None:
@@ -38,11 +48,18 @@ def doubt(picture: Picture) -> str | None:
 
 def prepare(picture: Picture, how: Preparation) -> Samples:
     """(channels, height, width)."""
-    if how.size is None or how.method == "none":
-        return quantize(picture.planes(how.color))
-    if how.method == "object":
-        return quantize(_object_on_gray(picture, how, how.size))
-    return quantize(np.stack([resize(plane, how.size) for plane in _central_crop(picture.planes(how.color), how.size)]))
+    if how.size and how.method == "object":
+        frame = _object_on_gray(picture, how, how.size)
+    else:
+        frame = (_in_light(picture) if how.linear else picture).planes(how.color)
+    if how.size and how.method == "texture":
+        frame = np.stack([resize(plane, how.size) for plane in _central_crop(frame, how.size)])
+    return quantize(with_levels(frame, how))
+
+
+def _in_light(picture: Picture) -> Picture:
+    light_of_sample = quantize(srgb.to_light(np.arange(WHITE + 1) / WHITE))
+    return Picture(light_of_sample[picture.color], picture.alpha)
 
 
 def prepare_sample(name: str, how: Preparation) -> Floats:
@@ -66,13 +83,19 @@ def resize(image: Floats, size: Size) -> Floats:
 def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     from factory.inputs.cutout import cut_out
 
-    gray, opacity, _, tint = cut_out(picture, how.object_size * max(frame), how.color)
+    # The outline is found before any decoding, where equal steps of the values are about equally visible.
+    gray, opacity, _, tint = cut_out(picture, how.object_size * max(frame), how.color or how.linear)
     is_object = opacity > min(0.1, float(opacity.max()) / 2)
     rows = np.flatnonzero(is_object.any(axis=1))
     columns = np.flatnonzero(is_object.any(axis=0))
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
     gray, opacity = gray[box], opacity[box]
     planes = gray[None] if tint is None else gray + tint[:, *box]
+    if how.linear:
+        planes = srgb.to_light(planes)
+        gray = np.tensordot(np.float32(LUMINANCE), planes, 1)
+        if not how.color:
+            planes = gray[None]
 
     mean = np.average(gray, weights=opacity)
     sd = np.sqrt(np.average((gray - mean) ** 2, weights=opacity))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, replace
+from dataclasses import MISSING, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -48,12 +48,9 @@ class Variant:
         return "_".join([entry.name or self.setting.model, *parts])
 
     def at_revision(self, revision: int, weights_sha256: str | None = None) -> Variant:
-        """What the same lines of a manifest mean at another revision."""
-        now, then = self.setting.defaults(self.revision), self.setting.defaults(revision)
-        changed = {key: value for key, value in then.items() if value != now[key] and key not in self.entry.given}
-        return Variant(
-            self.entry._replace(setting=replace(self.setting, **changed)), FoundFiles(), revision, weights_sha256
-        )
+        """What the same lines of a manifest meant at an earlier revision."""
+        setting = self.setting.as_meant_at(revision, self.entry.given)
+        return Variant(self.entry._replace(setting=setting), FoundFiles(), revision, weights_sha256)
 
 
 def identify(entry: ModelEntry, folder: Path, known: KnownHash = lambda name: "") -> Variant:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from factory.synthesis import recipes
 from factory.synthesis.backend import Backend, OnProgress
+from factory.synthesis.faults import Attempt
 from factory.synthesis.lbfgs import Descent, Loss
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Size
@@ -79,7 +80,11 @@ class Model[SettingT: Setting](ABC):
 
     @abstractmethod
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent | Tensor:
-        """From white noise of unit variance: a descent, or just the images. It may add to `targets` for `loss`."""
+        """From white noise of unit variance: a descent, or just the images.
+
+        It may add to `targets` for `loss`. If images are matched on the way, it adds them as they were before that,
+        under "unmatched".
+        """
 
     def descent_loss(self, targets: Targets) -> Loss:
         """`loss`, in the precision in which it is minimized."""
@@ -90,8 +95,12 @@ class Model[SettingT: Setting](ABC):
 
         return loss
 
-    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
-        """Why one stored stimulus plainly failed as this model. `losses` end before any matching."""
+    def scores(self, images: Tensor, targets: Targets) -> list[dict[str, float | None]]:
+        """For each stored image, the columns of the catalog that only this model fills."""
+        return [{} for _ in range(len(images))]
+
+    def fault(self, attempt: Attempt) -> str | None:
+        """Why one stimulus plainly failed as this model."""
         return None
 
 

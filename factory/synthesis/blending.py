@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from factory.synthesis import recipes
-from factory.synthesis.matching import with_histogram
+from factory.synthesis.matching import with_contrast, with_histogram
 from factory.synthesis.parameters import Size
 from factory.synthesis.scrambling import scrambled
 from factory.synthesis.sorting import ordered
@@ -20,16 +20,19 @@ class Blend:
     """The pictures whose statistics are averaged, each with its share. Usually it is the sources alone."""
 
     def __init__(self, setting: Texture, sources: Tensor, files: Mapping[str, Tensor]) -> None:
-        self._setting, parts = setting, [(1.0, sources)]
+        self._setting = setting
+        naturalness = 1.0 if setting.naturalness is None else setting.naturalness
+        parts = [(1.0, sources)]
         if setting.mix_with:
-            parts = [(1 - setting.mix, sources), (setting.mix, files["mix_with"].to(sources).expand_as(sources))]
-        if setting.naturalness < 1 or setting.mix_with:
+            second = files["mix_with"].to(sources).expand_as(sources)
+            parts = [(1 - setting.mix, sources), (setting.mix, second)]
+        if naturalness < 1 or setting.mix_with:
             # Always the same, so that all seeds and all levels share their targets.
             noise = torch.from_numpy(np.random.RandomState(0).standard_normal(sources.shape[1:]))
             self._noise = noise.to(sources).expand_as(sources)
-        if setting.naturalness < 1:
-            noises = [(share * (1 - setting.naturalness), scrambled(images, self._noise)) for share, images in parts]
-            parts = [(share * setting.naturalness, images) for share, images in parts] + noises
+        if naturalness < 1:
+            noises = [(share * (1 - naturalness), scrambled(images, self._noise)) for share, images in parts]
+            parts = [(share * naturalness, images) for share, images in parts] + noises
         self._parts = [(share, images) for share, images in parts if share > 0]
         self.is_one_picture = len(self._parts) == 1
 
@@ -47,6 +50,9 @@ class Blend:
         """The palette, whose sorted pixels are the same blend, and what a recipe needs of it."""
         first = self._parts[0][1]
         palette = self.mean_of(lambda images: images if images is first else with_histogram(first, images, self._noise))
+        if not self.is_one_picture and not self._setting.mix_with:
+            # A blend of two unlike histograms has less contrast than either, but a continuum is to have only one.
+            palette = with_contrast(palette, first)
         if palette.shape[2:] != output:
             _, order = ordered(palette.sum(1).flatten(1))
             count = output.height * output.width

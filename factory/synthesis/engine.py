@@ -16,6 +16,7 @@ from factory.errors import SynthesisFailed
 from factory.synthesis import noise
 from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
+from factory.synthesis.faults import Attempt, general_fault
 from factory.synthesis.lbfgs import Descent
 from factory.synthesis.matching import LEVELS, match
 from factory.synthesis.parameters import Size
@@ -38,6 +39,17 @@ class _Analysis(NamedTuple):
 
 
 _last_analyses: WeakKeyDictionary[Model[Any], _Analysis] = WeakKeyDictionary()
+
+
+class _Course(NamedTuple):
+    """How the synthesis of a batch went, by descent or in one pass."""
+
+    frames: Tensor
+    unmatched: Tensor  # the frames from before the model began to match anything
+    clipped: Tensor
+    losses: Tensor
+    free_losses: Tensor  # up to `unmatched`
+    endings: list[dict[str, Any]]  # under the catalog's names
 
 
 @dataclass
@@ -83,7 +95,8 @@ def make(
     Their `white_noise` may have been `drawn` beforehand, so that the device need not wait for it.
     """
     setting, device = model.setting, model.context.device
-    crop, source_crop = ((..., *setting.crop(frame)) for frame in (model.output, model.frame))
+    crop = (..., *setting.crop(model.output))
+    source_crop = (..., *setting.crop(model.frame))
     started = time.perf_counter()
     distinct = {source.pixels_digest: source.frame for source, _ in members}
     which = torch.tensor([list(distinct).index(source.pixels_digest) for source, _ in members], device=device)
@@ -92,73 +105,81 @@ def make(
     drawn = drawn or [white_noise(source, setting.model, seed, model.output) for source, seed in members]
     noises = torch.stack([*drawn]).to(device)
     made = model.synthesize(noises, targets, progress)
-    if isinstance(made, Descent):
-        frames, curves, free = made.images.clone(), made.losses.cpu(), made.free or made
-        free_images, free_curves, clipped = free.images, free.losses.cpu(), made.clipped
-        stops = zip(made.iterations.tolist(), made.evaluations.tolist(), made.stalled.tolist(), strict=True)
-        endings = [(steps, trials, "stalled" if stalled else "iterations") for steps, trials, stalled in stops]
-    else:
-        frames, free_images, clipped = made.clone(), made, (made <= 0) | (made >= 1)
-        curves = free_curves = model.loss(made, targets)[:, None].cpu()
-        endings = [(0, 1, "feedforward")] * len(members)
+    course = _course_of_descent(made) if isinstance(made, Descent) else _course_of_one_pass(model, made, targets)
     seconds = (time.perf_counter() - started) / len(members)  # reading the losses has waited for the device
 
     originals = as_tensor(analysis.frames[source_crop], device)[which]
-    frames[crop] = stimuli = match(setting.match, frames[crop], targets.get("palette", originals), noises[crop])
-    losses_after = model.loss(frames, targets).tolist()
+    palettes = targets.get("palette", originals)
+    frames = course.frames.clone()
+    stimuli = match(setting.match, frames[crop], palettes, noises[crop])
+    frames[crop] = stimuli
+    clipped = course.clipped[crop]
+    if setting.match == "contrast":
+        clipped = clipped | _at_an_end(stimuli)
+
+    stored_losses = model.loss(frames, targets).tolist()
+    own_scores = model.scores(frames, targets)
     randoms = [noise.generator(source.pixels_digest, setting.model, seed, "scores") for source, seed in members]
     scores = analysis.scorer(stimuli, which, randoms)
-    faults = _faults(free_images[crop], originals, free_curves, curves, losses_after)
-    clipped_fractions = clipped[crop].float().mean((1, 2, 3)).tolist()
-    stimuli, originals = stimuli.cpu(), originals.cpu()
+    clipped_fractions = clipped.float().mean((1, 2, 3)).tolist()
+    stimuli, unmatched, originals, palettes = (
+        images.cpu() for images in (stimuli, course.unmatched[crop], originals, palettes)
+    )
 
     results: list[Stimulus | SynthesisFailed] = []
     for index, (source, _) in enumerate(members):
-        if fault := faults[index] or model.fault(stimuli[index], originals[index], free_curves[index]):
+        attempt = Attempt(
+            stimulus=stimuli[index],
+            unmatched=unmatched[index],
+            original=originals[index],
+            palette=palettes[index],
+            losses=course.free_losses[index],
+            later_losses=course.losses[index],
+            stored_loss=stored_losses[index],
+            own_scores=own_scores[index],
+        )
+        if fault := general_fault(setting, attempt) or model.fault(attempt):
             results.append(SynthesisFailed(fault))
             continue
-        measures: dict[str, Any] = dict(zip(("iterations", "evaluations", "stop_reason"), endings[index], strict=True))
-        measures |= _describe_curve(curves[index].numpy()) | scores[index]
+        measures = course.endings[index] | _describe_losses(attempt) | scores[index] | own_scores[index]
         measures |= {
             "clipped_fraction": clipped_fractions[index],
-            "loss_after_matching": losses_after[index],
             "synthesis_seconds": seconds,
             "batch_size": len(members),
         }
-        pixels = (stimuli[index] * LEVELS).round().numpy().astype(np.uint16)
+        pixels = (attempt.stimulus * LEVELS).round().numpy().astype(np.uint16)
         results.append(Stimulus(pixels, source.frame[source_crop], measures))
     return results
 
 
-def _faults(
-    images: Tensor, originals: Tensor, free_curves: Tensor, curves: Tensor, losses_after: list[float]
-) -> list[str | None]:
-    """`images` are from before any matching, which would give each a plausible histogram."""
-    images, originals = images.flatten(1), originals.flatten(1)
-    spreads = torch.stack([originals.amax(1) - originals.amin(1), originals.std(1), images.std(1)], 1).tolist()
-
-    def fault(index: int) -> str | None:
-        (original_range, original_sd, sd), curve = spreads[index], free_curves[index]
-        if original_range < 0.25 / 255:
-            return "the prepared original is flat (zero contrast); use another picture or a larger size"
-        if not (curve.isfinite().all() and np.isfinite(sd)):
-            return "the loss or the image is not finite (NaN); the source's statistics are degenerate"
-        if sd < 0.01 * original_sd:
-            return "the image came out blank"
-        if len(curve) > 1 and not curve[-1] < curve[0]:
-            return f"the loss never moved from {curve[0]:.3g}; the source's statistics are degenerate"
-        if not curves[index].isfinite().all():
-            return "the loss is not finite (NaN) once the histogram is held; try match: none, or recipe: paper"
-        return None if np.isfinite(losses_after[index]) else "the loss of the matched image is not finite (NaN)"
-
-    return list(map(fault, range(len(images))))
+def _course_of_descent(descent: Descent) -> _Course:
+    free = descent.free or descent
+    stops = zip(descent.iterations.tolist(), descent.evaluations.tolist(), descent.stalled.tolist(), strict=True)
+    endings = [
+        {"iterations": iterations, "evaluations": evaluations, "stop_reason": "stalled" if stalled else "iterations"}
+        for iterations, evaluations, stalled in stops
+    ]
+    return _Course(descent.images, free.images, descent.clipped, descent.losses.cpu(), free.losses.cpu(), endings)
 
 
-def _describe_curve(curve: NDArray[np.float32]) -> dict[str, Any]:
+def _course_of_one_pass(model: Model[Any], frames: Tensor, targets: Targets) -> _Course:
+    unmatched = targets.get("unmatched", frames)
+    losses = model.loss(unmatched, targets)[:, None].cpu()
+    ending = {"iterations": 0, "evaluations": 1, "stop_reason": "feedforward"}
+    return _Course(frames, unmatched, _at_an_end(frames), losses, losses, [ending] * len(frames))
+
+
+def _at_an_end(images: Tensor) -> Tensor:
+    return (images <= 0) | (images >= 1)
+
+
+def _describe_losses(attempt: Attempt) -> dict[str, Any]:
+    curve = attempt.later_losses.numpy()
     steps = np.unique(np.rint(np.geomspace(1, len(curve), _CURVE_POINTS)).astype(int)) - 1
     return {
         "loss_initial": float(curve[0]),
-        "loss_before_matching": float(curve[-1]),
+        "loss_before_matching": float(attempt.losses[-1]),
+        "loss_after_matching": attempt.stored_loss,
         "loss_curve": curve[steps].tolist(),
         "loss_curve_iterations": steps.tolist(),
     }

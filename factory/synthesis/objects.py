@@ -30,6 +30,7 @@ class OfObject(Setting):
         super().check()
 
     def preparation(self) -> Preparation:
+        how = super().preparation()
         if self.prepare != "object":
-            return super().preparation()
-        return Preparation(self.prepare, self.size, self.color, self.object_size, self.object_mean, self.object_sd)
+            return how
+        return how._replace(object_size=self.object_size, object_mean=self.object_mean, object_sd=self.object_sd)

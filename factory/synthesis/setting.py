@@ -1,6 +1,6 @@
 """What a model declares of itself. No declaration imports PyTorch, so planning is instant."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -11,6 +11,7 @@ from factory.synthesis.parameters import Size, parameter, read_number, read_valu
 _SCORING_SECONDS = 1  # for a megapixel, with storing it
 MIN_SIDE = 16
 MAX_SIDE = 4096
+FLAT_SD = 0.5  # of 255; rounding to 8 bits leaves next to nothing of a picture with less
 BACKGROUND = 130  # the gray level around an object
 LUMINANCE = (0.2125, 0.7154, 0.0721)  # of red, green and blue, as in skimage.color.rgb2gray
 
@@ -21,6 +22,10 @@ class Preparation(NamedTuple):
     method: str
     size: Size | None
     color: bool = False
+    linear: bool = False  # whether sRGB is decoded to light
+    source_mean: float | None = None
+    source_sd: float | None = None
+    room_for_noise: bool = False  # whether Gaussian noise with the frame's mean and SD must fit without clipping
     object_size: float = 0.8
     object_mean: float | None = None
     object_sd: float | None = None
@@ -37,6 +42,15 @@ class Change(NamedTuple):
 
 
 CLEANER_SOURCES = Change(2, "objects are cut out more cleanly, and an RGB picture's own color profile is applied")
+
+
+def truer_rows(revision: int) -> Change:
+    """What changed for every model at once. The models were at different revisions."""
+    return Change(
+        revision,
+        "loss_before_matching is measured before any matching, a plain miss is a failure, match: contrast holds after "
+        "clipping, and a gray picture's own profile is applied",
+    )
 
 
 class ModelFile(NamedTuple):
@@ -76,6 +90,7 @@ class Setting:
         "histogram", "What is matched to the original at the end", choices=("histogram", "contrast", "none")
     )
     color: bool = parameter(False, "Whether the stimulus and its original are RGB", formerly=False)
+    linear: bool = parameter(False, "Whether the source is decoded from sRGB to light first", formerly=False)
     white: float | None = parameter(
         None,
         "The value of white in files of over 8 bits, such as 4095 for a 12-bit camera",
@@ -134,6 +149,12 @@ class Setting:
                 found |= change.defaults_before
         return found
 
+    def as_meant_at(self, revision: int, given: Collection[str]) -> Self:
+        """What the same lines of a manifest meant at an earlier revision. `given` are the parameters that they set."""
+        now, then = self.defaults(), self.defaults(revision)
+        changed = {name: value for name, value in then.items() if value != now[name] and name not in given}
+        return replace(self, **changed)
+
     def files(self) -> tuple[ModelFile, ...]:
         return ()
 
@@ -179,8 +200,12 @@ class Setting:
                 f"{self.model} cannot take size {size}: sides must be at least {shortest} px{multiples}; use {nearest}"
             )
 
+    def remarks(self, frame: Size) -> list[str]:
+        """What a user should know of this setting before any work is done."""
+        return []
+
     def preparation(self) -> Preparation:
-        return Preparation(self.prepare, self.size, self.color)
+        return Preparation(self.prepare, self.size, self.color, self.linear)
 
     @property
     def channels(self) -> int:

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Self
 
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
-from factory.synthesis.parameters import Size, parameter, read_size
+from factory.synthesis.parameters import Size, parameter, read_number, read_size
 from factory.synthesis.setting import Change, ModelFile
+from factory.synthesis.source_levels import WithSourceLevels
 
 REFINED_CHANGE = Change(2, "by default the descent keeps the histogram", {"recipe": "paper"}, added=("recipe",))
 REFINED_DEPARTURE = (
@@ -22,8 +23,17 @@ def fewer_iterations(before: int) -> Change:
     return Change(2, "by default it takes fewer iterations", {"iterations": before})
 
 
+def gaussian_continuum(revision: int) -> Change:
+    return Change(
+        revision,
+        "all levels of naturalness have one contrast, at which their noise does not clip",
+        {"naturalness": 1.0},
+        added=("naturalness",),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
-class Texture(Optimized):
+class Texture(Optimized, WithSourceLevels):
     kind = "texture"
     plain_iterations: ClassVar[int] = 1000  # the default wherever the refined recipe does not make up for fewer
 
@@ -32,8 +42,12 @@ class Texture(Optimized):
         "With match: histogram, whether the descent keeps the histogram, or it is matched once at the end",
         choices=("refined", "paper"),
     )
-    naturalness: float = parameter(
-        1.0, "From noise with the original's spectrum (0) to the texture (1)", between=(0, 1), formerly=1.0
+    naturalness: float | None = parameter(
+        None,
+        "A level of a continuum, from Gaussian noise with the original's spectrum (0) to the texture (1)",
+        read=read_number,
+        between=(0, 1),
+        formerly=None,
     )
     mix_with: str | None = parameter(None, "A second picture, whose statistics are mixed in", formerly=None)
     mix: float = parameter(0.5, "The second picture's share", between=(0, 1), formerly=0.5)
@@ -52,6 +66,10 @@ class Texture(Optimized):
         if self.output_size:
             self.check_size(self.output_size)
         super().check()
+
+    def needs_room_for_noise(self) -> bool:
+        """Also at a naturalness of 1, so that all levels of a continuum have one original."""
+        return self.naturalness is not None
 
     def output_frame(self, frame: Size) -> Size:
         return self.output_size or frame

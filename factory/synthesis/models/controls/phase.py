@@ -5,8 +5,10 @@ from torch import Tensor
 
 from factory.synthesis.api import Model
 from factory.synthesis.backend import OnProgress
+from factory.synthesis.faults import Attempt
 from factory.synthesis.models.controls.setting import PhaseScrambled
 from factory.synthesis.scrambling import amplitude_error, amplitudes, scrambled
+from factory.synthesis.source_levels import MOST_CLIPPED
 from factory.synthesis.targets import Targets
 
 _FAILED_ERROR = 0.03
@@ -23,11 +25,17 @@ class PhaseModel(Model[PhaseScrambled]):
         return amplitude_error(images, targets["amplitudes"])
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Tensor:
+        if self.setting.match != "none":
+            targets["unmatched"] = scrambled(targets["sources"], noise)
         return scrambled(targets["sources"], noise, self.setting.match)
 
-    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
-        error = float(amplitude_error(stimulus[None], amplitudes(original[None])))
-        if error <= _FAILED_ERROR:
-            return None
-        way_out = "use match: none" if self.setting.match == "histogram" else "lower the source's contrast"
-        return f"noise cannot have this picture's amplitudes within its gray levels (off by {error:.1%}); {way_out}"
+    def fault(self, attempt: Attempt) -> str | None:
+        stimulus = attempt.stimulus
+        way_out = "use match: none" if self.setting.match == "histogram" else "set a lower source_sd"
+        error = float(amplitude_error(stimulus[None], amplitudes(attempt.original[None])))
+        if error > _FAILED_ERROR:
+            return f"noise cannot have this picture's amplitudes within its gray levels (off by {error:.1%}); {way_out}"
+        clipped = float(((stimulus <= 0) | (stimulus >= 1)).float().mean())
+        if self.setting.needs_room_for_noise() and clipped > MOST_CLIPPED:
+            return f"{clipped:.1%} of the pixels are clipped, so the noise is not Gaussian; {way_out}"
+        return None

@@ -7,16 +7,19 @@ from factory.errors import BadInput
 from factory.synthesis.objects import CUT_OUT_DEPARTURE, OfObject
 from factory.synthesis.papers import STOJANOSKI
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import Setting, redefault
+from factory.synthesis.setting import Change, Setting, redefault, truer_rows
+from factory.synthesis.source_levels import WithSourceLevels
 
 _LARGEST_STEP = 6  # thousandths of the frame
 
 
 @dataclass(frozen=True, kw_only=True)
-class PhaseScrambled(Setting):
+class PhaseScrambled(WithSourceLevels):
     model, kind = "phase-scrambled", "control"
-    summary = "Noise with the original's Fourier amplitudes and mean"
+    summary = "Gaussian noise with the original's Fourier amplitudes and mean"
     implementation = f"{__package__}.phase:PhaseModel"
+    revision = 2
+    changes = truer_rows(2), Change(2, "an original's contrast is lowered where its noise would clip")
     departures = (
         "The phases are those of white noise, the same for all channels. Clipping to the displayable range, and any "
         "matching, alternate with restoring the amplitudes until those are within 1 % of the original's, but end "
@@ -24,6 +27,9 @@ class PhaseScrambled(Setting):
     )
 
     match: str = redefault(Setting, "match", "none")
+
+    def needs_room_for_noise(self) -> bool:
+        return self.match != "histogram"
 
     def check(self) -> None:
         if self.color and self.match == "histogram":
@@ -45,6 +51,8 @@ class Diffeomorphic(OfObject):
     model, kind = "diffeomorphic", "control"
     summary = "The object, warped smoothly until it cannot be named"
     implementation = f"{__package__}.warp:WarpModel"
+    revision = 2
+    changes = (truer_rows(2),)
     papers = (STOJANOSKI,)
     departures = (
         "The steps of the warp are composed and the picture is resampled once, which is sharper than resampling it at "

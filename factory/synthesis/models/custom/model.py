@@ -1,6 +1,7 @@
 """The statistics are whatever a lab's module returns."""
 
 import copy
+import math
 from collections.abc import Mapping
 
 import torch
@@ -8,11 +9,17 @@ from torch import Tensor
 
 from factory.errors import BadInput
 from factory.synthesis.api import Context, StatisticsModel
+from factory.synthesis.faults import Attempt, missed_statistics
 from factory.synthesis.models.custom.loading import blaming, build_module
 from factory.synthesis.models.custom.setting import Custom
 from factory.synthesis.models.custom.vetting import vet
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Size
+from factory.synthesis.targets import Targets
+
+_JUDGED_FROM = 10  # iterations
+_FAILED_CORRELATION = 0.7  # the responses then share under half of their variance
+_FAILED_SHARE = 0.5  # of the starting loss; responses that hardly depend on the image correlate well from the start
 
 
 def _named(response: object) -> dict[str, object]:
@@ -32,6 +39,13 @@ def _checked(response: object, batch: int) -> Tensor:
             "axis must be the batch"
         )
     return (torch.view_as_real(response.resolve_conj()) if response.is_complex() else response).float()
+
+
+def _correlations(first: Tensor, second: Tensor) -> Tensor:
+    """Pearson's r for each member of the batch. It is NaN for a single response, or for equal ones."""
+    first = first - first.mean(1, keepdim=True)
+    second = second - second.mean(1, keepdim=True)
+    return ((first * second).sum(1) / (first.norm(dim=1) * second.norm(dim=1))).clamp(-1, 1)
 
 
 class CustomModel(StatisticsModel[Custom]):
@@ -57,3 +71,18 @@ class CustomModel(StatisticsModel[Custom]):
         if not responses:
             raise BadInput("the module returns nothing; it must return a tensor, or a dict of tensors")
         return {name: _checked(response, len(images)) for name, response in responses.items()}
+
+    def scores(self, images: Tensor, targets: Targets) -> list[dict[str, float | None]]:
+        correlations = _correlations(self._vector(images), targets["statistics"]).tolist()
+        return [{"response_correlation": r if math.isfinite(r) else None} for r in correlations]
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
+            return None
+        correlation = attempt.own_scores["response_correlation"]
+        if correlation is not None and correlation < _FAILED_CORRELATION:
+            return (
+                f"it is no metamer: the module's responses to it and to the original correlate at only "
+                f"{correlation:.2f}; try more iterations, a larger size, or an earlier or smoother stage of the model"
+            )
+        return missed_statistics(attempt, _FAILED_SHARE)

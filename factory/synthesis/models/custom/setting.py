@@ -12,7 +12,7 @@ from typing import Any, Self
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Unquoted, parameter
-from factory.synthesis.setting import ModelFile, Setting, redefault
+from factory.synthesis.setting import ModelFile, Setting, redefault, truer_rows
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
@@ -56,6 +56,8 @@ class Custom(Optimized):
     summary = "A metamer of the torch.nn.Module that your own function returns; other keys are its arguments"
     kind = "metamer"
     implementation = f"{__package__}.model:CustomModel"
+    revision = 2
+    changes = (truer_rows(2),)
     runs_users_code = True
     departures = (
         "The mean squared difference between the module's responses to the stimulus and to the original is minimized "

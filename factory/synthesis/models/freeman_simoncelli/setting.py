@@ -10,7 +10,7 @@ from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
 from factory.synthesis.parameters import Size, parameter
 from factory.synthesis.pyramid.setting import Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Setting, redefault
+from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Setting, redefault, truer_rows
 from factory.synthesis.texforms.setting import Texform, Windowed
 
 _LEAST_FOVEA = 2  # pixels
@@ -61,12 +61,13 @@ class FastFs(Texform, Pooled):
     model = "fast-fs-texform"
     summary = "Fast-FS texform: pooled pyramid statistics, with fixation outside the image"
     implementation = f"{__package__}.model:MetamerModel"
-    revision = 2
+    revision = 3
     papers = FREEMAN, LONG, DEZA
     changes: ClassVar[tuple[Change, ...]] = (
         Change(2, "the background stays calm, and more of the steps are coarse"),
         _PERIODIC,
         CLEANER_SOURCES,
+        truer_rows(3),
     )
     departures: ClassVar[tuple[str, ...]] = (
         *_TEXFORM_DEPARTURES,
@@ -82,7 +83,7 @@ class FastFs(Texform, Pooled):
 class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
-    changes = _PERIODIC, CLEANER_SOURCES
+    changes = _PERIODIC, CLEANER_SOURCES, truer_rows(3)
     departures = (*_TEXFORM_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
     coarse_shares = 0.42, 0.33
 
@@ -113,6 +114,8 @@ class FsMetamer(Pooled):
     model, kind = "fs-metamer", "metamer"
     summary = "Foveated metamer of a whole scene: pooled pyramid statistics, matched tightly"
     implementation = f"{__package__}.model:SceneModel"
+    revision = 2
+    changes = (truer_rows(2),)
     papers = (FREEMAN,)
     departures = (
         *_POOLED_DEPARTURES,

@@ -10,8 +10,8 @@ from factory.synthesis.networks.setting import WithNetwork, layer_names
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, redefault
-from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations
+from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, redefault, truer_rows
+from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations, gaussian_continuum
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
@@ -85,6 +85,8 @@ def _read_layers(text: str) -> str:
 class Gram(GramTexture):
     model = "gram"
     summary = "Gram matrices of any VGG layers, in each cell of a grid"
+    revision = 2
+    changes = truer_rows(2), gaussian_continuum(2)
     papers = GATYS, JAGADEESH
     departures = (
         *GramTexture.departures,
@@ -112,10 +114,10 @@ class Gram(GramTexture):
 
 @dataclass(frozen=True, kw_only=True)
 class _Preset(GramTexture):
-    revision = 2
+    revision = 3
     preset: ClassVar[tuple[str, ...]]
     plain_iterations = 1000
-    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES
+    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
     departures = (
         *GramTexture.departures,
         "With recipe refined and match histogram, the default is fewer iterations than the 1,000 of Wallis et al. "
@@ -167,7 +169,7 @@ class Powerspec(_Preset):
     implementation = f"{__package__}.model:SpectrumModel"
     papers = LIU, WALLIS
     plain_iterations = 2000
-    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES
+    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
     departures = (
         *_Preset.departures,
         "The spectrum term is weighted as in Gonthier's version of the model, with pixels in 0..255 and against the "

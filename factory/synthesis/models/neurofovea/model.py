@@ -131,6 +131,7 @@ class NeuroFoveaModel(Model[NeuroFovea]):
             share = self._envelope * (1 - (1 - self.setting.alpha) ** 2 * _FAINT**2 / (activity + _FAINT**2))
             images = self._restore_luminance(BACKGROUND / 255 + contrast, share, targets)
             if self.setting.match == "contrast" and self.setting.prepare == "object":
+                targets["unmatched"] = images.clamp(0, 1)
                 images = _match_on_background(images, share * self._envelope**3, targets)
         return images.clamp(0, 1)
 

@@ -10,7 +10,7 @@ from factory.synthesis.networks.setting import WithNetwork
 from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Setting, redefault
+from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Setting, redefault, truer_rows
 from factory.synthesis.texforms.setting import Texform
 
 _PUBLISHED_ALPHA = 0.8
@@ -25,11 +25,12 @@ class NeuroFovea(Texform, WithNetwork):
     model = "neurofovea-texform"
     summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
     implementation = f"{__package__}.model:NeuroFoveaModel"
-    revision = 2
+    revision = 3
     papers = (DEZA,)
     changes = (
         Change(2, "alpha is 1 by default, the decoder is new, and the background stays gray", {"alpha": 0.8}),
         CLEANER_SOURCES,
+        truer_rows(3),
     )
     departures = (
         "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "

@@ -11,6 +11,7 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.blending import Blend
 from factory.synthesis.colors import covariance
+from factory.synthesis.faults import Attempt, missed_statistics
 from factory.synthesis.lbfgs import Descent, Problem
 from factory.synthesis.models.portilla_simoncelli.averaging import averaged
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
@@ -169,15 +170,12 @@ class TextureModel(Model[PortillaSimoncelli]):
         iterations = self.setting.iterations
         return recipes.descend(self.context.backend, problem, iterations, noise, targets, progress, _COLOR_PULL)
 
-    def fault(self, stimulus: Tensor, original: Tensor, losses: Tensor) -> str | None:
+    def fault(self, attempt: Attempt) -> str | None:
         if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
             return None
-        if losses[-1] > max(_FAILED_LOSS, _FAILED_SHARE * float(losses[0])):
-            return (
-                f"the statistics were not reached (the loss went from {losses[0]:.3g} to {losses[-1]:.3g}); "
-                "try another seed or more iterations"
-            )
-        error = (_near_correlations(stimulus) - _near_correlations(original)).abs().max()
+        if attempt.losses[-1] > _FAILED_LOSS and (reason := missed_statistics(attempt, _FAILED_SHARE)):
+            return reason
+        error = (_near_correlations(attempt.stimulus) - _near_correlations(attempt.original)).abs().max()
         if error > _FAILED_CORRELATION and self.setting.matches("autocorrelations") and not self.setting.mix_with:
             return (
                 f"the pattern was lost (the correlation of nearby pixels is off by {error:.2f}); "

@@ -1,7 +1,7 @@
 """The Portilla-Simoncelli texture, as Wallis et al. (2017) used it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from factory.errors import BadInput, unknown
@@ -9,8 +9,10 @@ from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import PORTILLA, WALLIS
 from factory.synthesis.parameters import parameter
 from factory.synthesis.pyramid.setting import GROUPS, Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, redefault
-from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations
+from factory.synthesis.setting import CLEANER_SOURCES, Change, redefault, truer_rows
+from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations, gaussian_continuum
+
+_UNMATCHED_AS_PUBLISHED = Change(3, "with recipe: paper, the histogram is not matched by default")
 
 
 def _read_groups(text: str) -> str | None:
@@ -28,7 +30,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
     model = "ps"
     summary = "Portilla-Simoncelli texture: statistics of a steerable pyramid"
     implementation = f"{__package__}.model:TextureModel"
-    revision = 2
+    revision = 3
     papers = PORTILLA, WALLIS
     plain_iterations = 700
     changes = (
@@ -36,6 +38,9 @@ class PortillaSimoncelli(Texture, Pyramidal):
         REFINED_CHANGE,
         fewer_iterations(plain_iterations),
         CLEANER_SOURCES,
+        truer_rows(3),
+        gaussian_continuum(3),
+        _UNMATCHED_AS_PUBLISHED,
     )
     departures = (
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
@@ -54,8 +59,18 @@ class PortillaSimoncelli(Texture, Pyramidal):
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:
-        """Without the marginals, nothing is matched at the end by default."""
-        return super().read({"match": "none", **given} if "marginals" in str(given.get("omit")).lower() else given)
+        """Without the marginals, nothing is matched at the end by default. Nor did Wallis et al. match this model."""
+        omits_marginals = "marginals" in str(given.get("omit")).lower()
+        is_as_published = str(given.get("recipe")).strip().lower() == "paper"
+        if omits_marginals or is_as_published:
+            given = {"match": "none", **given}
+        return super().read(given)
+
+    def as_meant_at(self, revision: int, given: Collection[str]) -> Self:
+        earlier = super().as_meant_at(revision, given)
+        if revision < _UNMATCHED_AS_PUBLISHED.revision and "match" not in given and self.matches("marginals"):
+            return replace(earlier, match="histogram")
+        return earlier
 
     def matches(self, group: str) -> bool:
         return group not in (self.omit or "").split("+")
