@@ -1,3 +1,5 @@
+from .answers.results import results as results
+from .answers.screening import screen as screen
 from .catalog.comparing import compare as compare
 from .catalog.querying import query as query
 from .catalog.querying import read_catalog as read_catalog
@@ -16,8 +18,6 @@ from .execution.trying import try_out as try_out
 from .experiment.naming import naming_trials as naming_trials
 from .experiment.oddity import oddity_trials as oddity_trials
 from .experiment.report.page import report as report
-from .experiment.results.analysis import results as results
-from .experiment.screening import screen as screen
 from .sets.picking import pick as pick
 from .sets.verifying import verify as verify
 

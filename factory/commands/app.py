@@ -10,7 +10,14 @@ import sys
 import typer
 
 from factory import __version__
-from factory.commands import catalog_commands, experiment_commands, machine_commands, manifest_commands, trial_commands
+from factory.commands import (
+    answer_commands,
+    catalog_commands,
+    experiment_commands,
+    machine_commands,
+    manifest_commands,
+    trial_commands,
+)
 from factory.commands.terminal import complain, say
 from factory.errors import BadInput, Damaged, StoreUnavailable, SynthesisFailed
 from factory.machine import address_space_advice, ending_signals
@@ -41,8 +48,8 @@ for command in (
     catalog_commands.remove,
     experiment_commands.report,
     experiment_commands.pick,
-    experiment_commands.screen,
-    experiment_commands.results,
+    answer_commands.screen,
+    answer_commands.results,
 ):
     app.command(command.__name__.removesuffix("_out"))(command)  # Python keeps the word `try` for itself
 app.add_typer(trial_commands.trials, name="trials")

@@ -6,13 +6,9 @@ import typer
 
 import factory
 from factory.commands.catalog_commands import TargetArgument, Where
-from factory.commands.progress import showing_progress
 from factory.commands.terminal import say, table
-from factory.machine import keep_freed_memory
 
 To = Annotated[str, typer.Option(metavar="DIR", help="A new local folder.")]
-Names = Annotated[str | None, typer.Option(metavar="LABEL", help="Lists each object's accepted names.")]
-Doubts = Annotated[str | None, typer.Option(metavar="FILE", help="Where a person settles doubtful answers.")]
 
 
 def report(target: TargetArgument, to: To, where: Where = None) -> None:
@@ -66,73 +62,3 @@ def pick(
     if picked.short:
         say(f"{len(picked.short):,} groups fell short of {best or 1}{'; the first 50' * (len(picked.short) > 50)}:")
         table(list(picked.short[0]), [list(row.values()) for row in picked.short[:50]])
-
-
-def screen(
-    target: TargetArgument,
-    responses: Annotated[
-        list[str] | None, typer.Option(metavar="FILE|DIR", help="People's answers, typed or scored.")
-    ] = None,
-    participant: Annotated[str | None, typer.Option(help="Whose they are, if the file does not say.")] = None,
-    where: Where = None,
-    repeat: Annotated[
-        str | None, typer.Option(metavar="session|correction", help="What a participant's repeated answers are.")
-    ] = None,
-    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds each stimulus's id or image.")] = None,
-    score_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds 1 where it was recognized.")] = None,
-    participant_column: Annotated[str | None, typer.Option(metavar="NAME", help="Holds who answered.")] = None,
-    names: Names = None,
-    doubts: Doubts = None,
-) -> None:
-    """Add recognizability, from people's answers or else from a classifier."""
-    keep_freed_memory()
-    remarks: list[str] = []
-    with showing_progress() as show:
-        added, known = factory.screen(
-            target,
-            responses,
-            participant,
-            where,
-            lambda done, total: show(done / total, "screening"),
-            repeat=repeat,
-            id_column=id_column,
-            score_column=score_column,
-            participant_column=participant_column,
-            names=names,
-            doubts=doubts,
-            on_remark=remarks.append,
-        )
-    if responses:
-        say(f"Added or rescored {added:,} responses; {known:,} were there already. See recognized_fraction.")
-        for remark in remarks:
-            say(remark)
-    else:
-        say(f"Classified {added:,} stimuli; {known:,} were done already. See likeness and classifier_rank.")
-        say("This is a model's pre-screen, and no substitute for asking people.")
-
-
-def results(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="A runner's data, or any scored trials.")],
-    to: To,
-    by: Annotated[str | None, typer.Option(metavar="COLUMNS", help="What makes a row; by default the variant.")] = None,
-    participant: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds who answered.")] = None,
-    item: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds the source picture.")] = None,
-    score: Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds 1 where the answer was right.")] = None,
-    chance: Annotated[float | None, typer.Option(help="Where the chance line is; 1/3 for oddity.")] = None,
-    trials: Annotated[
-        list[str] | None, typer.Option(metavar="DIR", help="The trial folder, if it is not near.")
-    ] = None,
-    names: Names = None,
-    doubts: Doubts = None,
-) -> None:
-    """Proportions correct with intervals, a tidy table, and the figure."""
-    found = factory.results(
-        files, to, by, participant, item, score=score, chance=chance, trials=trials, names=names, doubts=doubts
-    )
-    shown = [
-        [round(cell, 3) if isinstance(cell, float) else cell for cell in row.values()] for row in found.summary[:100]
-    ]
-    table(list(found.summary[0]), shown)
-    for remark in found.remarks:
-        say(remark)
-    say(f"Wrote summary.csv, responses.csv and accuracy.png to {found.folder}")

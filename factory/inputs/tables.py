@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import sys
 import unicodedata
 import zipfile
 from collections import Counter
@@ -30,9 +31,15 @@ class TableRow(NamedTuple):
     cells: dict[str, str]
 
 
+class Table(NamedTuple):
+    headings: dict[str, str]  # as they are written, by the names of their columns
+    rows: list[TableRow]
+
+
 class _Header(NamedTuple):
     line: int
     names: list[str]
+    headings: list[str]
 
 
 def column_name(heading: str) -> str:
@@ -41,6 +48,10 @@ def column_name(heading: str) -> str:
 
 
 def read_table(data: bytes, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
+    return _parsed(data, required, twins, spaces).rows
+
+
+def _parsed(data: bytes, required: Sequence[str], twins: bool, spaces: bool) -> Table:
     """The header is the first row that names one of the `required` columns, which also tells the separator or sheet.
 
     With `twins`, a repeated heading gets a number, as in `name 2`, where it would otherwise be refused.
@@ -64,9 +75,13 @@ def read_table(data: bytes, required: Sequence[str], twins: bool = False, spaces
 
 
 def read_table_file(path: Path, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
+    return open_table(path, required, twins, spaces).rows
+
+
+def open_table(path: Path, required: Sequence[str], twins: bool = False, spaces: bool = False) -> Table:
     try:
         _check_size(path.stat().st_size)
-        return read_table(path.read_bytes(), required, twins, spaces)
+        return _parsed(path.read_bytes(), required, twins, spaces)
     except OSError as error:
         raise BadInput(error.strerror or "cannot be read") from None
 
@@ -129,7 +144,7 @@ def _cells(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
     return rows
 
 
-def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> list[TableRow]:
+def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -150,7 +165,7 @@ def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> list[Ta
     return _body(sheets[name], header, twins)
 
 
-def _from_json(text: str, required: Sequence[str], twins: bool) -> list[TableRow]:
+def _from_json(text: str, required: Sequence[str], twins: bool) -> Table:
     """A list of objects, as jsPsych saves it. Its `line` counts the objects."""
     try:
         items = [dict(item) for item in json.loads(text)]
@@ -166,12 +181,12 @@ def _from_json(text: str, required: Sequence[str], twins: bool) -> list[TableRow
 
 def _header(records: Iterable[Record], required: Sequence[str]) -> _Header | None:
     """A title may be a lone word like "Path", so the widest candidate wins."""
-    candidates = (_Header(line, list(map(column_name, cells))) for line, cells in islice(records, _TITLE_ROWS))
+    candidates = (_Header(line, list(map(column_name, cells)), cells) for line, cells in islice(records, _TITLE_ROWS))
     named = [header for header in candidates if set(required) & set(header.names)]
     return min(named, key=lambda header: -sum(map(bool, header.names)), default=None)
 
 
-def _body(records: Iterable[Record], header: _Header, twins: bool) -> list[TableRow]:
+def _body(records: Iterable[Record], header: _Header, twins: bool) -> Table:
     seen, names = Counter[str](), []
     for name in header.names:
         seen[name] += 1
@@ -185,8 +200,8 @@ def _body(records: Iterable[Record], header: _Header, twins: bool) -> list[Table
             continue
         if any(cells[len(names) :]) or any(c and not n for n, c in list(zip(names, cells, strict=False))[first_named:]):
             problems.add(f"line {line}: has a cell with no heading; name its column, or quote a value with a separator")
-        rows.append(
-            TableRow(line, {name: cell for name, cell in zip(names, cells + [""] * len(names), strict=False) if name})
-        )
+        # Most cells of a long table repeat others, and one string for each value halves its memory.
+        values = map(sys.intern, cells + [""] * len(names))
+        rows.append(TableRow(line, {name: value for name, value in zip(names, values, strict=False) if name}))
     problems.raise_any()
-    return rows
+    return Table({name: heading for name, heading in zip(names, header.headings, strict=True) if name}, rows)

@@ -53,4 +53,5 @@ def display_of(folder: Path) -> Display:
 def carried(row: Row) -> Row:
     """What a trial list repeats of a set's row."""
     names = ("id", "source", "variant", "model", "seed", "image_sha256", "loss_before_matching")
+    names += ("loss_after_matching", "params")  # `factory results` plots the one, and makes columns of the other
     return {name: row[name] for name in names if name in row} | {k: v for k, v in row.items() if k.startswith("label_")}

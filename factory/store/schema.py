@@ -112,8 +112,9 @@ RESPONSES = Log(
         "recognized": "BOOLEAN",  # null while it is a doubt that nobody has settled
         "was_typed": "BOOLEAN",
         "observer": "VARCHAR",  # a hash, by which they are counted
-        # What tells a second session from a copy of the first. `timing` is digits; the other texts are hashes.
-        **_typed("VARCHAR", "sitting file session date timing wording"),
+        # What tells a second session from a copy of the first. These are hashes, and so cannot name anyone.
+        **_typed("VARCHAR", "sitting file session day time wording"),
+        **_typed("VARCHAR", "rt time_elapsed"),  # as the file had them
         **_typed("INTEGER", "line trial"),
         **_RECORDED,
     },

@@ -1,0 +1,1 @@
+"""People's answers: one reader, their scoring, summaries, fits and figures."""

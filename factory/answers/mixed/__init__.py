@@ -1,0 +1,1 @@
+"""The Bayesian mixed model of Wallis et al. (2017)."""

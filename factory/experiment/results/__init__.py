@@ -1,1 +1,0 @@
-"""From observers' files to proportions correct."""
