@@ -64,4 +64,4 @@ def _with_room_for_noise(image: Floats, center: float) -> Floats:
     excess = float(max(needed_below / center, needed_above / (1 - center)))
     if excess <= 1:
         return image
-    return center + (image - center) / excess
+    return (center + (image - center) / excess).astype(np.float32)

@@ -93,7 +93,7 @@ def _object_on_gray(picture: Picture, how: Preparation, frame: Size) -> Floats:
     planes = gray[None] if tint is None else gray + tint[:, *box]
     if how.linear:
         planes = srgb.to_light(planes)
-        gray = np.tensordot(np.float32(LUMINANCE), planes, 1)
+        gray = np.tensordot(np.array(LUMINANCE, np.float32), planes, 1)
         if not how.color:
             planes = gray[None]
 

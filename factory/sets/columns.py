@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from factory.sets.treatment import Treatment
 from factory.store.database import Row
 
 _MEANINGS = {
@@ -21,17 +22,18 @@ _MEANINGS = {
     "cutout_doubt": "Why the object may have been cut out wrongly",
     "generation": "How often the stimulus was made again after it had been taken out",
     "loss_initial": "The model's loss at the start, in the model's own units",
-    "loss_before_matching": "The loss at the end of the descent",
+    "loss_before_matching": "The loss where the free descent ended, before any histogram was imposed",
     "loss_after_matching": "The loss of the master",
     "iterations": "Accepted steps of the descent",
     "evaluations": "Losses computed",
     "stop_reason": "iterations, stalled (no step lowered the loss) or feedforward",
-    "clipped_fraction": "The share of the pixels at a bound before matching",
-    "mean_luminance": "Of the whole image, from 0 to 1, after any equating and as the monitor shows it",
-    "rms_contrast": "The SD of that luminance",
+    "clipped_fraction": "The share of the master's pixels that the synthesis held at a bound",
+    "mean_luminance": "The mean of the master's gray levels, from 0 to 1",
+    "rms_contrast": "The SD of those gray levels",
     "ms_ssim": "Multi-scale structural similarity between the master and its original, up to 1",
     "xcorr_": "How well the master's crops of this size correlate with their best place in the original",
     "self_xcorr_": "The same for the original's central crop, elsewhere in the original",
+    "response_correlation": "Pearson's r between a lab's own model's responses to the master and to its original",
     "synthesis_seconds": "This stimulus's share of its batch's time",
     "total_seconds": "The same, with preparing, scoring and storing",
     "batch_size": "How many stimuli were made at once",
@@ -50,10 +52,17 @@ _MEANINGS = {
     "label_": "A label that the study gave the source",
 }
 
+_OF_THE_FILES = {
+    "mean_luminance": "The mean of the light that this set's file gives, from 0 (black) to 1 (white)",
+    "rms_contrast": "The SD of that light",
+}
 
-def dictionary(columns: Iterable[str]) -> list[Row]:
+
+def dictionary(columns: Iterable[str], how: Treatment) -> list[Row]:
+    meanings = _MEANINGS | _OF_THE_FILES if how.changes_pictures else _MEANINGS
+
     def meaning(name: str) -> str:
         family = "label_" if name.startswith("label_") else name.rstrip("0123456789")
-        return _MEANINGS.get(name) or _MEANINGS.get(family, "From a later release of stimulus-factory")
+        return meanings.get(name) or meanings.get(family, "From a later release of stimulus-factory")
 
     return [{"column": name, "meaning": meaning(name)} for name in columns]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput, Problems
+from factory.inputs import srgb
 from factory.sets.photometer import read_photometer_table
 from factory.store.folders import Location
 from factory.synthesis.parameters import read_number
@@ -16,7 +17,10 @@ from factory.synthesis.parameters import read_number
 
 @dataclass(frozen=True)
 class Display:
-    """A power law, and for a measured table also the straight lines that bend it through the measurements."""
+    """A power law, and for a measured table also the straight lines that bend it through the measurements.
+
+    With the defaults, gray levels are light.
+    """
 
     gamma: float = 1
     levels: tuple[float, ...] = (0, 1)
@@ -28,15 +32,20 @@ class Display:
     def light_of(self, levels: Any) -> NDArray[np.float64]:
         return np.interp(levels, self.levels, self.roots) ** self.gamma
 
-    def describe(self) -> str:
-        if len(self.levels) > 2:
-            return f"corrected for the monitor's luminance as measured at {len(self.levels)} gray levels"
-        return f"corrected for a monitor gamma of {self.gamma:g}" if self.gamma != 1 else "with no gamma correction"
+
+class Srgb(Display):
+    """What an ordinary screen does."""
+
+    def levels_for(self, light: Any) -> NDArray[np.float64]:
+        return srgb.from_light(np.asarray(light, np.float64))
+
+    def light_of(self, levels: Any) -> NDArray[np.float64]:
+        return srgb.to_light(np.asarray(levels, np.float64))
 
 
-def read_display(gamma: float | Location | None) -> Display:
+def read_display(gamma: float | Location) -> Display:
     """From a number, or a table with the columns `level` and `luminance`."""
-    problems, text = Problems(), str(1 if gamma is None else gamma)
+    problems, text = Problems(), str(gamma)
     with problems.collect(f"--gamma {text}"):
         if not re.fullmatch(r"[\d.,e+-]+", text):
             return _through_readings(*read_photometer_table(Path(text)))

@@ -60,7 +60,7 @@ def _readings_by_level(path: Path) -> dict[float, list[float]]:
         raise BadInput(f"has more than one column {level_column!r}; put the readings of one monitor under each other")
 
     problems = Problems()
-    readings = defaultdict(list)
+    readings: dict[float, list[float]] = defaultdict(list)
     readings_by_line = {}
     for line, cells in rows:
         with problems.collect(f"line {line}"):

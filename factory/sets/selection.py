@@ -9,8 +9,11 @@ from factory.catalog.view import refuse_mixed_versions, users_sql
 from factory.errors import BadInput, unknown
 from factory.sets import choices
 from factory.sets.choices import Mark
-from factory.store.database import Database, Row, identifier
+from factory.sets.naming_counts import Naming, naming_task
+from factory.store.database import Database, Row, identifier, literal
 from factory.store.schema import RECIPE, SOURCE
+from factory.synthesis.objects import OfObject
+from factory.synthesis.registry import MODELS
 
 MAX_PICKED = 200_000
 _DESCRIPTIVE = (*SOURCE, *RECIPE, "variant")  # with the labels, what all seeds of a source and variant share
@@ -20,13 +23,24 @@ _DESCRIPTIVE = (*SOURCE, *RECIPE, "variant")  # with the labels, what all seeds 
 class Rule:
     where: str | None
     best: int | None
-    by: str
+    by: str | None
     per: tuple[str, ...]
     balance: tuple[str, ...]
     marks: tuple[Mark, ...] = ()
 
 
-def with_known_columns(database: Database, rule: Rule) -> Rule:
+@dataclass(frozen=True)
+class Selection:
+    rule: Rule  # with the columns under their full names
+    rows: list[Row]
+    short: list[Row]  # the groups with fewer than asked for, each with the number `picked`
+    candidates: int  # the stimuli that there were to pick from
+    passing: int  # those that met `where` and the choice
+    disguise_order: str  # the column by which disguised objects are ranked, unless the rule says
+    naming: Naming | None
+
+
+def _with_known_columns(database: Database, rule: Rule) -> Rule:
     """A label may be named without its `label_`."""
     columns = database.columns("FROM stimuli")
 
@@ -38,8 +52,8 @@ def with_known_columns(database: Database, rule: Rule) -> Rule:
     return replace(rule, per=tuple(map(known, rule.per)), balance=tuple(map(known, rule.balance)))
 
 
-def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], list[Row]]:
-    """The picked rows; and the groups with fewer than asked for, each with the number `picked`."""
+def select(database: Database, rule: Rule, has_study: bool) -> Selection:
+    rule = _with_known_columns(database, rule)
     columns = database.columns("FROM stimuli")
     if rule.best is not None and rule.best < 1:
         raise BadInput(f"--best must be at least 1, not {rule.best}")
@@ -47,12 +61,16 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
     if rule.marks:
         where = f"({where} AND {choices.condition(database, rule.marks)})"
     kept = ", ".join(map(identifier, dict.fromkeys(["id", *_DESCRIPTIVE, *rule.per, *rule.balance])))
+    with users_sql(database, "--where"):
+        disguise_order = _disguise_order(database, where)
+    by = rule.by or f"if({_is_disguise()}, {disguise_order}, loss_after_matching)"
     with users_sql(database, "--by"):
-        database.execute(f"DESCRIBE SELECT ({rule.by}\n) FROM stimuli")
+        database.execute(f"DESCRIBE SELECT ({by}\n) FROM stimuli")
     with users_sql(database, "--where" if rule.where else "--by"):
-        database.execute(f"CREATE TABLE passing AS SELECT {kept}, ({rule.by}\n) AS score FROM stimuli WHERE {where}")
-    if not database.value("SELECT count(*) FROM passing"):
-        total = database.value("SELECT count(*) FROM stimuli")
+        database.execute(f"CREATE TABLE passing AS SELECT {kept}, ({by}\n) AS score FROM stimuli WHERE {where}")
+    total = database.value("SELECT count(*) FROM stimuli")
+    passing = database.value("SELECT count(*) FROM passing")
+    if not passing:
         how = " with ".join([f"--where {rule.where!r}"] * bool(rule.where) + ["--choice"] * bool(rule.marks))
         raise BadInput(f"{how} keeps none of the {total} stimuli" if total else "there are no stimuli yet")
     refuse_mixed_versions(database, "passing", "add --where")
@@ -74,7 +92,24 @@ def select(database: Database, rule: Rule, has_study: bool) -> tuple[list[Row], 
         SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
                  REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
         FROM stimuli SEMI JOIN picked USING (id) ORDER BY source, variant, seed""")
-    return rows, short
+    return Selection(rule, rows, short, total, passing, disguise_order, naming_task(database))
+
+
+def is_disguise(model: str) -> bool:
+    """Whether a model is meant to make an object hard to name. Its closest match is then its worst stimulus."""
+    return model in MODELS and issubclass(MODELS[model], OfObject)
+
+
+def _is_disguise() -> str:
+    return f"model IN ({', '.join(literal(model) for model in MODELS if is_disguise(model))})"
+
+
+def _disguise_order(database: Database, where: str) -> str:
+    """The best measure of likeness that all of them have. Small images have none, and go by their seeds."""
+    for column in "likeness", "ms_ssim":
+        if not database.has_rows(f"FROM stimuli WHERE {where} AND {_is_disguise()} AND {column} IS NULL"):
+            return column
+    return "seed"
 
 
 def counts_of(rows: Sequence[Row], columns: Sequence[str]) -> dict[object, int]:

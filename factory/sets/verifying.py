@@ -6,7 +6,7 @@ from factory.catalog.verifying import Verification, verify_output
 from factory.catalog.view import open_view
 from factory.errors import BadInput
 from factory.sets import checksums
-from factory.sets.reading import read_set, set_folder
+from factory.sets.reading import read_table_of_set, set_folder
 from factory.sets.sharing import REMADE
 from factory.store.folders import Location, facts_of
 
@@ -26,7 +26,7 @@ def check_set(folder: Path) -> tuple[int, list[str], list[str]]:
     sums = checksums.read(folder) if (folder / checksums.NAME).is_file() else {}
     faults, remarks = list(checksums.faults(folder, sums)), []
     try:
-        _, rows = read_set(folder)
+        _, rows = read_table_of_set(folder)
     except BadInput as error:
         return len(sums), faults or list(error.problems), []
     named = sorted({row[column] for row in rows for column in ("image", "original")} | {"stimuli.csv"})

@@ -54,12 +54,12 @@ def general_fault(setting: Setting, attempt: Attempt) -> str | None:
     return None
 
 
-def missed_statistics(attempt: Attempt, share: float) -> str | None:
-    """A reason if the descent left more than that share of its starting loss."""
-    first, last = float(attempt.losses[0]), float(attempt.losses[-1])
-    if last <= share * first:
+def missed_statistics(attempt: Attempt, loss: float, share: float) -> str | None:
+    """A reason if `loss` is more than that share of the starting loss."""
+    start = float(attempt.losses[0])
+    if loss <= share * start:
         return None
     return (
-        f"the statistics were not reached (the loss went from {first:.3g} to {last:.3g}); try another seed or more "
+        f"the statistics were not reached (the loss went from {start:.3g} to {loss:.3g}); try another seed or more "
         "iterations"
     )

@@ -6,10 +6,7 @@ from factory.errors import BadInput
 from factory.synthesis.parameters import Size, parameter, read_level
 from factory.synthesis.setting import Preparation, Setting, redefault
 
-CUT_OUT_DEPARTURE = (
-    "The object is cut out automatically, made gray by luminance unless color is asked for, and resized by cubic "
-    "interpolation."
-)
+CUT_OUT_DEPARTURE = "The object is cut out automatically, and resized by antialiased cubic interpolation."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +25,9 @@ class OfObject(Setting):
             if self.prepare != "object" and getattr(self, name) != self.parameters()[name].default:
                 raise BadInput(f"{name} has no effect with prepare: {self.prepare}; remove it, or set prepare: object")
         super().check()
+
+    def departure_conditions(self) -> dict[str, bool]:
+        return super().departure_conditions() | {CUT_OUT_DEPARTURE: self.prepare == "object"}
 
     def preparation(self) -> Preparation:
         how = super().preparation()

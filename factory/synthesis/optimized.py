@@ -1,14 +1,17 @@
 """What the models that descend on a loss declare."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from factory.synthesis.parameters import Size, parameter
-from factory.synthesis.setting import Setting
+from factory.synthesis.setting import Provenance, Setting
 
-COLOR_DEPARTURE = (
-    "In color, the later iterations added a sliced Wasserstein distance from the original's colors to the loss."
+_HELD_HISTOGRAM = (
+    "In its last iterations (up to a third), the descent held the image to the histogram that the stimulus was to "
+    "have, and changed only which pixel got which gray level."
+)
+_HELD_COLORS = (
+    "In its later iterations, the descent added to the loss a sliced Wasserstein distance from the colors that the "
+    "stimulus was to have."
 )
 
 
@@ -19,11 +22,11 @@ class Optimized(Setting):
     def seconds(self, frame: Size) -> float:
         return super().seconds(frame) + 0.003 * self.iterations  # what a step costs however small the image
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        is_held = values.get("color") and values["match"] == "histogram" and values.get("recipe") != "paper"
-        is_held = is_held and not ("mix_with" in values and values.get("mix") not in (0, 1))
-        return [COLOR_DEPARTURE] if is_held else []
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        sentences = super().method_sentences(provenance)
+        if self.holds_histogram():
+            sentences.append(_HELD_COLORS if self.color else _HELD_HISTOGRAM)
+        return sentences
 
     def holds_histogram(self) -> bool:
         """Whether the last steps descend on images that have the original's histogram."""

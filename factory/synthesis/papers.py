@@ -1,4 +1,6 @@
-"""The references that a model's methods text cites."""
+"""The references that a methods text cites."""
+
+import re
 
 WALLIS = (
     "Wallis, T. S. A., Funke, C. M., Ecker, A. S., Gatys, L. A., Wichmann, F. A., & Bethge, M. (2017). A parametric "
@@ -34,5 +36,40 @@ STOJANOSKI = (
 )
 DEZA = (
     "Deza, A., Chen, Y.-C., Long, B., & Konkle, T. (2019). Accelerated texforms: Alternative methods for generating "
-    "unrecognizable object images with preserved mid-level features."
+    "unrecognizable object images with preserved mid-level features. Conference on Cognitive "
+    "Computational Neuroscience."
 )
+NATURALNESS = (
+    "Freeman, J., Ziemba, C. M., Heeger, D. J., Simoncelli, E. P., & Movshon, J. A. (2013). A functional and "
+    "perceptual signature of the second visual area in primates. Nature Neuroscience, 16(7), 974-981."
+)
+BRIAND = (
+    "Briand, T., & Vacher, J. (2021). The Portilla-Simoncelli texture model: Towards understanding the early visual "
+    "cortex [Computer software]. Image Processing On Line. https://doi.org/10.5201/ipol.2021.324"
+)
+LONG_NAMING = (
+    "Long, B., Yu, C.-P., & Konkle, T. (2018). Mid-level visual features underlie the high-level categorical "
+    "organization of the ventral stream. Proceedings of the National Academy of Sciences, 115(38), E9015-E9024."
+)
+SHINE = (
+    "Willenbockel, V., Sadr, J., Fiset, D., Horne, G. O., Gosselin, F., & Tanaka, J. W. (2010). Controlling low-level "
+    "image properties: The SHINE toolbox. Behavior Research Methods, 42(3), 671-684."
+)
+EVERY = (
+    *(WALLIS, GATYS, JAGADEESH, LIU, PORTILLA, FREEMAN, LONG, STOJANOSKI, DEZA),
+    *(NATURALNESS, BRIAND, LONG_NAMING, SHINE),
+)
+
+
+def citation(reference: str) -> str:
+    """As it stands within parentheses, such as "Wallis et al., 2017"."""
+    authors, _, rest = reference.partition(" (")
+    surnames = re.findall(r"([A-Z][\w-]+), [A-Z]\.", authors)
+    names = " & ".join(surnames) if len(surnames) < 3 else f"{surnames[0]} et al."
+    return f"{names}, {rest[:4]}"
+
+
+def is_cited(reference: str, text: str) -> bool:
+    """Within parentheses, or within a sentence as "Wallis et al. (2017)"."""
+    names, _, year = citation(reference).rpartition(", ")
+    return f"{names}, {year}" in text or f"{names.replace('&', 'and')} ({year})" in text

@@ -70,6 +70,14 @@ class ModelFile(NamedTuple):
     picture: tuple[Preparation, float | None] | None = None  # if it is one: how it is prepared, and its white
 
 
+class Provenance(NamedTuple):
+    """What the methods text knows of a variant's stimuli, beyond their setting."""
+
+    hashes: Sequence[str]  # of the model's files
+    is_current: bool  # whether they are of the model's present revision
+    quote: Callable[[object], str]  # users' own text must go through it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setting:
     """A model with a value for each of its parameters."""
@@ -82,7 +90,7 @@ class Setting:
     changes: ClassVar[tuple[Change, ...]] = ()
     runs_users_code: ClassVar[bool] = False  # it then takes any keys, and is built and tried at planning
     papers: ClassVar[tuple[str, ...]] = ()
-    departures: ClassVar[tuple[str, ...]]
+    departures: ClassVar[tuple[str, ...]]  # from those papers
 
     size: Size | None = parameter(Size(256, 256), "Pixels, as one side or as height x width")
     prepare: str = parameter("texture", "How the source is prepared", choices=("texture", "object", "none"))
@@ -170,18 +178,29 @@ class Setting:
             **paths
         }
 
-    @classmethod
-    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
-        """Completes "the model was run from seeded noise with", given a row's values and the hashes of its files.
+    def aim(self) -> str:
+        """What the model does, as the methods text says it, without a full stop."""
+        return self.summary
 
-        Users' own text must go through `quote`.
-        """
-        return ", ".join(f"{name} = {'as in the source' if value is None else value}" for name, value in values.items())
+    def phrased_values(self) -> dict[str, Any]:
+        """The values that the methods text lists."""
+        return self.named_values()
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        """What the methods text must add for a row's options."""
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        """What else the methods text must say of this setting."""
         return []
+
+    def palette(self, provenance: Provenance) -> str:
+        """What `match` matches a stimulus to, as the methods text says it."""
+        return "its original"
+
+    def departure_conditions(self) -> dict[str, bool]:
+        """For those of the `departures` that depend on the setting, whether this one makes them."""
+        return {}
+
+    def departures_made(self) -> list[str]:
+        conditions = self.departure_conditions()
+        return [departure for departure in self.departures if conditions.get(departure, True)]
 
     def size_rule(self) -> tuple[int, int]:
         """The shortest side, and the number that sides must be a multiple of."""

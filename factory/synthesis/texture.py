@@ -1,22 +1,18 @@
 """What the texture models declare: their recipe, and targets that are computed from statistics."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
+from factory.synthesis.papers import BRIAND, NATURALNESS, citation
 from factory.synthesis.parameters import Size, parameter, read_number, read_size
-from factory.synthesis.setting import Change, ModelFile
+from factory.synthesis.setting import Change, ModelFile, Provenance
 from factory.synthesis.source_levels import WithSourceLevels
 
 REFINED_CHANGE = Change(2, "by default the descent keeps the histogram", {"recipe": "paper"}, added=("recipe",))
-REFINED_DEPARTURE = (
-    "With recipe refined and match histogram, the last iterations (up to a third) descend on the histogram-matched "
-    "image, so that the stimulus has both the original's histogram and the model's statistics; Wallis et al. match "
-    "the histogram once, after the descent."
-)
 
 
 def fewer_iterations(before: int) -> Change:
@@ -83,24 +79,45 @@ class Texture(Optimized, WithSourceLevels):
         setting, (sha256, path) = super().without_paths(found), found.get("mix_with", ("", None))
         return replace(setting, mix_with=f"{path.name}#{sha256[:8]}") if path else setting
 
-    @classmethod
-    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
-        second = {"mix_with": quote(values["mix_with"]), "mix": values.get("mix", 0.5)} if "mix_with" in values else {}
-        return super().methods_text({**values, **second}, hashes, quote)
+    def phrased_values(self) -> dict[str, Any]:
+        return super().phrased_values() | ({} if self.mix_with else {"mix": None})
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        sentences = {
-            "naturalness": "The target statistics were those of the original, weighted by the naturalness, plus those "
-            "of its phase-scrambled version (after Freeman, Ziemba, Heeger, Simoncelli & Movshon, 2013); what was "
-            "matched at the end was blended likewise.",
-            "mix_with": "The target statistics were a weighted mean of those of the original and of the second picture "
-            "(after Briand & Vacher, 2021); what was matched was blended likewise, and between the two "
-            "ends it was matched only once, after the descent.",
-            "output_size": "The stimuli were synthesized at the output size, at the scale of their originals.",
-            "tile": "The stimuli wrap around at their edges.",
-        }
-        return [sentence for name, sentence in sentences.items() if name in values] + super().option_sentences(values)
+    def keeps_range(self) -> bool:
+        """Whether a stimulus's pixels stay between the darkest and the lightest of its original."""
+        return True
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        sentences = super().method_sentences(provenance)
+        if self.naturalness is not None:
+            sentences.append(
+                "The target statistics were those of the original, weighted by the naturalness, plus those of a "
+                "phase-scrambled version of it, weighted by 1 minus the naturalness (after "
+                f"{citation(NATURALNESS)})."
+            )
+        if self.mix_with:
+            second = provenance.quote(self.mix_with.rpartition("#")[0])
+            sentences.append(
+                f"The target statistics were a weighted mean of those of the original and of a second picture, "
+                f"{second}, which was prepared in the same way (after {citation(BRIAND)})."
+            )
+        if self.keeps_range():
+            is_blend = self.naturalness is not None or self.mix_with
+            limits = "the pictures that gave the target statistics" if is_blend else "the original"
+            sentences.append(f"The descent kept the pixels within the range of {limits}.")
+        if self.output_size:
+            height, width = self.output_size
+            sentences.append(f"The stimuli were {height} px high and {width} px wide, at the scale of their originals.")
+        if self.tile:
+            sentences.append("The stimuli wrap around at their edges.")
+        return sentences
+
+    def palette(self, provenance: Provenance) -> str:
+        if self.naturalness is None and not self.mix_with:
+            return super().palette(provenance)
+        blend = "a blend of the sorted pixels of the pictures that gave its target statistics, with the same weights"
+        if provenance.is_current and not self.mix_with:
+            return f"{blend}, rescaled to the original's mean and SD"
+        return blend
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:

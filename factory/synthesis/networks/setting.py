@@ -1,11 +1,9 @@
 """What the models with a VGG network declare."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import ModelFile, Setting
+from factory.synthesis.setting import ModelFile, Provenance, Setting
 
 CONVOLUTIONS_PER_BLOCK = {"vgg19": (2, 2, 4, 4, 4), "vgg16": (2, 2, 3, 3, 3)}
 
@@ -44,10 +42,8 @@ class WithNetwork(Setting):
     def needs_whole_network(self) -> bool:
         return False
 
-    @classmethod
-    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
-        others = super().methods_text(
-            {name: value for name, value in values.items() if name != "weights"}, hashes, quote
-        )
-        origin = "a local file" if values["weights"] else network_file(values["network"]).repository
-        return f"{others}, with the weights of {origin} (SHA-256 {hashes[0][:12]})"
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        origin = "a local file" if self.weights else f"`{network_file(self.network).repository}` on Hugging Face"
+        name = self.network.upper().replace("VGG", "VGG-")
+        network = f"The network was {name}, with the weights of {origin} (SHA-256 {provenance.hashes[0][:12]}…)."
+        return [network, *super().method_sentences(provenance)]

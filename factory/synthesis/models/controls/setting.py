@@ -7,7 +7,7 @@ from factory.errors import BadInput
 from factory.synthesis.objects import CUT_OUT_DEPARTURE, OfObject
 from factory.synthesis.papers import STOJANOSKI
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import Change, Setting, redefault, truer_rows
+from factory.synthesis.setting import Change, Provenance, Setting, redefault, truer_rows
 from factory.synthesis.source_levels import WithSourceLevels
 
 _LARGEST_STEP = 6  # thousandths of the frame
@@ -20,16 +20,25 @@ class PhaseScrambled(WithSourceLevels):
     implementation = f"{__package__}.phase:PhaseModel"
     revision = 2
     changes = truer_rows(2), Change(2, "an original's contrast is lowered where its noise would clip")
-    departures = (
-        "The phases are those of white noise, the same for all channels. Clipping to the displayable range, and any "
-        "matching, alternate with restoring the amplitudes until those are within 1 % of the original's, but end "
-        "before the original can come back.",
-    )
+    departures = ()
 
     match: str = redefault(Setting, "match", "none")
 
     def needs_room_for_noise(self) -> bool:
         return self.match != "histogram"
+
+    def aim(self) -> str:
+        return "It keeps the original's mean and Fourier amplitudes, and takes random phases from white noise"
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        steps = "Clipping to the displayable range" if self.match == "none" else "The matching described below"
+        sentences = [
+            f"{steps} took turns with restoring the amplitudes, until those were within 1 % of the original's (3 % at "
+            "worst)."
+        ]
+        if self.color:
+            sentences.append("All three channels got the same random change of phase.")
+        return sentences
 
     def check(self) -> None:
         if self.color and self.match == "histogram":
@@ -57,13 +66,16 @@ class Diffeomorphic(OfObject):
     departures = (
         "The steps of the warp are composed and the picture is resampled once, which is sharper than resampling it at "
         "each step.",
-        "The frame stands for the original software's canvas of 1,000 px.",
+        "The distortion is in thousandths of the frame, which stands for the original software's canvas of 1,000 px.",
         CUT_OUT_DEPARTURE,
     )
 
     object_size: float = redefault(OfObject, "object_size", 0.5)  # the warp needs room
     distortion: float = parameter(80.0, "RMS of the steps, summed, in thousandths of the frame", between=(0, 500))
     steps: int = parameter(20, "How often the warp is applied", between=(1, 1000))
+
+    def aim(self) -> str:
+        return "It warps the original again and again by one smooth random field, which never tears it"
 
     def check(self) -> None:
         if self.distortion > _LARGEST_STEP * self.steps:

@@ -85,4 +85,4 @@ class CustomModel(StatisticsModel[Custom]):
                 f"it is no metamer: the module's responses to it and to the original correlate at only "
                 f"{correlation:.2f}; try more iterations, a larger size, or an earlier or smoother stage of the model"
             )
-        return missed_statistics(attempt, _FAILED_SHARE)
+        return missed_statistics(attempt, attempt.stored_loss, _FAILED_SHARE)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -12,7 +12,7 @@ from typing import Any, Self
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.parameters import Unquoted, parameter
-from factory.synthesis.setting import ModelFile, Setting, redefault, truer_rows
+from factory.synthesis.setting import ModelFile, Provenance, Setting, redefault, truer_rows
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
@@ -59,10 +59,7 @@ class Custom(Optimized):
     revision = 2
     changes = (truer_rows(2),)
     runs_users_code = True
-    departures = (
-        "The mean squared difference between the module's responses to the stimulus and to the original is minimized "
-        "by a projected L-BFGS, from faint white noise on mid-gray, with the module in evaluation mode.",
-    )
+    departures = ()
 
     match: str = redefault(Setting, "match", "none")
     code: str | None = parameter(None, "FILE.py:FUNCTION, or MODULE:FUNCTION; this code is run", read=_read_code)
@@ -104,12 +101,18 @@ class Custom(Optimized):
     def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
         return super().as_entry({"code": f"{paths['code']}:{self.function}"} if self.is_file else {})
 
-    @classmethod
-    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
-        own = {name: value for name, value in values.items() if name in cls.parameters() and name != "code"}
-        arguments = ", ".join(f"{name}={value!r}" for name, value in values.items() if name not in cls.parameters())
-        call = quote(f"{values['code']}({arguments})")
-        return f"{super().methods_text(own, hashes, quote)}, on the module from {call} (SHA-256 {hashes[0][:12]})"
+    def aim(self) -> str:
+        return (
+            "It minimizes the mean squared difference between a PyTorch module's responses to the stimulus and to the "
+            "original, with the module in evaluation mode"
+        )
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        module = f"The module came from {provenance.quote(self.code)} (SHA-256 {provenance.hashes[0][:12]}…)."
+        return [module, *super().method_sentences(provenance)]
+
+    def phrased_values(self) -> dict[str, Any]:
+        return super().phrased_values() | {"code": None}
 
     def bytes_per_pixel(self) -> int:
         return 2000  # nothing is known of the module, so both costs are those of a middling network

@@ -12,6 +12,7 @@ from torch import Tensor
 from factory.synthesis.api import Context, Model
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.colors import covariance
+from factory.synthesis.faults import Attempt, missed_statistics
 from factory.synthesis.lbfgs import Descent, Problem
 from factory.synthesis.models.freeman_simoncelli import gamut
 from factory.synthesis.models.freeman_simoncelli.blending import Blender
@@ -52,6 +53,8 @@ _GAMUT_PULL = 100
 _ENVELOPE_WIDTH = 0.94
 _LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
 _LEAST_REACH = 0.1  # likewise for its mean
+_JUDGED_FROM = 50  # iterations
+_FAILED_SHARE = 0.5  # of the starting loss, which is that of noise that already has the local contrasts
 _ROUNDS = 3  # windows overlap, so one correction falls short
 
 
@@ -212,6 +215,11 @@ class MetamerModel(Model[Pooled]):
             iterations=torch.stack([stage.iterations for stage in stages]).sum(0),
             evaluations=torch.stack([stage.evaluations for stage in stages]).sum(0),
         )
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
+            return None
+        return missed_statistics(attempt, float(attempt.losses[-1]), _FAILED_SHARE)
 
     def _stages(self) -> list[tuple[int, int, float]]:
         """From coarse to fine: each stage's level, its steps, and its share of the work."""

@@ -1,32 +1,35 @@
 """Long's texforms, their fast form, and the metamers that both come from."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from factory.errors import BadInput
 from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
 from factory.synthesis.parameters import Size, parameter
 from factory.synthesis.pyramid.setting import Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Setting, redefault, truer_rows
+from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Provenance, Setting, redefault, truer_rows
 from factory.synthesis.texforms.setting import Texform, Windowed
 
 _LEAST_FOVEA = 2  # pixels
 _LARGEST_FOVEA = 0.5  # of the way to the farthest corner
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _POOLED_DEPARTURES = (
-    "The pooled statistics are matched by a fixed number of L-BFGS steps on one loss, from coarse to fine, instead "
-    "of by alternating projections.",
+    "The pooled statistics are matched by L-BFGS on one loss, from coarse to fine, instead of by alternating "
+    "projections.",
     "The starting noise has each window's mean and band variances, instead of being white.",
 )
 _TEXFORM_DEPARTURES = (
     *_POOLED_DEPARTURES,
-    "The match is loose on purpose, as the original's is.",
-    "Kurtosis is not matched; the original never imposes any above 3.",
+    "The match is loose on purpose, as that of the original software is.",
+    "Kurtosis is not matched; the original software never imposes any above 3.",
     "Windows count in proportion to their area.",
     CUT_OUT_DEPARTURE,
+)
+_CALM_BACKGROUND = (
+    "The starting noise and the steps are weighted towards the middle of the frame, by a soft box that depends only on "
+    "the object size that was set. This keeps the background calm."
 )
 
 
@@ -40,13 +43,17 @@ class Pooled(Windowed, Pyramidal):
         """The radius in pixels within which the original is kept, if it is not the original software's."""
         return None
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        hues = (
-            "In color, the pixels were kept within the original's range along six directions of hue, and those too "
-            "dark or too light were drawn towards its mean color."
-        )
-        return [hues] * ("color" in values)
+    def aim(self) -> str:
+        return "It matches the statistics of a complex steerable pyramid within windows that grow with eccentricity"
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        limits = "The descent kept the pixels within the range of the original."
+        if self.color:
+            limits = (
+                "The pixels were kept within the original's range along six directions of hue, and those too dark or "
+                "too light were drawn towards its mean color."
+            )
+        return [*super().method_sentences(provenance), limits]
 
     def holds_histogram(self) -> bool:
         return False
@@ -69,14 +76,13 @@ class FastFs(Texform, Pooled):
         CLEANER_SOURCES,
         truer_rows(3),
     )
-    departures: ClassVar[tuple[str, ...]] = (
-        *_TEXFORM_DEPARTURES,
-        "For a cut-out object, the starting noise and the steps are weighted towards the middle of the frame, by a "
-        "soft box that depends only on the object size that was set. This keeps the background calm.",
-    )
+    departures: ClassVar[tuple[str, ...]] = *_TEXFORM_DEPARTURES, _CALM_BACKGROUND
     coarse_shares = 0.7, 0.19  # coarse scales are slow to settle, and fine steps make an object recognizable
 
     iterations: int = parameter(140, "Accepted L-BFGS steps; many more bring the object back", between=(3, 100_000))
+
+    def departure_conditions(self) -> dict[str, bool]:
+        return super().departure_conditions() | {_CALM_BACKGROUND: self.prepare == "object"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +109,12 @@ class Fs(FastFs):
     def preparation(self) -> Preparation:
         how = super().preparation()
         return how._replace(eccentricity=220 / 640) if self.prepare == "object" else how
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        rows, _ = self.crop(self.size or Size(640, 640))
+        side = f"{rows.stop - rows.start} px" if self.size else "30 % of the frame"
+        crop = f"The stimulus and its original were then cropped to a square of {side} on the {self.side} of the frame."
+        return [*super().method_sentences(provenance), crop]
 
     def crop(self, frame: Size) -> tuple[slice, slice]:
         top, left, side = (round(at * frame.width / 640) for at in (223, 443 if self.side == "right" else 3, 193))

@@ -9,6 +9,7 @@ from factory.synthesis import recipes, scrambling
 from factory.synthesis.api import Context, StatisticsModel
 from factory.synthesis.backend import OnProgress
 from factory.synthesis.blending import Blend
+from factory.synthesis.faults import Attempt, missed_statistics
 from factory.synthesis.lbfgs import Descent
 from factory.synthesis.models.gram.cells import InCells, cells
 from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
@@ -19,6 +20,8 @@ from factory.synthesis.parameters import Size
 from factory.synthesis.targets import Targets
 
 _LAYER_WEIGHT = 1e9 / 4
+_JUDGED_FROM = 100  # iterations
+_FAILED_SHARE = 0.25  # of the loss of the starting noise
 # With the amplitudes pinned the descent is slow, so a long history pays, and reordering the pixels soon stalls.
 _SPECTRUM_HISTORY, _SPECTRUM_RANKED_SHARE = 100, 1 / 6
 
@@ -64,6 +67,11 @@ class GramModel[GramT: GramTexture](StatisticsModel[GramT]):
             for cell, part in enumerate(parts)
         ]
         return _LAYER_WEIGHT / self.setting.cells_across() ** 2 * torch.stack(terms).sum(0)
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
+            return None
+        return missed_statistics(attempt, attempt.stored_loss, _FAILED_SHARE)
 
 
 class SpectrumModel(GramModel[Powerspec]):

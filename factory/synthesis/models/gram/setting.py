@@ -1,7 +1,6 @@
 """Gram matrices of any VGG layers, and the presets of Wallis et al. (2017)."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,25 +9,41 @@ from factory.synthesis.networks.setting import WithNetwork, layer_names
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, redefault, truer_rows
-from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, Provenance, redefault, truer_rows
+from factory.synthesis.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
 _SECONDS_BY_BLOCK = (0.3, 1.4, 2.4, 3.9, 4.5, 5.5)  # for a megapixel and a step, as far as a block's first layer
+
+_RESCALED = (
+    "The network's filters are rescaled to a mean activation of 1 over seven photographs, where Gatys et al. (2015) "
+    "used ImageNet."
+)
+_MAYBE_RESCALED = (
+    "A local file of the published normalized weights is used as it is; any other has its filters rescaled to a mean "
+    "activation of 1 over seven photographs."
+)
+_OPTIMIZER = "The optimizer is a projected L-BFGS instead of SciPy's L-BFGS-B."
+_AVERAGE_POOLING = (
+    "Pooling is by average, as in the code of Gatys et al. (2015); the text of Wallis et al. (2017) has max pooling."
+)
+_HELD = (
+    "The descent prepares for the histogram matching; Wallis et al. (2017) matched the histogram only once, after the "
+    "descent."
+)
+_FEWER_ITERATIONS = "There are fewer iterations than in Wallis et al. (2017), who ran 1,000 (2,000 for powerspec)."
+_GRID = (
+    "On a grid, activations are multiplied by a cell's weights before the product, as by Jagadeesh and Gardner (2022); "
+    "each cell's matrix is divided by the sum of its squared weights, and the cells count equally."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class GramTexture(Texture, WithNetwork):
     implementation = f"{__package__}.model:GramModel"
     papers = GATYS, WALLIS
-    departures: ClassVar[tuple[str, ...]] = (
-        "Unless the published normalized weights are given, the network is torchvision's, with its filters rescaled "
-        "to a mean activation of 1 over seven photographs instead of over ImageNet.",
-        "The optimizer is a projected L-BFGS instead of SciPy's L-BFGS-B.",
-        "Pooling is by average unless set otherwise, as in Gatys's code; the text of Wallis et al. has max pooling.",
-        REFINED_DEPARTURE,
-    )
+    departures: ClassVar[tuple[str, ...]] = _RESCALED, _MAYBE_RESCALED, _OPTIMIZER, _AVERAGE_POOLING, _HELD
 
     pooling: str = parameter("average", "The network's 2 x 2 pooling", choices=("average", "max"))
 
@@ -56,10 +71,29 @@ class GramTexture(Texture, WithNetwork):
         step = 2 ** self._poolings()
         return max(MIN_SIDE, step * max(2, self.cells_across())), step if self.tile else 1
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        padding = "The network's maps were padded by reflection for the originals, and circularly for the stimuli."
-        return super().option_sentences(values) + [padding] * ("tile" in values or "output_size" in values)
+    def aim(self) -> str:
+        return f"It matches the Gram matrices of a network's activations in {', '.join(self.matched_layers())}"
+
+    def phrased_values(self) -> dict[str, Any]:
+        return super().phrased_values() | ({} if self._poolings() else {"pooling": None})
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        sentences = super().method_sentences(provenance)
+        if self.is_borderless:
+            sentences.append(
+                "The network's maps were padded by reflection for the originals, and circularly for the stimuli."
+            )
+        return sentences
+
+    def departure_conditions(self) -> dict[str, bool]:
+        return {
+            _RESCALED: not self.weights,
+            _MAYBE_RESCALED: bool(self.weights),
+            _AVERAGE_POOLING: self.pooling == "average" and self._poolings() > 0,
+            _HELD: self.holds_histogram(),
+            _FEWER_ITERATIONS: self.iterations < self.plain_iterations,
+            _GRID: self.cells_across() > 1,
+        }
 
     def bytes_per_pixel(self) -> int:
         return 1200 + 500 * max(len(self.matched_layers()), self._poolings() + 1)
@@ -88,11 +122,7 @@ class Gram(GramTexture):
     revision = 2
     changes = truer_rows(2), gaussian_continuum(2)
     papers = GATYS, JAGADEESH
-    departures = (
-        *GramTexture.departures,
-        "On a grid, activations are multiplied by a cell's weights before the product, as by Jagadeesh and Gardner; "
-        "each cell's matrix is divided by the sum of its squared weights, and the cells count equally.",
-    )
+    departures = *GramTexture.departures, _GRID
 
     layers: str = parameter("relu1_1+pool1+pool2+pool3+pool4", "VGG layers, joined by +", read=_read_layers)
     grid: int = parameter(1, "Cells along each side, each with matrices of its own", between=(1, 8))
@@ -102,6 +132,9 @@ class Gram(GramTexture):
 
     def cells_across(self) -> int:
         return self.grid
+
+    def aim(self) -> str:
+        return "It matches the Gram matrices of a network's activations, separately in each cell of a grid"
 
     def check(self) -> None:
         if self.grid > 1 and self.is_borderless:
@@ -118,11 +151,7 @@ class _Preset(GramTexture):
     preset: ClassVar[tuple[str, ...]]
     plain_iterations = 1000
     changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
-    departures = (
-        *GramTexture.departures,
-        "With recipe refined and match histogram, the default is fewer iterations than the 1,000 of Wallis et al. "
-        "(2,000 for powerspec), as the stored image reaches their loss sooner.",
-    )
+    departures = *GramTexture.departures, _FEWER_ITERATIONS
 
     iterations: int = redefault(Optimized, "iterations", 400)
 
@@ -172,12 +201,15 @@ class Powerspec(_Preset):
     changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
     departures = (
         *_Preset.departures,
-        "The spectrum term is weighted as in Gonthier's version of the model, with pixels in 0..255 and against the "
-        "mean of the five layer terms.",
+        "The spectrum term is computed with pixels from 0 to 255, and is weighted against the mean of the five layer "
+        "terms.",
     )
 
     iterations: int = redefault(Optimized, "iterations", 800)
     beta: float = parameter(1e5, "Weight of the spectrum term", between=(0, 1e9))
+
+    def aim(self) -> str:
+        return f"{super().aim()}, and the Fourier amplitudes"
 
     def bytes_per_pixel(self) -> int:
         return super().bytes_per_pixel() + 640 * self.channels * self.holds_histogram()  # the longer history

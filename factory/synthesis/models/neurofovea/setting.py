@@ -1,16 +1,16 @@
 """The NeuroFovea texform, with its encoder and decoder."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from factory.errors import BadInput
 from factory.synthesis.networks.setting import WithNetwork
 from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA
 from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Setting, redefault, truer_rows
+from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Provenance, Setting, redefault, truer_rows
 from factory.synthesis.texforms.setting import Texform
 
 _PUBLISHED_ALPHA = 0.8
@@ -18,6 +18,16 @@ GRAY_DECODER = (
     "our decoder makes only gray images; for color, give the published pair (network: vgg19, weights: "
     "vgg_normalised.pth, decoder: decoder.pth), or set color: false"
 )
+_ENCODER = "The encoder is VGG-16 instead of VGG-19."
+_DECODER = (
+    "The decoder is a small gray one that comes with the software, after which each window's mean luminance is "
+    "restored."
+)
+_ALPHA = "The noise's share of the features (alpha) is not the 0.8 of Deza et al. (2019)."
+_FADING = (
+    "The texform fades towards the edge of the frame, by a soft box that depends only on the object size that was set."
+)
+_CONTRAST = "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +43,13 @@ class NeuroFovea(Texform, WithNetwork):
         truer_rows(3),
     )
     departures = (
-        "Unless the published pair is given, the encoder is VGG-16 instead of VGG-19, and the decoder is a small gray "
-        "one of our own, after which each window's mean luminance is restored.",
-        "With our decoder the default alpha is 1, where the paper's equation 1 against Fast-FS is smallest; the "
-        "paper's 0.8 is the default only with the published decoder.",
-        "With our decoder, the texform of a cut-out object fades towards the edge of the frame, by a soft box that "
-        "depends only on the object size that was set, and the contrast adjustment leaves the background's gray alone.",
+        _ENCODER,
+        _DECODER,
+        _ALPHA,
+        _FADING,
         "Windows are blended by their weights instead of overwriting one another.",
-        "Fixation is Fast-FS's unless set otherwise, as the paper gives none.",
-        "The contrast adjustment, which the paper does not define, matches the mean and SD of the gray levels.",
+        "The paper gives no fixation point; the default is that of its Fast-FS texforms.",
+        _CONTRAST,
         CUT_OUT_DEPARTURE,
     )
 
@@ -69,12 +77,25 @@ class NeuroFovea(Texform, WithNetwork):
         own = Path(__file__).with_name("decoder.safetensors")
         return *super().files(), ModelFile("decoder", "decoder", f"{__package__}.decoder:convert", self.decoder, own)
 
-    @classmethod
-    def methods_text(cls, values: Mapping[str, Any], hashes: Sequence[str], quote: Callable[[object], str]) -> str:
-        others = super().methods_text(
-            {name: value for name, value in values.items() if name != "decoder"}, hashes, quote
+    def aim(self) -> str:
+        return (
+            "In one pass, it gives the relu4_1 features of noise the original's mean and SD within windows that grow "
+            "with eccentricity, and decodes them"
         )
-        return f"{others} and {'a local' if values['decoder'] else 'the built-in'} decoder (SHA-256 {hashes[1][:12]})"
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        origin = "a local file" if self.decoder else "the built-in one"
+        decoder = f"The decoder was {origin} (SHA-256 {provenance.hashes[1][:12]}…)."
+        return [*super().method_sentences(provenance), decoder]
+
+    def departure_conditions(self) -> dict[str, bool]:
+        return super().departure_conditions() | {
+            _ENCODER: self.network == "vgg16",
+            _DECODER: not self.decoder,
+            _ALPHA: self.alpha != _PUBLISHED_ALPHA,
+            _FADING: not self.decoder and self.prepare == "object",
+            _CONTRAST: self.match == "contrast",
+        }
 
     def size_rule(self) -> tuple[int, int]:
         return 32, 8

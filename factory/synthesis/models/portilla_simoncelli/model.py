@@ -173,7 +173,8 @@ class TextureModel(Model[PortillaSimoncelli]):
     def fault(self, attempt: Attempt) -> str | None:
         if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
             return None
-        if attempt.losses[-1] > _FAILED_LOSS and (reason := missed_statistics(attempt, _FAILED_SHARE)):
+        loss = float(attempt.losses[-1])
+        if loss > _FAILED_LOSS and (reason := missed_statistics(attempt, loss, _FAILED_SHARE)):
             return reason
         error = (_near_correlations(attempt.stimulus) - _near_correlations(attempt.original)).abs().max()
         if error > _FAILED_CORRELATION and self.setting.matches("autocorrelations") and not self.setting.mix_with:

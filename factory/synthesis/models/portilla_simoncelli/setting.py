@@ -2,17 +2,26 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from factory.errors import BadInput, unknown
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import PORTILLA, WALLIS
 from factory.synthesis.parameters import parameter
 from factory.synthesis.pyramid.setting import GROUPS, Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, redefault, truer_rows
-from factory.synthesis.texture import REFINED_CHANGE, REFINED_DEPARTURE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.setting import CLEANER_SOURCES, Change, Provenance, redefault, truer_rows
+from factory.synthesis.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
 
 _UNMATCHED_AS_PUBLISHED = Change(3, "with recipe: paper, the histogram is not matched by default")
+_MORE_STATISTICS = (
+    "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched along with their "
+    "groups of statistics; the original software measures them without imposing them."
+)
+_SHAPED_START = (
+    "The starting noise is first given the band variances and autocorrelations of the statistics, instead of being "
+    "white."
+)
+_MATCHED = "The histogram is matched too, which Wallis et al. (2017) did only for their CNN textures."
 
 
 def _read_groups(text: str) -> str | None:
@@ -44,12 +53,10 @@ class PortillaSimoncelli(Texture, Pyramidal):
     )
     departures = (
         "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
-        "Covariances of the real bands, and the coarsest scale's outer lags and parents, are matched too; the original "
-        "software measures them without imposing them.",
-        "The starting noise is first given the band variances and autocorrelations of the statistics, instead of being "
-        "white.",
+        _MORE_STATISTICS,
+        _SHAPED_START,
         "No dither is added to the source before it is measured.",
-        REFINED_DEPARTURE,
+        _MATCHED,
     )
 
     iterations: int = redefault(Optimized, "iterations", 200)
@@ -82,12 +89,22 @@ class PortillaSimoncelli(Texture, Pyramidal):
             raise BadInput("match: histogram would bring the omitted marginals back; set match: none or contrast")
         super().check()
 
-    @classmethod
-    def option_sentences(cls, values: Mapping[str, Any]) -> list[str]:
-        omitted = "The omitted groups of statistics were not matched, but the pixels' mean and variance always were."
-        averaged = "Means of magnitudes were averaged as squares, so that they agree with the bands' mean variances."
-        is_blend = "mix_with" in values or "naturalness" in values
-        return super().option_sentences(values) + [averaged] * is_blend + [omitted] * ("omit" in values)
+    def aim(self) -> str:
+        return "It matches the marginal and joint statistics of a complex steerable pyramid over the whole image"
+
+    def keeps_range(self) -> bool:
+        return self.matches("marginals")
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        sentences = super().method_sentences(provenance)
+        if self.mix_with or self.naturalness is not None:
+            sentences.append("Means of magnitudes were averaged as squares, to agree with the bands' mean variances.")
+        if not self.matches("marginals"):
+            sentences.append("The pixels' mean and variance were matched although the marginals were left out.")
+        return sentences
+
+    def departure_conditions(self) -> dict[str, bool]:
+        return {_SHAPED_START: self.matches("autocorrelations"), _MATCHED: self.match == "histogram"}
 
 
 SETTINGS = (PortillaSimoncelli,)

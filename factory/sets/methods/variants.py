@@ -1,0 +1,67 @@
+"""The variants of a set, and sentences that hold for some of them. Each is said once, with those it holds for."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from factory.errors import BadInput
+from factory.sets.methods.wording import code, listed
+from factory.store.database import Row
+from factory.synthesis.registry import stored_setting
+from factory.synthesis.setting import Provenance, Setting
+
+
+@dataclass(frozen=True, eq=False)
+class SetVariant:
+    name: str
+    model: str
+    rows: list[Row]
+    params: Row
+    setting: Setting | None  # a later release may have made it
+    provenance: Provenance
+
+
+def variants_of(rows: Sequence[Row]) -> list[SetVariant]:
+    by_name = defaultdict(list)
+    for row in rows:
+        by_name[row["variant"]].append(row)
+    return [_variant(name, its_rows) for name, its_rows in sorted(by_name.items())]
+
+
+def _variant(name: str, rows: list[Row]) -> SetVariant:
+    first = rows[0]
+    params = json.loads(first["params"])
+    try:
+        setting = stored_setting(first["model"], first["params"])
+    except BadInput:
+        setting = None
+    is_current = setting is not None and setting.revision == first["revision"]
+    if setting and not is_current:
+        # A parameter that the row lacks came later. An option that is off now was off then too.
+        off = {name for name, value in setting.named_values().items() if value is None}
+        setting = setting.as_meant_at(first["revision"], given=off | params.keys())
+    provenance = Provenance((first["weights_sha256"] or "").split("+"), is_current, code)
+    return SetVariant(name, first["model"], rows, params, setting, provenance)
+
+
+def said_once(variants: Sequence[SetVariant], sentences_of: Callable[[SetVariant], Iterable[str]]) -> list[str]:
+    """Each distinct sentence. One that holds only for some of the variants begins by naming them."""
+    holders = defaultdict(list)
+    for variant in variants:
+        for sentence in sentences_of(variant):
+            holders[sentence].append(variant)
+    return [
+        sentence if len(some) == len(variants) else f"For {names_of(some, variants)}, {_continued(sentence)}"
+        for sentence, some in holders.items()
+    ]
+
+
+def names_of(some: Sequence[SetVariant], every: Sequence[SetVariant]) -> str:
+    """A model's name stands for all its variants."""
+    incomplete = {variant.model for variant in every if variant not in some}
+    return listed(code(variant.name if variant.model in incomplete else variant.model) for variant in some)
+
+
+def _continued(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
