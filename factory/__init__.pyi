@@ -3,7 +3,6 @@ from .catalog.querying import query as query
 from .catalog.querying import read_catalog as read_catalog
 from .catalog.querying import status as status
 from .catalog.removing import remove as remove
-from .catalog.statistics_table import statistics as statistics
 from .errors import BadInput as BadInput
 from .errors import Damaged as Damaged
 from .errors import StoreUnavailable as StoreUnavailable
@@ -19,6 +18,7 @@ from .experiment.report.page import report as report
 from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
 from .sets.picking import pick as pick
+from .sets.statistics import statistics as statistics
 from .sets.verifying import verify as verify
 
 __version__: str

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from factory.catalog.view import CatalogView, users_sql
+from factory.catalog.view import IS_LINEAR, CatalogView, users_sql
 from factory.errors import BadInput
 from factory.store import catalog, files
 from factory.store.base import in_threads
@@ -19,8 +19,8 @@ def classify(view: CatalogView, where: str | None, on_progress: Callable[[int, i
 
     def chosen(database: Database) -> list[Row]:
         with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, image, image_sha256, original, likeness FROM stimuli
-                                     WHERE ({where or "true"}\n) ORDER BY original""")
+            return database.rows(f"""SELECT id, image, image_sha256, original, likeness, {IS_LINEAR} AS is_linear
+                                     FROM stimuli WHERE ({where or "true"}\n) ORDER BY original""")
 
     rows = view.read(chosen)
     if not rows:
@@ -36,7 +36,7 @@ def _classify_rows(view: CatalogView, rows: list[Row], on_progress: Callable[[in
     import torch
     from safetensors.torch import load_file
 
-    from factory.inputs.images import decode_png
+    from factory.inputs.masters import decode_for_screen
     from factory.inputs.model_files import download
     from factory.synthesis.backend import open_backend
     from factory.synthesis.engine import as_tensor
@@ -46,20 +46,21 @@ def _classify_rows(view: CatalogView, rows: list[Row], on_progress: Callable[[in
     way_out = "screen once where huggingface.co can be reached and copy its cache, or use --responses"
     observer = Observer(load_file(download(CLASSIFIER, way_out)), load_file(download(EMBEDDER, way_out)), device)
 
-    def seen(png: bytes) -> tuple[torch.Tensor, torch.Tensor]:
-        image = as_tensor(decode_png(png), device)
+    def seen(png: bytes, is_linear: bool) -> tuple[torch.Tensor, torch.Tensor]:
+        image = as_tensor(decode_for_screen(png, is_linear), device)
         return observer.probabilities(image), observer.embedding(image)
 
     @lru_cache(1)
-    def seen_original(key: str) -> tuple[torch.Tensor, torch.Tensor]:
-        return seen(view.png(key))
+    def seen_original(key: str, is_linear: bool) -> tuple[torch.Tensor, torch.Tensor]:
+        return seen(view.png(key), is_linear)
 
     for first in range(0, len(rows), _COMMIT_EVERY):
         some, found = rows[first : first + _COMMIT_EVERY], []
         for row, png in zip(
             some, in_threads(lambda row: view.png(row["image"], row["image_sha256"]), some), strict=True
         ):
-            (chances, embedding), (original_chances, original_embedding) = seen(png), seen_original(row["original"])
+            chances, embedding = seen(png, row["is_linear"])
+            original_chances, original_embedding = seen_original(row["original"], row["is_linear"])
             own = chances[original_chances.argmax()]
             scores = {
                 "classifier_rank": int((chances > own).sum()) + 1,

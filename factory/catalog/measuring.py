@@ -27,14 +27,18 @@ class Measurer:
     def __init__(self) -> None:
         self._context = lru_cache(1)(lambda files: Context(Backend(), load(converted(files)) if files else {}))
 
-    def of(self, setting: Setting, files: FoundFiles, expected: str | None) -> Callable[[bytes, bytes], Groups]:
+    def of(
+        self, setting: Setting, files: FoundFiles, expected: str | None, background: float | None = None
+    ) -> Callable[[bytes, bytes], Groups]:
         """A function of a PNG file and its original's. `expected` is the fingerprint of a lab's module."""
+        around_crop = BACKGROUND / 255 if background is None else background
         context = self._context(files)
         if expected:
             fingerprint.confirm(setting, context, expected)
 
         @lru_cache(2)  # a stimulus can have another size than its original
         def model_for(frame: Size) -> Model[Any]:
+            setting.check_size(frame)
             return engine.build_model(setting, frame, context)
 
         @lru_cache(2)
@@ -42,7 +46,7 @@ class Measurer:
             """A stimulus that was cropped out goes back to its place, on the background."""
             image = engine.as_tensor(decode_png(png), context.device)
             size = _frame_around(setting, Size(*image.shape[1:]))
-            frame = image.new_full((1, setting.channels, *size), BACKGROUND / 255)
+            frame = image.new_full((1, setting.channels, *size), around_crop)
             frame[..., *setting.crop(size)] = image
             return frame
 

@@ -5,15 +5,16 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import parquet
 
 from factory.catalog.measuring import Measurer
-from factory.catalog.view import CatalogView, open_view, users_sql
+from factory.catalog.view import open_view, users_sql
 from factory.errors import BadInput, Problems
 from factory.inputs.model_files import FoundFiles, locate
+from factory.inputs.study import Study
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
 from factory.store.folders import Location, new_file
@@ -32,33 +33,36 @@ _COLUMNS = [
 _ROW_GROUP_BYTES = 2**26
 
 
-def statistics(
-    target: Location,
-    to: Location,
-    where: str | None = None,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
-) -> int:
-    """Returns the number of rows: one for each stimulus, and one for each original under each variant.
+class Images(NamedTuple):
+    """What is to be measured."""
 
-    Given a manifest with a lab's own model, this runs its code. An earlier file of statistics is replaced.
-    """
+    rows: list[Row]
+    png: Callable[[Row], bytes]  # of a row's `image`
+    study: Study | None = None
+    background: Callable[[Row], float | None] = lambda row: None  # around a crop, where it is not the usual gray
+
+
+def of_output(target: Location, where: str | None) -> Images:
     view = open_view(target)
+    rows = view.read(lambda database: chosen_rows(database, where, has_study=view.study is not None))
+    return Images(rows, lambda row: view.png(row["image"], row["image_sha256"]), view.study)
+
+
+def write_statistics(images: Images, to: Location, on_progress: Callable[[int, int], None]) -> int:
+    """Returns the number of rows."""
     with new_file(to, _holds_statistics) as path:
-        rows = view.read(lambda database: _chosen(database, view, where))
-        if not rows:
-            raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
-        by_variant = itertools.groupby(rows, lambda row: [row[name] for name in RECIPE])
+        by_variant = itertools.groupby(images.rows, lambda row: [row[name] for name in RECIPE])
         variants = [_with_originals(list(some)) for _, some in by_variant]
         measurer, problems, groups = Measurer(), Problems(), dict[str, None]()
         for some in variants:  # a Parquet file needs all its columns before its first row
             with problems.collect(some[0]["variant"]):
-                groups |= dict.fromkeys(next(_measured(view, measurer, some[:1]))[1])
+                groups |= dict.fromkeys(next(_measured(images, measurer, some[:1]))[1])
         problems.raise_any()
 
         schema = pa.schema(_COLUMNS + [(_PREFIX + name, pa.list_(pa.float32())) for name in groups], _KIND)
         total, waiting, size = sum(map(len, variants)), [], 0
         with parquet.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
-            measured = itertools.chain.from_iterable(_measured(view, measurer, some) for some in variants)
+            measured = itertools.chain.from_iterable(_measured(images, measurer, some) for some in variants)
             for done, (row, found) in enumerate(measured, 1):
                 shapes = json.dumps({name: values.shape for name, values in found.items()})
                 waiting.append(row | {"shapes": shapes} | {_PREFIX + name: one.ravel() for name, one in found.items()})
@@ -76,12 +80,15 @@ def _holds_statistics(path: Path) -> bool:
     return False
 
 
-def _chosen(database: Database, view: CatalogView, where: str | None) -> list[Row]:
+def chosen_rows(database: Database, where: str | None, has_study: bool = False) -> list[Row]:
     columns = f"id, source, variant, seed, image, image_sha256, original, module_fingerprint, {', '.join(RECIPE)}"
     with users_sql(database, "--where"):
         database.execute(f"CREATE TABLE chosen AS SELECT {columns} FROM stimuli WHERE ({where or 'true'}\n)")
-    indexed = "JOIN (SELECT variant, variant_index FROM study_variants) USING (variant)" if view.study else ""
-    return database.rows(f"FROM chosen {indexed} ORDER BY variant, {', '.join(RECIPE)}, source, original, seed")
+    indexed = "JOIN (SELECT variant, variant_index FROM study_variants) USING (variant)" if has_study else ""
+    rows = database.rows(f"FROM chosen {indexed} ORDER BY variant, {', '.join(RECIPE)}, source, original, seed")
+    if not rows:
+        raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
+    return rows
 
 
 def _with_originals(stimuli: list[Row]) -> list[Row]:
@@ -95,22 +102,23 @@ def _with_originals(stimuli: list[Row]) -> list[Row]:
     return rows
 
 
-def _setting_and_files(view: CatalogView, row: Row) -> tuple[Setting, FoundFiles]:
+def _setting_and_files(study: Study | None, row: Row) -> tuple[Setting, FoundFiles]:
     """Only a manifest can name a file of the user's. So no code is ever run because an output says so."""
-    if view.study:
-        variant = view.study.variants[row["variant_index"]]
+    if study:
+        variant = study.variants[row["variant_index"]]
         return variant.setting, variant.files
     setting = stored_setting(row["model"], row["params"])
     if setting.runs_users_code or any(file.given for file in setting.files()):
-        raise BadInput("needs a file of your own, which an output does not hold; give the manifest as the target")
+        raise BadInput("needs a file of your own, which only a manifest can name; give the manifest as the target")
     hashes = dict(zip((file.name for file in setting.files()), (row["weights_sha256"] or "").split("+"), strict=False))
     return setting, locate(setting.files(), known=hashes.__getitem__)
 
 
-def _measured(view: CatalogView, measurer: Measurer, rows: list[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
+def _measured(images: Images, measurer: Measurer, rows: list[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
     """The rows are of one variant, and each original comes before its stimuli."""
-    measure = measurer.of(*_setting_and_files(view, rows[0]), rows[0]["module_fingerprint"])
-    pngs = in_threads(lambda row: view.png(row["image"], row["image_sha256"]), rows)
+    setting, files = _setting_and_files(images.study, rows[0])
+    measure = measurer.of(setting, files, rows[0]["module_fingerprint"], images.background(rows[0]))
+    pngs = in_threads(images.png, rows)
     original = b""
     for row, png in zip(rows, pngs, strict=True):
         original = png if row["role"] == "original" else original

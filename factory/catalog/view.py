@@ -19,6 +19,8 @@ from factory.store.folders import Location
 from factory.store.opening import is_s3, open_store
 from factory.store.schema import CATALOG, SPARE
 
+IS_LINEAR = "((params ->> 'linear') IS NOT DISTINCT FROM 'true')"  # SQL for whether a row's masters hold light
+
 
 @dataclass(frozen=True)
 class CatalogView:

@@ -142,7 +142,7 @@ def statistics(
     to: Annotated[str, typer.Option(metavar="FILE.parquet", help="A local file.")],
     where: Where = None,
 ) -> None:
-    """Write each stimulus's and original's statistics under its model."""
+    """Write each stimulus's and original's statistics under its model. TARGET may be a picked set."""
     keep_freed_memory()
     with showing_progress() as show:
         count = factory.statistics(target, to, where, lambda done, total: show(done / total, "measuring"))

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from factory.errors import BadInput, Problems, SynthesisFailed
 from factory.execution.warm_cache import WarmCache
+from factory.inputs import srgb
 from factory.inputs.images import WHITE, Picture, Samples, decode
 from factory.inputs.manifest import MAX_SEED, ModelEntry
 from factory.inputs.model_files import converted
@@ -45,9 +46,14 @@ class Synthesis(_ImageAndScores):
 
     original: NDArray[np.float64]  # as it was prepared for the model
     variant: str
+    is_linear: bool  # whether both hold light
+
+    def for_screen(self, image: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Its image or its original, in sRGB."""
+        return srgb.from_light(image) if self.is_linear else image
 
     def _repr_png_(self) -> bytes:
-        return sheet_png([[("original", self.original), (self.variant, self.image)]])
+        return sheet_png([[("original", self.for_screen(self.original)), (self.variant, self.for_screen(self.image))]])
 
     def __repr__(self) -> str:
         return f"<{self.variant}: image of shape {self.image.shape}, loss {self.scores['loss_after_matching']:.3g}>"
@@ -138,5 +144,7 @@ def make_one(
     if isinstance(result, SynthesisFailed):
         raise result
     made = Synthesis(_as_image(result.pixels), result.measures)
-    made.original, made.variant = _as_image(result.original), variant.name
+    made.original = _as_image(result.original)
+    made.variant = variant.name
+    made.is_linear = setting.linear
     return made

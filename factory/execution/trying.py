@@ -106,5 +106,6 @@ def _rows(results: dict[str, Synthesis | SynthesisFailed]) -> list[list[Tile]]:
         if isinstance(result, SynthesisFailed):
             rows.setdefault(b"", []).append((f"{label} failed: {result}", None))
         else:
-            rows.setdefault(result.original.tobytes(), [("original", result.original)]).append((label, result.image))
+            row = rows.setdefault(result.original.tobytes(), [("original", result.for_screen(result.original))])
+            row.append((label, result.for_screen(result.image)))
     return list(rows.values())

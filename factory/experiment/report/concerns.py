@@ -21,12 +21,21 @@ def is_kind(*kinds: str) -> str:
 CONCERNS = (
     Concern(
         "Likely copies",
-        "MS-SSIM is above 0.9; or a texture's 64 px crops correlate with the original above 0.75, and 0.15 above the "
-        "original's own.",
-        f"""ms_ssim > 0.9 AND NOT {is_kind("metamer")}
+        "MS-SSIM is above 0.9, or for a metamer above 0.95; or a texture's 64 px crops correlate with the original "
+        "above 0.75, and 0.15 above the original's own.",
+        f"""ms_ssim > if({is_kind("metamer")}, 0.95, 0.9)
             OR {is_kind("texture")} AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15)""",
         "if(ms_ssim > 0.9, format('MS-SSIM is {:.2f}', ms_ssim), format('crops correlate at {:.2f}', xcorr_64))",
         "greatest(ms_ssim, xcorr_64)",
+    ),
+    Concern(
+        "Weak matches",
+        "A lab's own model responds to stimulus and original with a correlation under 0.9; or a descent left over a "
+        "tenth of its starting loss.",
+        "response_correlation < 0.9 OR stop_reason != 'feedforward' AND loss_after_matching > 0.1 * loss_initial",
+        """if(response_correlation < 0.9, format('the responses correlate at {:.2f}', response_correlation),
+              format('{:.0f} % of the starting loss is left', 100 * loss_after_matching / loss_initial))""",
+        "loss_after_matching / loss_initial",
     ),
     Concern(
         "Like their object",
@@ -58,4 +67,5 @@ CONCERNS = (
         "clipped_fraction",
     ),
 )
-OF_SOURCES = CONCERNS[2]  # it is counted and shown once for each source
+# It is counted and shown once for each source.
+OF_SOURCES = next(concern for concern in CONCERNS if concern.title == "Doubtful cut-outs")

@@ -1,6 +1,7 @@
 """Writes the page and its pictures."""
 
 import hashlib
+import json
 import math
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -10,9 +11,10 @@ from jinja2 import Environment, PackageLoader
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Damaged
 from factory.experiment.report.contents import SHEET_STIMULI, gather
-from factory.experiment.report.set_view import SetView
-from factory.inputs.images import decode_png, encode_png
+from factory.inputs.images import encode_png
+from factory.inputs.masters import decode_for_screen
 from factory.sets.reading import set_folder
+from factory.sets.view import SetView
 from factory.store.base import in_threads
 from factory.store.folders import Location, new_folder, write_file
 
@@ -27,10 +29,15 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
             r["image"]: r["image_sha256"] for r in contents.rows
         }
         paths = {key: f"pictures/{_digest(key)}.png" for key in hashes}
+        # A set's files are already encoded for a screen.
+        of_masters = contents.rows if isinstance(view, CatalogView) else []
+        linear_rows = [row for row in of_masters if json.loads(row["params"]).get("linear") is True]
+        linear = {row[column] for row in linear_rows for column in ("image", "original")}
 
         def copy(key: str) -> str | None:
             try:
-                write_file(folder / paths[key], encode_png(decode_png(view.png(key, hashes[key])), 8))
+                samples = decode_for_screen(view.png(key, hashes[key]), key in linear)
+                write_file(folder / paths[key], encode_png(samples, 8))
             except (Damaged, BadInput) as error:
                 return str(error) if isinstance(error, Damaged) else f"{key} {error}"
             return None
