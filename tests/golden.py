@@ -105,9 +105,10 @@ def _long_descent():
 CASES = {model: ([model], lambda model=model: _synthesis(model)) for model in MODELS}
 for model in "conv3", "conv4", "conv5", "powerspec", "gram":
     # Through so many layers, rounding reorders pixels in the histogram's stage. The shallow models hold that stage.
+    # Each further step also multiplies the effect of rounding, which reaches the tolerance by the sixth.
     del CASES[model]
-    CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper")
-CASES["powerspec small"] = ["powerspec"], lambda: _synthesis("powerspec", size=32)
+    CASES[f"{model} paper"] = [model], lambda model=model: _synthesis(model, recipe="paper", iterations=3)
+CASES["powerspec small"] = ["powerspec"], lambda: _synthesis("powerspec", size=32, iterations=3)
 CASES["gram grid"] = ["gram"], lambda: _synthesis("gram", layers="relu1_2+pool2", grid=2)
 CASES["conv2 max"] = (
     [name for name in MODELS if "pooling" in MODELS[name].parameters()],
@@ -128,6 +129,10 @@ for name in "on_white.jpg", "on_green.png", "transparent.png":
     CASES[f"object {name}"] = list(MODELS), lambda name=name: _preparation("fast-fs-texform", name)
 CASES["object pair"] = ["fs-texform"], lambda: _preparation("fs-texform", "on_white.jpg")
 CASES["texture"] = list(MODELS), lambda: _preparation("ps", "transparent.png", size="64x128")
+CASES["in light"] = list(MODELS), lambda: _preparation("ps", "on_green.png", linear=True)
+CASES["object in light"] = list(MODELS), lambda: _preparation("fast-fs-texform", "on_white.jpg", linear=True)
+CASES["levels"] = list(MODELS), lambda: _preparation("ps", "on_white.jpg", source_mean=120, source_sd=25)
+CASES["room for noise"] = list(MODELS), lambda: _preparation("ps", "on_white.jpg", naturalness=1)
 CASES["as it is"] = list(MODELS), lambda: _preparation("ps", "on_green.png", prepare="none", size=None)
 
 

@@ -48,3 +48,14 @@ def chromium(playwright):
     """No name resolves in it, so nothing can leave this machine."""
     rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[rules])
+
+
+def light_of_file(path, gamma=None):
+    """The luminance that a PNG file gives on a screen, from 0 to 1. The sRGB curve is scikit-image's."""
+    from skimage.color import rgb2xyz
+
+    pixels = np.asarray(Image.open(path))
+    values = pixels / np.iinfo(pixels.dtype).max
+    if gamma:
+        return values**gamma
+    return rgb2xyz(values if values.ndim == 3 else np.dstack([values] * 3))[..., 1]

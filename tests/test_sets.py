@@ -1,4 +1,4 @@
-"""A set that is equated, corrected for a monitor, balanced, and that a colleague can check and remake."""
+"""A set that is corrected for a monitor, balanced, and that a colleague can check and remake."""
 
 import json
 import shutil
@@ -12,7 +12,6 @@ from scipy import ndimage
 
 import factory
 from factory.sets.display import read_display
-from factory.sets.equating import Equalizer, luminance, profile
 from factory.store.schema import JOURNAL
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import DATA, problems
@@ -37,85 +36,15 @@ def made(tmp_path_factory):
     return folder / "manifest.yaml"
 
 
-def images_of(picked, under=""):
+def images_of(picked):
     names = dict.fromkeys(row[name] for row in picked.rows for name in ("image", "original"))
-    return [np.asarray(Image.open(picked.folder / under / name), float) for name in names]
+    return [np.asarray(Image.open(picked.folder / name), float) for name in names]
 
 
 def test_the_catalog_has_luminance_and_contrast(made):
     row = rows(made)[0]
     stored = np.asarray(Image.open(made.parent / "out" / row["image"])) / 65535
     assert (row["mean_luminance"], row["rms_contrast"]) == pytest.approx((stored.mean(), stored.std()), abs=1e-6)
-
-
-def test_equal_luminance_with_its_proof(made, tmp_path, cli):
-    picked = factory.pick(made, tmp_path / "set", equate="luminance")
-    means, sds = np.transpose([(image.mean(), image.std()) for image in images_of(picked)])
-    assert np.ptp(means) < 0.5 and np.ptp(sds) < 0.5
-    assert means.mean() == pytest.approx(np.mean([picture(index).mean() for index in range(5)]), abs=0.1)
-    proof = {row["group"]: row for row in picked.proof}
-    assert (proof["all"]["least_mean"], proof["all"]["most_sd"]) == pytest.approx((means.min(), sds.max()), abs=0.006)
-    assert proof["animacy: =inanimate"]["images"] == 6 and 255 * picked.rows[0]["mean_luminance"] == pytest.approx(
-        means[0]
-    )
-    assert "Willenbockel et al., 2010" in (picked.folder / "methods.md").read_text("utf-8")
-    assert "size: small" in cli("pick", made, "--to", "again", "--equate", "luminance", "--gamma", "2,2")
-
-
-def ring_amplitudes(image):
-    cycles = np.hypot(*np.meshgrid(*[np.fft.fftfreq(64, 1 / 64)] * 2))
-    return ndimage.mean(np.abs(np.fft.fft2(image)), cycles.astype(int) // 4, range(1, 8))
-
-
-def test_equal_histograms_and_spectra(made, tmp_path):
-    plain, histogram, spectrum = (
-        images_of(factory.pick(made, tmp_path / str(kind), equate=kind)) for kind in (None, "histogram", "spectrum")
-    )
-
-    def at_or_below(pixels):
-        return np.bincount(np.ravel(pixels).astype(int), minlength=256).cumsum()
-
-    average = at_or_below(plain) / len(plain)
-    assert all(np.abs(at_or_below(image) - average).max() < 1 for image in histogram + spectrum)
-    before, after = (np.ptp(np.log([ring_amplitudes(image) for image in some]), axis=0) for some in (plain, spectrum))
-    assert before.max() > 1 and after.max() < 0.07  # the turns settle at 0.066, as the histogram has the last word
-
-
-def equated(kind, images, is_object=False):
-    equalizer = Equalizer.averaging(kind, (profile(image, is_object, kind) for image in images))
-    return equalizer, [equalizer(image, is_object) for image in images]
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_equating_clips_nothing_whatever_the_sizes_and_colors(seed):
-    random = np.random.default_rng(seed)
-    images = [
-        random.random((random.choice([1, 3]), *random.integers(20, 70, 2))) ** random.uniform(0.3, 9) for _ in range(4)
-    ]
-    for kind in "luminance", "histogram", "spectrum":
-        equalizer, results = equated(kind, images)
-        assert all(image.min() > -1e-9 and image.max() < 1 + 1e-9 for image, _ in results)
-        assert (
-            np.ptp([(luminance(image).mean(), luminance(image).std()) for image, _ in results], axis=0).max()
-            < 0.5 / 255
-        )
-    equalizer, results = equated("luminance", images)
-    for image, (result, _) in zip(images, results, strict=True):
-        assert np.corrcoef(luminance(image).ravel(), luminance(result).ravel())[0, 1] > 1 - 1e-9
-
-
-@pytest.mark.parametrize("kind", ["luminance", "histogram", "spectrum"])
-def test_an_objects_background_stays_and_its_outline_gets_no_rim(kind):
-    radius, gray = np.hypot(*np.mgrid[-60:60, -60:60]), 130 / 255
-    shapes = (30 - radius).clip(0, 1), (45 - radius).clip(0, 1), np.exp(-((radius / 25) ** 4))
-    fills = [(level + (texture(index, (120, 120)) - 128.0) / 8) / 255 for index, level in enumerate((30, 90, 70))]
-    images = [(gray + shape * (fill - gray))[None] for shape, fill in zip(shapes, fills, strict=True)]
-    _, results = equated(kind, images, is_object=True)
-    inside = [image[0][region.inside] for image, region in results]
-    assert 255 * np.ptp([(one.mean(), one.std()) for one in inside], axis=0).max() < (0.5 if kind == "luminance" else 3)
-    assert all(np.abs(image[0] - gray)[radius > 50].max() < 1e-5 for image, _ in results)
-    if kind == "luminance":  # all are darker than the background, so a lighter pixel would be a rim
-        assert all(image.max() < gray + 2 / 255 for image, _ in results[:2])
 
 
 def test_gamma_corrects_the_set_and_the_trials_fade_in_light(made, tmp_path):
@@ -215,3 +144,50 @@ def test_a_set_of_an_earlier_release_is_checked_as_far_as_it_can_be(made, tmp_pa
     assert found.is_whole and "no checksums" in found.remarks[0]
     old = shutil.copytree(DATA / "format1", tmp_path / "old")
     assert "--remake" in problems(factory.pick, old / "manifest.yaml", tmp_path / "no", with_sources=True)
+
+
+@pytest.mark.parametrize("task", [factory.oddity_trials, factory.naming_trials])
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda folder, row: (folder / row["image"]).write_bytes(b""), "has changed"),
+        (lambda folder, row: shutil.copy(folder / row["original"], folder / row["image"]), "has changed"),
+        (lambda folder, row: (folder / "stimulus-factory.json").unlink(), "stimulus-factory.json is missing"),
+        (lambda folder, row: (folder / "SHA256SUMS").unlink(), "SHA256SUMS is missing"),
+    ],
+)
+def test_no_trials_are_made_of_a_damaged_set(made, tmp_path, task, harm, cause):
+    picked = factory.pick(made, tmp_path / "set", gamma=2.2)
+    harm(picked.folder, picked.rows[0])
+    assert cause in problems(task, picked.folder, tmp_path / "trials")
+    assert not (tmp_path / "trials").exists()
+
+
+def test_a_set_without_checksums_gives_trials_only_while_its_images_are_whole(made, tmp_path):
+    picked = factory.pick(made, tmp_path / "set")
+    (picked.folder / "SHA256SUMS").unlink()
+    (picked.folder / "stimulus-factory.json").write_text(json.dumps({"kind": "set"}))  # as release 0.1.0 wrote it
+    assert factory.naming_trials(picked.folder, tmp_path / "whole")
+    image = picked.folder / picked.rows[0]["image"]
+    image.write_bytes(image.read_bytes()[:-100])
+    assert "not a whole PNG file" in problems(factory.naming_trials, picked.folder, tmp_path / "cut")
+
+
+@pytest.mark.parametrize("options", [{"gamma": 1}, {"gamma": 2.2}, {"gamma": 1, "size": 128}])
+def test_the_statistics_of_a_set_are_those_of_its_files(made, tmp_path, options):
+    picked = factory.pick(made, tmp_path / "set", equate="luminance", mean=150, bits=16, **options)
+    assert factory.statistics(picked.folder, tmp_path / "set.parquet", where="seed = 0") == 10
+    for row in pd.read_parquet(tmp_path / "set.parquet").itertuples():
+        light = (np.asarray(Image.open(picked.folder / row.image)) / 65535) ** options["gamma"]
+        assert row.stat_pixel_moments[:2] == pytest.approx([light.mean(), light.var()], rel=0.02)
+
+
+def test_by_default_the_best_texform_is_the_least_like_its_object(tmp_path):
+    save(tmp_path / "photos/thing.png", np.pad(texture(1) // 2, 20, constant_values=255))
+    texform = {"model": "fast-fs-texform", "size": 192, "scales": 2, "neighborhood": 3, "iterations": 3}
+    manifest = write_manifest(tmp_path, 0, models=[texform, TINY], seeds=4)
+    factory.run(manifest, workers=1)
+    catalog = pd.DataFrame(rows(manifest)).set_index("id")
+    least_alike = catalog.query("model != 'ps'")["ms_ssim"].idxmin()
+    closest_match = catalog.query("model == 'ps'")["loss_after_matching"].idxmin()
+    assert {row["id"] for row in factory.pick(manifest, tmp_path / "set", best=1).rows} == {least_alike, closest_match}

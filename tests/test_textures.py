@@ -12,6 +12,7 @@ from factory.synthesis import engine, ranking
 from factory.synthesis.backend import Backend
 from factory.synthesis.lbfgs import Lbfgs
 from factory.synthesis.matching import match
+from factory.synthesis.faults import Attempt
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.components import Components
@@ -194,10 +195,14 @@ def test_a_pattern_too_fine_for_ps_is_a_failure():
 
 def test_a_descent_that_ends_far_from_the_statistics_is_a_failure_unless_it_was_cut_short():
     picture = torch.from_numpy(GRAVEL / 255).float()[None]
-    stuck, good = torch.tensor([100.0, 40.0]), torch.tensor([100.0, 1.0])
-    assert "not reached" in build("ps", {}).fault(picture, picture, stuck)
-    assert build("ps", {}).fault(picture, picture, good) is None
-    assert build("ps", {}, iterations=100).fault(picture, picture, stuck) is None
+
+    def ending_at(loss):
+        losses = torch.tensor([100.0, loss])
+        return Attempt(picture, picture, picture, picture, losses, losses, loss, {})
+
+    assert "not reached" in build("ps", {}).fault(ending_at(40))
+    assert build("ps", {}).fault(ending_at(1)) is None
+    assert build("ps", {}, iterations=100).fault(ending_at(40)) is None
 
 
 def test_a_photographs_shading_does_not_make_its_coarse_bands_count_as_empty():

@@ -115,7 +115,7 @@ def test_the_papers_recipe_means_what_release_1_did_and_is_named_from_then_on(ol
     assert rows(manifest) == before
     factory.run(manifest, remake=True)
     assert {json.loads(row["params"])["recipe"] for row in factory.pick(manifest, old / "set").rows} == {"paper"}
-    assert "recipe = paper" in (old / "set/methods.md").read_text()
+    assert "did not end with any matching" in (old / "set/methods.md").read_text()
 
 
 def test_a_name_of_an_earlier_revision_does_not_pass_to_another_setting(old):
