@@ -15,8 +15,9 @@ _TURNS = 12
 class Shaper:
     """It reads each image once for the averages, so that a set need not fit in memory. Images are light."""
 
-    def __init__(self, kind: str, display: Display, grays: Iterable[Gray]) -> None:
+    def __init__(self, kind: str, display: Display, grays: Iterable[Gray], has_objects: bool) -> None:
         self._display = display
+        self._has_objects = has_objects
         self._spectrum = spectra.AverageSpectrum() if kind == "spectrum" else None
         total, count = np.zeros(1), 0
         for gray in grays:
@@ -29,8 +30,11 @@ class Shaper:
     def __call__(self, gray: Gray) -> Gray:
         if not self._spectrum:
             return self._with_histogram(gray)
-        # The spectrum and the histogram undo each other, so they take turns.
         wanted = self._spectrum.rings_for(gray.shape)
+        if self._has_objects:
+            # The filter leaves faint ripples on a background, which a histogram would turn into blotches.
+            return spectra.with_rings(gray, wanted)
+        # The spectrum and the histogram undo each other, so they take turns.
         for _ in range(_TURNS):
             gray = self._with_histogram(spectra.with_rings(gray, wanted))
         return gray

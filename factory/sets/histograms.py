@@ -13,6 +13,7 @@ _ROUNDING = 0.5 / 255  # how far an 8-bit value may lie from the true one
 _STEEPEST = 4  # times the change of the whole image's contrast
 _UNSEEN = 3 / 255
 _STRAY_SHARE = 0.02  # of the pixels; the sparse ends of any histogram need a steep curve
+_SPECK = 16 / 255  # a pixel that the curve's steepness moves further than this would stand out
 
 
 def histogram(gray: Gray) -> Values:
@@ -42,13 +43,14 @@ def with_histogram(gray: Gray, wanted: Values) -> Gray:
     gentle = _no_steeper_than(_STEEPEST * wanted.std() / gray.std(), keys[order], wanted)
     is_harmless = np.mean(np.abs(gentle - wanted) > _UNSEEN) < _STRAY_SHARE
     result = np.empty(gray.size)
-    result[order] = wanted if is_harmless else gentle
+    result[order] = wanted.clip(gentle - _SPECK, gentle + _SPECK) if is_harmless else gentle
     return result.reshape(gray.shape)
 
 
-def _no_steeper_than(slope: float, x: Values, y: Values) -> Values:
-    """For a rising curve, the mean of the nearest ones below and above it that rise no faster than `slope`."""
-    line = slope * x
-    below = line + np.minimum.accumulate(y - line)
-    above = line + np.maximum.accumulate((y - line)[::-1])[::-1]
-    return (below + above) / 2
+def _no_steeper_than(slope: float, ascending: Values, wanted: Values) -> Values:
+    """Follows the curve from `ascending` to `wanted` one gray level at a time, and cuts each rise down to `slope`."""
+    levels = np.linspace(ascending[0], ascending[-1], 2 + int(255 * np.ptp(ascending)))
+    ranks = np.searchsorted(ascending, levels).clip(max=len(wanted) - 1)
+    rises = np.minimum(np.diff(wanted[ranks]), slope * np.diff(levels))
+    result = np.interp(ascending, levels, np.concatenate([[0], np.cumsum(rises)]))
+    return result + np.median(wanted - result)

@@ -19,6 +19,7 @@ from factory.sets.luminance import (
     Profile,
     Target,
     choose_target,
+    clipping_limit,
     luminance,
     profile,
     with_colors_of,
@@ -104,7 +105,10 @@ class ImageWriter:
         def gray_of(image: SetImage) -> Gray:
             return luminance(self._light(image))
 
-        shaper = None if kind == "luminance" else Shaper(kind, self._how.display, in_threads(gray_of, self._images))
+        shaper = None
+        if kind != "luminance":
+            has_objects = any(image.is_object for image in self._images)
+            shaper = Shaper(kind, self._how.display, in_threads(gray_of, self._images), has_objects)
 
         def shaped_file(image: SetImage) -> Path:
             return scratch / f"{Path(image.key).name}.npy"
@@ -114,7 +118,7 @@ class ImageWriter:
             if shaper:
                 gray = shaper(gray)
                 np.save(shaped_file(image), gray.astype(np.float32))  # reading it back is quicker than shaping again
-            return profile(image.path, gray, self._window(gray))
+            return profile(image.path, gray, self._window(gray), clipping_limit(self._how))
 
         target = choose_target(self._for_each(shape_and_profile), self._how)
         self._written.target = target

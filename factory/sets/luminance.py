@@ -17,9 +17,11 @@ from factory.synthesis.setting import LUMINANCE
 Gray = NDArray[np.float64]  # (height, width)
 Planes = NDArray[np.float64]  # (channels, height, width)
 
-MOST_CLIPPED = 0.002  # of an image's pixels, at black and again at white
+# Shares of an image's pixels that may clip, at black and again at white.
+MOST_CLIPPED = 0.002
+_MOST_CLIPPED_ON_REQUEST = 0.02
 _CLOSE = 1e-6
-_MOST_ROUNDS = 20
+_MOST_ROUNDS = 100
 
 
 class Profile(NamedTuple):
@@ -41,14 +43,19 @@ def luminance(image: Planes) -> Gray:
     return image[0] if len(image) == 1 else np.tensordot(LUMINANCE, image, 1)
 
 
-def profile(path: str, gray: Gray, window: Gray) -> Profile:
+def clipping_limit(how: Treatment) -> float:
+    """An SD that the user has named is never lowered, so it is given more room before it is refused."""
+    return MOST_CLIPPED if how.sd is None else _MOST_CLIPPED_ON_REQUEST
+
+
+def profile(path: str, gray: Gray, window: Gray, clipping: float) -> Profile:
     mean = float(np.average(gray, weights=window))
     deviations = window * (gray - mean)
     sd = float(deviations.std())
     if sd < _CLOSE:
         raise BadInput(f"{path} is flat, so its contrast cannot be equated; leave it out with --where")
-    low = np.quantile(deviations, MOST_CLIPPED, method="lower")
-    high = np.quantile(deviations, 1 - MOST_CLIPPED, method="higher")
+    low = np.quantile(deviations, clipping, method="lower")
+    high = np.quantile(deviations, 1 - clipping, method="higher")
     return Profile(path, mean, sd, max(-low / sd, _CLOSE), max(high / sd, _CLOSE))
 
 
@@ -74,7 +81,7 @@ def choose_target(profiles: Iterable[Profile], how: Treatment) -> Target:
         clipping = sum(most_sd(one) < sd for one in profiles)
         fitting = [whole for whole in range(128) if _sd_of_light(whole, mean, how.display) <= most_sd(limiting)]
         raise BadInput(
-            f"--sd {how.sd:g} would clip over {MOST_CLIPPED:.1%} of the pixels in {clipping:,} of the "
+            f"--sd {how.sd:g} would clip over {_MOST_CLIPPED_ON_REQUEST:.0%} of the pixels in {clipping:,} of the "
             f"{len(profiles):,} images, most of all in {limiting.path}; use --sd {max(fitting)} or less, or leave "
             "such images out with --where"
         )

@@ -11,12 +11,14 @@ from factory.sets.treatment import Treatment
 from factory.store.database import Row
 from factory.synthesis.papers import SHINE, citation
 
+_RINGS = "the rotational averages of the Fourier amplitudes, in rings of one cycle an image"
 _EQUATED = {
     "luminance": "the mean and SD of luminance were equated, by one gain and one offset for each whole image",
     "histogram": "the histograms of luminance were matched to the set's average, over each whole image",
-    "spectrum": "the rotational averages of the Fourier amplitudes, in rings of one cycle an image, and the histograms "
-    "of luminance were matched to the set's averages, in turns that ended with the histograms",
+    "spectrum": f"{_RINGS}, and the histograms of luminance were matched to the set's averages, in turns that ended "
+    "with the histograms",
 }
+_RINGS_ALONE = f"{_RINGS}, were matched to the set's average, and then the mean and SD of luminance were equated"
 
 
 def finishing_paragraph(
@@ -45,25 +47,29 @@ def _equating(how: Treatment, target: Target, overall: Row) -> list[str]:
     def measured(name: str) -> str:
         return spanned([overall[f"least_{name}"], overall[f"most_{name}"]])
 
-    sentences = [f"Across all stimuli and originals, {_EQUATED[str(how.equate)]} (after {citation(SHINE)})."]
+    has_objects = "least_background" in overall
+    matches_histograms = how.equate == "histogram" or (how.equate == "spectrum" and not has_objects)
+    done = _RINGS_ALONE if how.equate == "spectrum" and has_objects else _EQUATED[str(how.equate)]
+    sentences = [f"Across all stimuli and originals, {done} (after {citation(SHINE)})."]
     if how.aperture:
         sentences.append("The mean and SD were equated for the finished images, with their window and background.")
     mean = "the set's average" if how.mean is None else f"that of gray level {how.mean:g}"
     sd = "the set's average" if how.sd is None else f"what {how.sd:g} gray levels amount to at that mean"
     if target.limiting_image:
-        sd = f"{100 * target.kept_contrast:.0f} % of the set's average, the most that the limit on clipping allowed"
+        sd = f"{100 * target.kept_contrast:.0f} % of the set's average, so that no image would clip by much over "
+        sd += f"{100 * MOST_CLIPPED:g} % at black or at white"
     sentences += [
         f"The target mean was {mean}, and the target SD was {sd}.",
-        f"About {100 * MOST_CLIPPED:g} % of an image's pixels were allowed to clip at black, and as many at white.",
         f"In the files, on a scale from black (0) to white (1), the mean luminance is {measured('light_mean')} and its "
         f"SD is {measured('light_sd')}; in gray levels of 255, the mean is {measured('mean')} and the SD is "
         f"{measured('sd')}.",
+        f"At most {overall['most_clipped_percent']:g} % of an image's pixels are black or white.",
     ]
-    if "least_background" in overall and not how.aperture:
+    if has_objects and not how.aperture:
         sentences.append(f"The gray level at the images' borders is {measured('background')}.")
-    if "histogram_gap" in overall:
+    if matches_histograms:
         sentences.append(
-            "Flat areas were kept flat where an exact match would have speckled them. Between any two images, the "
+            "The match was left inexact wherever an exact one would have drawn specks. Between any two images, the "
             f"1st to 99th percentiles differ by at most {overall['histogram_gap']:g} gray levels."
         )
     if "widest_ring_ratio" in overall:
