@@ -2,4 +2,4 @@
 output: ../out/scenes
 images: [sample:astronaut]
 models:
-  - {model: fs-metamer, pixels_per_degree: 20, fovea_degrees: 0.5, scale: [0.25, 0.5]}
+  - {model: fs-metamer, size: 576, pixels_per_degree: 22, fovea_degrees: 0.5, scale: [0.25, 0.5]}

@@ -107,3 +107,21 @@ def test_the_stand_in_and_the_guard_of_a_graph_both_notice_a_wait(work):
 def test_the_stand_in_refuses_mixed_devices():
     with labeled_device(), pytest.raises(RuntimeError, match="both the host and the device"):
         torch.ones(3, device=DEVICE) + torch.ones(3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [("fs-metamer", {"size": 128}), ("fast-fs-texform", {"size": 192}), ("ps", {"size": 192}), ("conv2", {"size": 64})],
+    ids=str,
+)
+def test_the_estimate_of_memory_holds_for_each_further_member_of_a_batch(name, more):
+    setting = read_setting(name, network="vgg16", iterations=3, **more)
+
+    def peak_bytes(seeds):
+        with labeled_device() as labels:
+            make(setting, context_for(setting), seeds)
+        return labels.peak_bytes
+
+    needed = peak_bytes(2) - peak_bytes(1)
+    assert needed < setting.memory(setting.size) < 4 * needed

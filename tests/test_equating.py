@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 from skimage import data
-from skimage.color import rgb2hsv
+from skimage.color import rgb2hsv, rgb2xyz
 
 import factory
 from harness.studies import TINY, save, texture, write_manifest
@@ -67,7 +67,7 @@ def test_the_light_is_equal_and_the_table_tells_light_and_gray_levels(textures, 
     picked = factory.pick(textures, tmp_path / "set", equate="luminance", gamma=gamma)
     lights = [light_of_file(path, gamma) for path in files_of(picked)]
     means, sds = moments(lights)
-    assert np.ptp(means) < 0.0005 and np.ptp(sds) < 0.0005
+    assert np.ptp(means) < 0.001 and np.ptp(sds) < 0.001  # a quarter of an 8-bit step
     sources = [light_of_file(path, gamma and 1) for path in textures.parent.glob("photos/*")]
     assert means.mean() == pytest.approx(np.mean(sources), abs=0.0003)
 
@@ -112,13 +112,13 @@ def test_one_extreme_pixel_costs_no_contrast_and_a_limiting_image_is_named(tmp_p
     faint = (100 + (texture(0, (64, 64)) - 128.0) / 10).astype(np.uint8)
     speck, spots = faint.copy(), faint.copy()
     speck[9, 9] = 255
-    spots[::12, ::12] = 255
+    spots[::6, ::6] = 255
     pictures = {"a": texture(1, (64, 64)), "b": texture(2, (64, 64)), "speck": speck, "spots": spots}
     manifest = study(tmp_path, pictures, TINY | {"size": 64})
 
     picked = factory.pick(manifest, tmp_path / "set", "source NOT LIKE '%spots%'", equate="luminance", gamma=1)
     wanted = np.mean([pictures[name].std() for name in ("a", "b", "speck")])
-    assert moments(levels_of(picked))[1] == pytest.approx(wanted, abs=0.1) and picked.limiting_image is None
+    assert moments(levels_of(picked))[1] == pytest.approx(wanted, rel=0.01) and picked.limiting_image is None
 
     said = cli("pick", manifest, "--to", "limited", "--equate", "luminance", "--gamma", "1")
     assert "spots_" in said and "would clip with more" in said
@@ -138,15 +138,21 @@ def test_a_texform_and_its_original_are_equal_over_one_region(objects, tmp_path)
 
 @pytest.mark.parametrize("kind", ["luminance", "histogram"])
 def test_objects_get_no_rim_and_no_specks(objects, tmp_path, kind):
-    plain = levels_of(factory.pick(objects, tmp_path / "plain"))
-    for before, after in zip(plain, levels_of(factory.pick(objects, tmp_path / "set", equate=kind)), strict=True):
-        # A rim or a speck would be a pixel that is now lighter than one that was lighter than it.
-        lightest_so_far = np.maximum.accumulate([after[before == level].max() for level in np.unique(before)])
-        darkest = [after[before == level].min() for level in np.unique(before)]
-        gain = after.std() / before.std()
-        assert (lightest_so_far - darkest).max() <= (1 + gain if kind == "luminance" else 2 + 8 * gain)
-        is_flat = ndimage.maximum_filter(before, 9) == ndimage.minimum_filter(before, 9)
-        assert not is_flat.any() or np.ptp(after[is_flat & (before == 130)]) <= 1 + gain
+    plain = levels_of(factory.pick(objects, tmp_path / "plain", bits=16))
+    equated = levels_of(factory.pick(objects, tmp_path / "set", equate=kind, bits=16))
+    for before, after in zip(plain, equated, strict=True):
+        # A rim or a speck is a pixel that has passed one that was lighter than it, or has left its equals.
+        in_order = after.ravel()[np.argsort(before, axis=None)]
+        assert (np.diff(in_order) >= 0).all()
+        assert np.ptp(after[before == before[0, 0]]) == 0
+
+
+def test_equal_spectra_leave_an_objects_background_smooth(objects, tmp_path):
+    picked = factory.pick(objects, tmp_path / "set", equate="spectrum")
+    is_far = np.hypot(*(np.indices((128, 128)) - 63.5)) > 48
+    for row in picked.rows:
+        original = np.asarray(Image.open(picked.folder / row["original"]), float)
+        assert np.abs(original - ndimage.median_filter(original, 5))[is_far].max() <= 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -156,11 +162,13 @@ def test_colors_keep_their_hue_and_gain_no_saturation(tmp_path, kind):
     plain, picked = factory.pick(manifest, tmp_path / "plain"), factory.pick(manifest, tmp_path / "set", equate=kind)
     assert np.ptp(moments([light_of_file(path) for path in files_of(picked)]), axis=1).max() < 0.001
     for before, after in zip(levels_of(plain), levels_of(picked), strict=True):
+        lights = [rgb2xyz(image / 255) for image in (before, after)]
+        tints = [np.ptp(xyz / [0.9505, 1, 1.089], axis=2) / xyz[..., 1].clip(0.02) for xyz in lights]
+        assert np.percentile((tints[1] - tints[0])[lights[0][..., 1] > 0.02], 99) < 0.05
         before, after = rgb2hsv(before / 255), rgb2hsv(after / 255)
         is_colorful = (after[..., 1] > 0.2) & (after[..., 2] > 0.2) & (before[..., 2] > 0.1)
         turns = (after[..., 0] - before[..., 0] + 0.5) % 1 - 0.5
         assert np.percentile(np.abs(turns[is_colorful]), 95) < 0.02
-        assert np.percentile(after[..., 1] - before[..., 1], 99) < 0.05
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -180,7 +188,7 @@ def test_the_mean_is_the_light_of_that_gray_level(textures, tmp_path):
     picked = factory.pick(textures, tmp_path / "set", equate="luminance", mean=128, sd=12, aperture=True)
     gray = light_of_file(save(tmp_path / "gray.png", np.full((2, 2), 128, np.uint8))).mean()
     assert moments([light_of_file(path) for path in files_of(picked)])[0] == pytest.approx(gray, abs=0.0003)
-    assert moments(levels_of(picked))[1] == pytest.approx(12, rel=0.1)
+    assert moments(levels_of(picked))[1] == pytest.approx(12, rel=0.15)  # the curve bends, and the pictures are skewed
     assert {image[0, 0] for image in levels_of(picked)} == {128}
 
 

@@ -179,7 +179,12 @@ def test_the_statistics_of_a_set_are_those_of_its_files(made, tmp_path, options)
     assert factory.statistics(picked.folder, tmp_path / "set.parquet", where="seed = 0") == 10
     for row in pd.read_parquet(tmp_path / "set.parquet").itertuples():
         light = (np.asarray(Image.open(picked.folder / row.image)) / 65535) ** options["gamma"]
-        assert row.stat_pixel_moments[:2] == pytest.approx([light.mean(), light.var()], rel=0.02)
+        if "size" in options:  # the model sees it at its own scale
+            light = light.reshape(64, 2, 64, 2).mean((1, 3))
+        assert row.stat_pixel_moments[0] == pytest.approx(light.mean(), rel=0.001)
+        assert row.stat_pixel_moments[:2] == pytest.approx(
+            [light.mean(), light.var()], rel=0.1 if "size" in options else 0.001
+        )
 
 
 def test_by_default_the_best_texform_is_the_least_like_its_object(tmp_path):

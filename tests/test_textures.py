@@ -10,9 +10,9 @@ from factory.errors import SynthesisFailed
 from factory.inputs.preparation import prepare_sample
 from factory.synthesis import engine, ranking
 from factory.synthesis.backend import Backend
+from factory.synthesis.faults import Attempt
 from factory.synthesis.lbfgs import Lbfgs
 from factory.synthesis.matching import match
-from factory.synthesis.faults import Attempt
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.components import Components

@@ -40,8 +40,7 @@ def test_the_loss_before_matching_is_that_of_a_descent_that_never_matches(model,
 
 
 def test_a_control_that_matches_on_its_way_shows_what_that_costs():
-    brick = data.brick()[:64, :64]
-    matched = factory.synthesize(brick, "phase-scrambled", size=64, match="histogram").scores
+    matched = factory.synthesize(GRAVEL, "phase-scrambled", size=64, match="histogram").scores
     assert matched["loss_before_matching"] < 0.1 * matched["loss_after_matching"]
 
 
@@ -103,8 +102,7 @@ def test_a_linear_original_is_the_pictures_luminance(prepare):
     assert np.abs(made.original - rgb2xyz(photograph)[..., 1]).max() < 0.001
 
 
-@pytest.mark.parametrize("color", [False, True])
-@pytest.mark.parametrize("name", HIGH_CONTRAST)
+@pytest.mark.parametrize(("name", "color"), [*((name, False) for name in HIGH_CONTRAST), ("dark", True)])
 def test_matched_contrast_holds_after_clipping(name, color):
     source = HIGH_CONTRAST[name][:64, :64]
     source = np.dstack([source, source * 0.9, np.roll(source, 1, 0)]).astype(np.uint8) if color else source
@@ -112,6 +110,13 @@ def test_matched_contrast_holds_after_clipping(name, color):
     for measure in np.mean, np.std:
         assert measure(made.image, (0, 1)) == pytest.approx(measure(made.original, (0, 1)), abs=1 / 255)
     assert made.scores["clipped_fraction"] >= clipped_share(made.image) - 1e-6
+
+
+def test_a_contrast_that_cannot_be_matched_is_a_failure():
+    two_tones = HIGH_CONTRAST["two tones"][:64, :64]
+    source = np.dstack([two_tones, 0.9 * two_tones, np.roll(two_tones, 1, 0)]).astype(np.uint8)
+    with pytest.raises(SynthesisFailed, match="mean and SD cannot be matched"):
+        factory.synthesize(source, "ps", match="contrast", iterations=8, color=True, **SMALL_PS)
 
 
 @pytest.mark.parametrize("model", ["ps", "fs-metamer", "phase-scrambled"])
@@ -160,9 +165,9 @@ def test_a_labs_model_that_was_not_matched_is_a_failure():
 
 @pytest.mark.slow
 def test_a_texture_that_the_network_cannot_reach_is_a_failure():
-    ramp = np.tile(np.linspace(0, 1, 64), (64, 1)).round()
+    ramp = np.tile(np.linspace(0, 1, 64), (64, 1))
     with pytest.raises(SynthesisFailed, match="statistics were not reached"):
-        factory.synthesize(ramp, "gram", layers="relu1_1", size=64, network="vgg16", iterations=100, match="contrast")
+        factory.synthesize(ramp, "gram", layers="relu4_1", size=64, network="vgg16", iterations=100, recipe="paper")
 
 
 def test_the_report_lists_weak_matches_and_metamers_that_are_copies(tmp_path, cli):

@@ -91,6 +91,13 @@ def _show_equating(picked: Picked) -> None:
             "more. Leave such an image out with --where, or try --mean."
         )
     overall = picked.proof[0]
+    if overall["most_clipped_percent"] > 0.5:
+        say(f"Up to {overall['most_clipped_percent']} % of an image's pixels are black or white.")
+    if overall.get("histogram_gap", 0) > 2:
+        say(
+            f"The histograms still differ by up to {overall['histogram_gap']} gray levels. A window changes them, and "
+            "an image with large flat areas is not matched exactly, as that would speckle it."
+        )
     if "least_background" in overall and overall["most_background"] - overall["least_background"] > _EVEN_BACKGROUND:
         say(
             "The objects' backgrounds now differ, as each image is equated as a whole. For one background, make the "

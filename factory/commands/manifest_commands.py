@@ -106,7 +106,7 @@ def plan(
         say(f"Note: {len(doubtful):,} of the cut-outs are doubtful; look at their originals in the report:")
         for name, reason in list(doubtful.items())[:50]:
             say(f"  {name}: {reason}")
-    for remark in study.manifest.hints + planned.needs_remake():
+    for remark in study.manifest.hints + planned.remarks() + planned.needs_remake():
         say(f"Note: {remark}")
 
 

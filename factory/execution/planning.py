@@ -77,6 +77,28 @@ class Plan:
             return {}
         return {source.file.name: source.doubt for source in self.study.sources if source.doubt}
 
+    def remarks(self) -> list[str]:
+        """What the models have to say of their settings. Of sources that keep their size, the smallest counts."""
+        sizes = [source.size for source in self.study.sources if source.size]
+        smallest = min(sizes, key=lambda size: size.height * size.width, default=None)
+        remarks = []
+        for variant in self.study.variants:
+            if frame := variant.setting.size or smallest:
+                remarks += [f"{variant.name}: {remark}" for remark in variant.setting.remarks(frame)]
+        return remarks + self._unequal_contrasts()
+
+    def _unequal_contrasts(self) -> list[str]:
+        """A texture and its noise are often compared, but only the noise's original makes room by itself."""
+        ways = {variant.name: variant.setting.preparation() for variant in self.study.variants}
+        lowered = [name for name, how in ways.items() if how.room_for_noise and not how.source_sd]
+        kept = [name for name, how in ways.items() if not how.room_for_noise and how.method != "object"]
+        if not (lowered and kept):
+            return []
+        return [
+            f"where Gaussian noise would clip, {lowered[0]} lowers a picture's contrast, and {kept[0]} does not. For "
+            "one contrast, set source_mean and source_sd under `defaults`, or use `pick --equate`."
+        ]
+
     def needs_remake(self) -> list[str]:
         """Why a run would mix two revisions of a model, and the way out. Empty if it would not."""
         each, variants = self.total // len(self.done), self.study.variants

@@ -40,5 +40,6 @@ class Shaper:
         return gray
 
     def _with_histogram(self, gray: Gray) -> Gray:
-        levels = histograms.with_histogram(self._display.levels_for(gray), self._sorted_pixels(gray.size))
+        levels = self._display.levels_for(gray)
+        levels = histograms.with_histogram(levels, self._sorted_pixels(gray.size), self._has_objects)
         return self._display.light_of(levels)

@@ -9,11 +9,9 @@ from factory.sets.luminance import Gray
 Values = NDArray[np.float64]
 
 _LEVELS = 2**16
-_ROUNDING = 0.5 / 255  # how far an 8-bit value may lie from the true one
-_STEEPEST = 4  # times the change of the whole image's contrast
-_UNSEEN = 3 / 255
-_STRAY_SHARE = 0.02  # of the pixels; the sparse ends of any histogram need a steep curve
-_SPECK = 16 / 255  # a pixel that the curve's steepness moves further than this would stand out
+_FLAT_SIDE = 7  # pixels, over which a flat area has one value
+_MOST_FLAT = 0.05  # of an image that is still matched exactly
+_BEND = 2  # the factor by which the curve for any other may be steeper or shallower than a plain change of contrast
 
 
 def histogram(gray: Gray) -> Values:
@@ -28,29 +26,37 @@ def sorted_pixels(shares: Values, count: int) -> Values:
     return np.searchsorted(np.cumsum(shares), middles) / (_LEVELS - 1)
 
 
-def with_histogram(gray: Gray, wanted: Values) -> Gray:
-    """The n-th darkest pixel gets the n-th of the `wanted` values.
+def with_histogram(gray: Gray, wanted: Values, has_background: bool) -> Gray:
+    """`wanted` are the sorted pixels that it is to have.
 
-    That would scatter a flat area, such as a background, over many gray levels, and show as specks. An image with such
-    an area gets the nearest curve instead that keeps like pixels alike.
+    An exact match would scatter a background, or any flat area, over many gray levels, which shows as specks. Such an
+    image is only brought nearer, by a gentle curve under which equal pixels stay equal.
     """
-    # Pixels that were rounded to one value are ordered by their surroundings, and then by chance.
-    surroundings = ndimage.gaussian_filter(gray, 1) - gray
-    keys = (gray + _ROUNDING * np.tanh(surroundings / _ROUNDING / 8)).ravel()
-    chance = np.random.RandomState(0).random(gray.size)
-    order = np.argsort(keys + 1e-10 * chance)
+    if has_background or _flat_share(gray) > _MOST_FLAT:
+        return _gently_matched(gray, wanted)
+    return _exactly_matched(gray, wanted)
 
-    gentle = _no_steeper_than(_STEEPEST * wanted.std() / gray.std(), keys[order], wanted)
-    is_harmless = np.mean(np.abs(gentle - wanted) > _UNSEEN) < _STRAY_SHARE
+
+def _flat_share(gray: Gray) -> float:
+    spread = ndimage.maximum_filter(gray, _FLAT_SIDE) - ndimage.minimum_filter(gray, _FLAT_SIDE)
+    return float(np.mean(spread < 0.1 / 255))
+
+
+def _exactly_matched(gray: Gray, wanted: Values) -> Gray:
+    # Equal pixels are ordered by their surroundings, and then by chance. Their place would draw a gradient.
+    chance = np.random.RandomState(0).random(gray.shape)
+    keys = gray + 1e-6 * ndimage.gaussian_filter(gray, 1) + 1e-10 * chance
     result = np.empty(gray.size)
-    result[order] = wanted.clip(gentle - _SPECK, gentle + _SPECK) if is_harmless else gentle
+    result[np.argsort(keys, axis=None)] = wanted
     return result.reshape(gray.shape)
 
 
-def _no_steeper_than(slope: float, ascending: Values, wanted: Values) -> Values:
-    """Follows the curve from `ascending` to `wanted` one gray level at a time, and cuts each rise down to `slope`."""
-    levels = np.linspace(ascending[0], ascending[-1], 2 + int(255 * np.ptp(ascending)))
-    ranks = np.searchsorted(ascending, levels).clip(max=len(wanted) - 1)
-    rises = np.minimum(np.diff(wanted[ranks]), slope * np.diff(levels))
-    result = np.interp(ascending, levels, np.concatenate([[0], np.cumsum(rises)]))
-    return result + np.median(wanted - result)
+def _gently_matched(gray: Gray, wanted: Values) -> Gray:
+    """Follows the exact curve one gray level at a time, and holds each rise within the limits."""
+    ascending = np.sort(gray, axis=None)
+    levels, step = np.linspace(ascending[0], ascending[-1], 2 + int(255 * np.ptp(gray)), retstep=True)
+    ranks = np.searchsorted(ascending, levels).clip(max=gray.size - 1)
+    plain_rise = step * wanted.std() / gray.std()
+    rises = np.diff(wanted[ranks]).clip(plain_rise / _BEND, plain_rise * _BEND)
+    result = np.interp(gray, levels, np.concatenate([[0], np.cumsum(rises)]))
+    return result + wanted.mean() - result.mean()

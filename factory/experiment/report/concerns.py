@@ -21,10 +21,9 @@ def is_kind(*kinds: str) -> str:
 CONCERNS = (
     Concern(
         "Likely copies",
-        "MS-SSIM is above 0.9, or for a metamer above 0.95; or a texture's 64 px crops correlate with the original "
-        "above 0.75, and 0.15 above the original's own.",
-        f"""ms_ssim > if({is_kind("metamer")}, 0.95, 0.9)
-            OR {is_kind("texture")} AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15)""",
+        "MS-SSIM is above 0.9; or a texture's 64 px crops correlate with the original above 0.75, and 0.15 above the "
+        "original's own.",
+        f"""ms_ssim > 0.9 OR {is_kind("texture")} AND xcorr_64 > greatest(0.75, self_xcorr_64 + 0.15)""",
         "if(ms_ssim > 0.9, format('MS-SSIM is {:.2f}', ms_ssim), format('crops correlate at {:.2f}', xcorr_64))",
         "greatest(ms_ssim, xcorr_64)",
     ),

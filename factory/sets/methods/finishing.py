@@ -69,7 +69,8 @@ def _equating(how: Treatment, target: Target, overall: Row) -> list[str]:
         sentences.append(f"The gray level at the images' borders is {measured('background')}.")
     if matches_histograms:
         sentences.append(
-            "The match was left inexact wherever an exact one would have drawn specks. Between any two images, the "
+            "The match was only approximate for any image with large flat areas, which an exact one would have "
+            "speckled. Between any two images, the "
             f"1st to 99th percentiles differ by at most {overall['histogram_gap']:g} gray levels."
         )
     if "widest_ring_ratio" in overall:

@@ -9,11 +9,22 @@ from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
 from factory.synthesis.parameters import Size, parameter
 from factory.synthesis.pyramid.setting import Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, Preparation, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.setting import (
+    CLEANER_SOURCES,
+    MAX_SIDE,
+    Change,
+    Preparation,
+    Provenance,
+    Setting,
+    redefault,
+    truer_rows,
+)
 from factory.synthesis.texforms.setting import Texform, Windowed
 
 _LEAST_FOVEA = 2  # pixels
 _LARGEST_FOVEA = 0.5  # of the way to the farthest corner
+_MOST_COPIED = 0.25  # of a scene; with more, its metamers have an MS-SSIM of about 0.9 or above
+_SAMPLES = 50  # along each side of the frame
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by L-BFGS on one loss, from coarse to fine, instead of by alternating "
@@ -57,6 +68,17 @@ class Pooled(Windowed, Pyramidal):
 
     def holds_histogram(self) -> bool:
         return False
+
+    def has_small_windows(self) -> bool:
+        """Whether it matches the many small windows that lie around fixation."""
+        return all(0 <= share <= 1 for share in self.fixation)
+
+    def memory(self, frame: Size) -> int:
+        """Windows overlap, and each has working arrays of its own however small it is. The factors are measured."""
+        overlap, bytes_for_windows = (1.8, 12e6) if self.has_small_windows() else (1.2, 3e6)
+        window_density = self.aspect / self.scale**2
+        size_of_statistics = self.channels * self.orientations / 4 * (self.neighborhood / 7) ** 2
+        return int(overlap * super().memory(frame) + bytes_for_windows * window_density * size_of_statistics)
 
     def seconds_per_megapixel(self) -> float:
         quarter, half = self.coarse_shares
@@ -109,6 +131,9 @@ class Fs(FastFs):
     def preparation(self) -> Preparation:
         how = super().preparation()
         return how._replace(eccentricity=220 / 640) if self.prepare == "object" else how
+
+    def has_small_windows(self) -> bool:
+        return False  # they do not touch the crop
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         rows, _ = self.crop(self.size or Size(640, 640))
@@ -163,6 +188,38 @@ class FsMetamer(Pooled):
                 "raise size, or lower fovea_degrees or pixels_per_degree"
             )
         super().check_size(size)
+
+    def remarks(self, frame: Size) -> list[str]:
+        copied = self._copied_share(frame)
+        if copied <= _MOST_COPIED:
+            return []
+        _, step = self.size_rule()
+        larger = (
+            Size(*(step * math.ceil(side * longer / max(frame) / step) for side in frame))
+            for longer in range(max(frame), MAX_SIDE + 1, step)
+        )
+        needed = next((size for size in larger if self._copied_share(size) <= _MOST_COPIED), None)
+        way_out = f"needs size {needed} or more" if needed else "needs more pixels than are allowed; raise it"
+        return [
+            f"in {copied:.0%} of a {frame} frame, a window has fewer pixels than statistics, so the scene itself comes "
+            f"back. A scale of {self.scale:g} {way_out}."
+        ]
+
+    def _copied_share(self, frame: Size) -> float:
+        """A window at the eccentricity r has an area of about (scale * r) ** 2 / aspect."""
+        radius = math.sqrt(self._statistics_per_channel() * self.aspect) / self.scale
+        places = [(index + 0.5) / _SAMPLES for index in range(_SAMPLES)]
+        down = [(place - self.fixation_y) * frame.height for place in places]
+        across = [(place - self.fixation_x) * frame.width for place in places]
+        return sum(math.hypot(y, x) < radius for y in down for x in across) / _SAMPLES**2
+
+    def _statistics_per_channel(self) -> float:
+        """In one window, without the few marginal ones."""
+        lags = (self.neighborhood**2 + 1) / 2
+        autocorrelations = lags * (self.scales + 1 + self.scales * self.orientations)
+        within_scales = self.scales * self.orientations * (self.orientations - 1) / 2
+        across_scales = 3 * (self.scales - 1) * self.orientations**2
+        return autocorrelations + self.channels * (within_scales + across_scales)
 
 
 SETTINGS = Fs, FastFs, FsMetamer
