@@ -2,6 +2,7 @@
 
 import io
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -40,7 +41,25 @@ def resized(image):
     return np.asarray(Image.fromarray(np.rint(255 * image).astype(np.uint8)).resize(size, Image.LANCZOS)) / 255
 
 
+def picked(manifest, **options):
+    """A row for each source of one of the gallery's manifests, as `pick` leaves it."""
+    with tempfile.TemporaryDirectory() as folder:
+        factory.run(DOCS.parent / "manifests" / manifest, output=f"{folder}/out", workers=1)
+        chosen = factory.pick(f"{folder}/out", f"{folder}/set", equate="luminance", aperture=True, gamma=1, **options)
+
+        def tile(label, path):
+            return label, resized(np.asarray(Image.open(chosen.folder / path)) / 255)
+
+        rows = {}
+        for row in sorted(chosen.rows, key=lambda row: (row["source"], row["variant"], row["seed"])):
+            label = row["variant"].partition("_")[2].replace("=", ": ") or f"seed {row['seed']}"
+            rows.setdefault(row["source"], [tile("original", row["original"])]).append(tile(label, row["image"]))
+    return list(rows.values())
+
+
 FIGURES = {
+    "naturalness": lambda: picked("naturalness.yaml", mean=128, sd=22),
+    "published_texforms": lambda: picked("texforms.yaml", mean=130, sd=26, size=440),
     "cnn": lambda: [line(BRICK, ["conv1", "conv2", "conv3", "conv5", "powerspec"], **NETWORK)],
     "texforms": lambda: [line(CUP, TEXFORMS)],
     "color": lambda: [

@@ -47,7 +47,9 @@ def test_the_tutorial_leads_from_pictures_to_the_figure(tmp_path, cli):
     for index, path in enumerate(pd.read_csv(tmp_path / "objects.csv")["path"]):
         save(tmp_path / path, np.pad(texture(index) // 2, 20, constant_values=255))
     for name, text in zip(("study", "objects"), blocks("tutorial.md", "yaml"), strict=True):
-        (tmp_path / f"{name}.yaml").write_text(text + "defaults: {size: 192, iterations: 5}")
+        defaults = "defaults: {size: 192, iterations: 5, "
+        text = text.replace("defaults: {", defaults) if "defaults" in text else text + defaults + "}"
+        (tmp_path / f"{name}.yaml").write_text(text)
     for command in commands("tutorial.md"):
         if command[0] == "results":
             answer(
@@ -86,7 +88,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_a_plenoptic_model_and_a_timm_layer_through_ray(tmp_path, cli):
-    for name, code in zip(("gain.py", "resnet.py"), blocks("custom.md", "python"), strict=True):
+    for name, code in zip(("resnet.py", "gain.py"), blocks("custom.md", "python"), strict=True):
         assert len(code.splitlines()) < 10
         (tmp_path / name).write_text(code)
     (tmp_path / "own.yaml").write_text(
@@ -96,6 +98,8 @@ def test_a_plenoptic_model_and_a_timm_layer_through_ray(tmp_path, cli):
     catalog = assert_sound(tmp_path / "out", 3)
     assert set(catalog["variant"]) == {"gain_kernel_size=7", "gain_kernel_size=15", "resnet"}
     assert (catalog["loss_after_matching"] < catalog["loss_initial"] / 2).all()
+    assert catalog["response_correlation"].between(0.8, 1).all()
+    assert "response_correlation" in cli(*commands("custom.md")[1])
 
 
 def test_a_new_model_is_its_folder_and_one_line(tmp_path):
