@@ -45,7 +45,8 @@ def _make(path: Path, model: str, folder: Path, parameters: dict) -> Pair:
         parameters = {"network": "vgg16"} | parameters
     original = prepare(decode(path.read_bytes()), MODELS[model].read(parameters).preparation())[0] / WHITE
     images, scores = zip(
-        *(factory.synthesize(path, model, recipe=recipe, match="histogram", **parameters) for recipe in RECIPES), strict=True
+        *(factory.synthesize(path, model, recipe=recipe, match="histogram", **parameters) for recipe in RECIPES),
+        strict=True,
     )
     names = ["original", *(f"{model}-{recipe}" for recipe in RECIPES)]
     for name, image in zip(names, [original, *images], strict=True):
