@@ -13,6 +13,7 @@ from factory.synthesis.parameters import parameter
 from factory.synthesis.registry import MODELS
 from factory.synthesis.setting import Change, redefault
 from harness.studies import TINY, assert_sound, rows, write_manifest
+from tests.golden import released
 from tests.support import DATA, contents, problems
 
 PS = MODELS["ps"]
@@ -175,3 +176,21 @@ def test_a_finished_source_is_not_refused_by_a_later_check(tmp_path, monkeypatch
     monkeypatch.setenv("FACTORY_CACHE", str(tmp_path / "cache"))
     assert factory.run(manifest).complete
     assert "p0.png: is no longer welcome" in problems(factory.run, write_manifest(tmp_path, seeds=3))
+
+
+_PAPER = {"recipe": "paper", "iterations": 700}
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ({"recipe": "paper"}, _PAPER | {"match": "histogram"}),
+        ({"recipe": "paper", "omit": "marginals"}, _PAPER | {"match": "none", "omit": "marginals"}),
+        ({"naturalness": 1}, {}),
+        ({"naturalness": 0.5}, {"naturalness": 0.5}),
+    ],
+)
+def test_lines_whose_meaning_has_changed_still_find_the_rows_of_release_0_2(tmp_path, given, stored):
+    manifest = write_manifest(tmp_path, models=[{"model": "ps", **given}])
+    (variant,) = factory.plan(manifest).study.variants
+    assert json.loads(variant.at_revision(2).recipe["params"]) == released()["ps"]["2"] | stored
