@@ -5,10 +5,10 @@ import shutil
 
 import pandas as pd
 import pytest
-
-import factory
 from factory.experiment.responses import Answer
 from factory.experiment.sittings import place
+
+import factory
 from harness.studies import rows
 from tests.support import DATA, problems
 

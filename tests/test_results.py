@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from factory.experiment.results.intervals import estimate
 from scipy.special import expit
 
 import factory
-from factory.experiment.results.intervals import estimate
 from tests.support import problems
 
 TABLE = """Subject,Image name,Condition,E-mail,Correct

@@ -5,9 +5,9 @@ import string
 
 import pandas as pd
 import pytest
+from factory.experiment.typed_answers import all_forms, verdict
 
 import factory
-from factory.experiment.typed_answers import all_forms, verdict
 from harness.studies import rows, save, texture, write_manifest
 from tests.support import problems
 
