@@ -47,7 +47,7 @@ def settle(study, score):
 
 
 def test_answers_follow_a_renamed_picture_and_each_counts_once(study):
-    first = answers(study, "a,{mug},mug\na,{cat},dog\nb,{mug},lamp\n")
+    first = answers(study, "a,{mug},mug\na,{cat},?\nb,{mug},?\n")
     late = answers(study, "c,{mug},mug\nd,{mug},mug\n", "late.csv")
     factory.screen(study, first)
     old_id = ids(study)["mug"]
@@ -59,7 +59,7 @@ def test_answers_follow_a_renamed_picture_and_each_counts_once(study):
 
     assert factory.screen(study, first) == (0, 3)
     assert factory.screen(study, late) == (2, 0)
-    with_new_ids = answers(study, "a,{mug},mug\na,{cat},dog\nb,{mug},lamp\n", "edited.csv")
+    with_new_ids = answers(study, "a,{mug},mug\na,{cat},?\nb,{mug},?\n", "edited.csv")
     assert factory.screen(study, with_new_ids) == (0, 3)
     out = study.parent / "out"
     assert tally(study) == tally(out) == (0.75, 4, 0)
@@ -92,7 +92,7 @@ def test_a_stimulus_is_not_picked_as_unrecognized_while_a_doubt_is_open(study, s
     def unrecognized(name):
         return {row["label_names"] for row in factory.pick(study, study.parent / name, "recognized_fraction = 0").rows}
 
-    path = answers(study, "a,{mug},lamp\na,{cat},lamp\nb,{mug},coffee mug\nb,{cat},sofa\n")
+    path = answers(study, "a,{mug},?\na,{cat},?\nb,{mug},coffee mug\nb,{cat},?\n")
     assert factory.screen(study, path) == (3, 0)
     assert factory.screen(study, path) == (0, 3)
     assert tally(study) == (None, 1, 1)
@@ -104,7 +104,7 @@ def test_a_stimulus_is_not_picked_as_unrecognized_while_a_doubt_is_open(study, s
     settle(study, score)
     remarks = []
     assert factory.screen(study, path, on_remark=remarks.append) == (1, 3)
-    assert not remarks
+    assert "doubtful" not in " ".join(remarks)
     assert tally(study) == (score / 2, 2, 0)
     assert unrecognized("after") == picked
 
@@ -117,17 +117,17 @@ def test_a_doubt_counts_as_an_answer_for_remove_and_is_settled_by_a_score_in_the
     assert tally(study) == (1, 1, 0)
 
 
-def test_a_score_that_becomes_doubtful_is_withheld_and_said(study):
+def test_a_settled_score_stays_when_the_file_of_doubts_is_lost(study):
     path = answers(study, "a,{mug},coffee mug\n")
-    settle(study, 0)
+    settle(study, 1)
     factory.screen(study, path)
-    remarks = []
-    factory.screen(study, path, doubts=study.parent / "other.csv", on_remark=remarks.append)
-    assert "1 answers that had a score are doubtful now" in remarks[-1]
-    assert tally(study) == (None, 0, 1)
+    assert factory.screen(study, path, doubts=study.parent / "other.csv") == (0, 1)
+    assert tally(study) == (1, 1, 0)
 
 
 def test_a_second_session_of_doubts_is_not_taken_for_a_copy(study):
     factory.screen(study, answers(study, "a,{mug},mug\na,{cat},cat\n"))
-    factory.screen(study, answers(study, "a,{cat},car\na,{mug},coffee mug\n", "b.csv"))
+    second = answers(study, "a,{cat},car\na,{mug},coffee mug\n", "b.csv")
+    assert "what was typed differs" in problems(factory.screen, study, second)
+    factory.screen(study, second, repeat="session")
     assert tally(study) == tally(study, "cat") == (None, 1, 1)

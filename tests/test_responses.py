@@ -1,16 +1,13 @@
 """People's answers, as their programs save them. Each counts exactly once."""
 
-import random
 import shutil
 
 import pandas as pd
 import pytest
-from factory.experiment.responses import Answer
-from factory.experiment.sittings import place
 
 import factory
 from harness.studies import rows
-from tests.support import DATA, problems
+from tests.support import DATA, contents, problems
 
 CAT, OTHER_CAT, DOG = (
     "958dfbcf1dced1a60325d133f151fe79",
@@ -36,14 +33,15 @@ def imported(out, text, name="answers.csv", **options):
 def test_psychopys_files_and_a_second_session(out, cli):
     first, second = (DATA / f"responses/psychopy_session{number}.csv" for number in (1, 2))
     assert factory.screen(out, first) == (2, 0)
-    assert "another session" in cli("screen", out, "--responses", second)
+    assert "Read 1 file as PsychoPy" in cli("screen", out, "--responses", second)
     assert factory.screen(out, first) == factory.screen(out, second) == (0, 2)
     assert tallies(out) == [(2, 0.5), (2, 0)]
 
     table = pd.read_csv(first).dropna(axis=1, how="all").drop(columns="trials.key_resp.corr").round(4)
     table.loc[table["id"] == DOG, "key_resp.corr"] = 1
     table[::-1].to_excel(out.parent / "checked.xlsx", index=False)
-    assert "corrected copy: 1 earlier" in cli("screen", out, "--responses", "checked.xlsx")
+    assert "the score is 1 here and 0 there" in problems(factory.screen, out, out.parent / "checked.xlsx")
+    assert "Replaced 1 earlier answer" in cli("screen", out, "--responses", "checked.xlsx", "--repeat", "correction")
     assert tallies(out) == [(2, 0.5), (2, 0.5)]
 
 
@@ -88,9 +86,6 @@ def test_an_unscored_column_is_not_replaced_by_a_key_press(out):
         ("date", "2027-01-04 14:30:15", "1/4/27 2:30 PM", "2027-01-05 14:30:15"),
         ("date", "2027-01-04", "4 January 2027", "2027-01-05"),
         ("date", "2027-01-04 18:00", "46391.75", "2027-01-04 19:00"),
-        ("rt", "1234.56", '"1,234.6"', "1236"),
-        ("rt", "812", "8.12E+02", "82"),
-        ("rt", "0.123456789012", "0.123456789", "0.4"),
     ],
 )
 def test_a_second_session_with_the_same_scores_counts_too(out, heading, first, saved_again, second):
@@ -98,6 +93,20 @@ def test_a_second_session_with_the_same_scores_counts_too(out, heading, first, s
         return f"participant,id,recognized,{heading}\na,{{0}},1,{mark}\na,{{1}},0,{mark}\n"
 
     assert [imported(out, table(mark)) for mark in (first, saved_again, second)] == [(2, 0), (0, 2), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("first", "saved_again", "second"),
+    [("1234.56", '"1,234.6"', "1236"), ("812", "8.12E+02", "82"), ("0.123456789012", "0.123456789", "0.4")],
+)
+def test_other_response_times_are_a_conflict_and_the_same_ones_a_copy(out, first, saved_again, second):
+    def table(rt):
+        return f"participant,id,recognized,rt\na,{{0}},1,{rt}\na,{{1}},0,{rt}\n"
+
+    assert [imported(out, table(rt)) for rt in (first, saved_again)] == [(2, 0), (0, 2)]
+    assert "the response time is" in problems(imported, out, table(second))
+    assert imported(out, table(second), repeat="session") == (2, 0)
+    assert imported(out, table(second), "copy.csv", repeat="session") == imported(out, table(second)) == (0, 2)
 
 
 def test_answers_stored_by_format_1_count_once_too(out):
@@ -108,40 +117,55 @@ def test_answers_stored_by_format_1_count_once_too(out):
     assert "would count twice" in problems(factory.screen, out, out.parent / "a.csv")
 
 
-def sitting(scores, order=None, participant="a"):
-    order = range(len(scores)) if order is None else order
-    return [
-        Answer(line, f"s{index}", "", participant, scores[index], False, None, None, None, None)
-        for line, index in enumerate(order, 2)
-    ]
+def test_answers_stored_by_0_2_0_keep_their_counts_and_their_files_add_nothing(tmp_path):
+    out = shutil.copytree(DATA / "format2/out", tmp_path / "out")
+    shutil.copytree(DATA / "answers_of_0_2_0/responses", out / "notes/responses", dirs_exist_ok=True)
+    files = shutil.copytree(DATA / "answers_of_0_2_0/files", tmp_path / "files")
+
+    def counts():
+        return [(row["n_responses"], row["recognized_fraction"]) for row in rows(out) if row["n_responses"]]
+
+    assert counts() == [(10, 0.6), (8, 0.375)]
+    assert [factory.screen(out, path, names="kind").added for path in sorted(files.iterdir())] == [0] * 6
+    assert factory.screen(out, files, names="kind") == (0, 16)
+    assert counts() == [(10, 0.6), (8, 0.375)]
+
+    doubts = files / "doubtful-answers.csv"  # 0.2.0 took "puppy" for wrong, and showed it to nobody
+    pd.read_csv(doubts).assign(recognized=1).to_csv(doubts, index=False)
+    assert factory.screen(out, files, names="kind") == (1, 15)
+    assert counts() == [(10, 0.6), (8, 0.5)]
 
 
-def store(stored, answers, name, repeat=None):
-    placed = place(answers, name, stored, repeat)
-    stored |= {row["response"]: row for row in placed.new + placed.rescored}
-    return len(placed.new), len(placed.rescored)
+RUNNER = "task,experiment,participant,session,list,trial,id,recognized\n"
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_bare_tables_are_told_apart_by_their_scores_order_and_name(seed):
-    chance, stored = random.Random(seed), {}
-    scores, shuffled = [chance.random() < 0.5 for _ in range(40)], chance.sample(range(40), 40)
+def test_sessions_under_one_code_all_count_and_a_stale_copy_is_refused(out, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for session in range(30):
+        (data / f"{session}.csv").write_text(f"{RUNNER}naming,x1,lab,s{session:012},1,1,{CAT},{session % 2}\n")
+    assert factory.screen(out, data) == (30, 0)
+    (data / "0.csv").write_text((data / "0.csv").read_text().replace("lab", "corrected"))
+    assert factory.screen(out, data) == (0, 30)
+    (data / "1 (conflicted copy).csv").write_text((data / "1.csv").read_text()[:-2] + "0")
+    assert "the score is 0 here and 1 there" in problems(factory.screen, out, data, repeat="session")
+    assert tallies(out)[0] == (30, 0.5)
 
-    def with_changes(count):
-        changed = chance.sample(range(40), count)
-        return [score != (index in changed) for index, score in enumerate(scores)]
 
-    assert store(stored, sitting(scores), "first") == (40, 0)
-    assert store(stored, sitting(scores, shuffled), "sorted") == (0, 0)
-    assert store(dict(stored), sitting(with_changes(3)), "corrected") == (0, 3)
-    assert store(dict(stored), sitting(with_changes(15)), "first") == (0, 15)
-    assert store(dict(stored), sitting(with_changes(3), participant="b"), "other") == (40, 0)
-    for doubtful in sitting(with_changes(15)), sitting(with_changes(3), shuffled):
-        assert "--repeat" in problems(store, stored, doubtful, "doubtful")
-        assert store(dict(stored), doubtful, "doubtful", "correction")[0] == 0
-        assert store(again := dict(stored), doubtful, "doubtful", "session") == (40, 0)
-        assert store(again, doubtful, "doubtful", "session") == store(again, doubtful, "doubtful") == (0, 0)
-    second = sitting(with_changes(17), shuffled)
-    assert store(stored, second, "second") == (40, 0)
-    both = [answer._replace(line=line) for line, answer in enumerate(second + sitting(scores))]
-    assert store(stored, both, "all") == store(stored, second, "second") == (0, 0) and len(stored) == 80
+def test_where_chooses_the_rows_and_na_is_left_out(out):
+    text = "participant,id,recognized,phase\na,{0},1,practice\na,{0},0,test\na,{1},NA,test\n"
+    assert imported(out, text, where="phase = 'test'") == (1, 0)
+    assert tallies(out) == [(1, 0), (0, None)]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_nothing_is_added_to_a_damaged_output(tmp_path, share):
+    out = shutil.copytree(DATA / "format2/out", tmp_path / "out")
+    answered = rows(out)[0]["id"]
+    journal = next((out / "journal").iterdir())
+    damaged = bytearray(journal.read_bytes())
+    damaged[int(share * len(damaged))] ^= 1
+    journal.write_bytes(damaged)
+    before = contents(out)
+    with pytest.raises(factory.Damaged):
+        imported(out, f"participant,id,recognized\nnew,{answered},1\n")
+    assert contents(out) == before

@@ -139,10 +139,10 @@ def are_same(cell: str, other: str) -> bool:
 
 
 def _same_but_for_rounding(number: Decimal, other: Decimal) -> bool:
-    coarser = max(number.as_tuple(), other.as_tuple(), key=lambda parts: int(parts.exponent))
-    if len(coarser.digits) < 3 and coarser.exponent != -2:  # 1 and 1.2 are two values, but 0.76 may be a rounded one
-        return number == other
-    half_of_last_digit = Decimal(10) ** int(coarser.exponent) / 2
+    coarser = max(number, other, key=lambda one: int(one.as_tuple().exponent))
+    # 3 and 3.4 are two values. A number is taken to keep three digits, or two decimals, of which zeros may be dropped.
+    last_digit = min(int(coarser.as_tuple().exponent), max(coarser.adjusted() - 2, -2))
+    half_of_last_digit = Decimal(10) ** last_digit / 2
     # A spreadsheet holds 15 digits, and may write more.
     return abs(number - other) <= max(half_of_last_digit, abs(number) / 10**14)
 

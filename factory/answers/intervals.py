@@ -63,9 +63,8 @@ def _interval(mean: float, crossed: list[_Clustering], shared: float, n_trials: 
         freedom = max(freedom, min(one.n_groups for one in crossed if one.variance) - 1)
         widening = (stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
         n_trials = min(n_trials, mean * (1 - mean) / (variance * widening))
-    right, wrong = mean * n_trials, (1 - mean) * n_trials
-    low = betaincinv(right, wrong + 1, _TAIL) if right > 0 else 0
-    high = betaincinv(right + 1, wrong, 1 - _TAIL) if wrong > 0 else 1
+    # Jeffreys's interval for a proportion.
+    low, high = betaincinv(mean * n_trials + 0.5, (1 - mean) * n_trials + 0.5, [_TAIL, 1 - _TAIL])
     return float(low), float(high)
 
 
@@ -88,4 +87,4 @@ def estimate(observers: ArrayLike, sources: ArrayLike, correct: ArrayLike) -> Es
         widened, shift = one.with_unseen(mean)
         intervals.append(_interval(mean + shift, [widened, other], shared, n_trials))
     lows, highs = zip(*intervals, strict=True)
-    return Estimate(mean, min(lows), max(highs), n_observers, len(scores))
+    return Estimate(mean, min(mean, *lows), max(mean, *highs), n_observers, len(scores))

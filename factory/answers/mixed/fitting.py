@@ -83,7 +83,11 @@ def sample_until_converged(
     report(0, "compiling")
     sampler = Sampler(design, coding.matrix)
     for count in [draws] if draws else _DRAWS:
-        posterior = sampler.sample(count, lambda share: report(share, "sampling"))
+        # How long it will go on is unknown, so the share stays where the first round left it.
+        if count == (draws or _DRAWS[0]):
+            posterior = sampler.sample(count, lambda share: report(share, "sampling"))
+        else:
+            posterior = sampler.sample(count, lambda share: report(1, f"sampling longer ({share:.0%}) for"))
         if diagnose(posterior).converged:
             break
     return posterior
