@@ -34,6 +34,7 @@ class Selection:
     rule: Rule  # with the columns under their full names
     rows: list[Row]
     short: list[Row]  # the groups with fewer than asked for, each with the number `picked`
+    failed: int  # the syntheses that gave no stimulus
     candidates: int  # the stimuli that there were to pick from
     passing: int  # those that met `where` and the choice
     disguise_order: str  # the column by which disguised objects are ranked, unless the rule says
@@ -92,7 +93,8 @@ def select(database: Database, rule: Rule, has_study: bool) -> Selection:
         SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
                  REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
         FROM stimuli SEMI JOIN picked USING (id) ORDER BY source, variant, seed""")
-    return Selection(rule, rows, short, total, passing, disguise_order, naming_task(database))
+    failed = database.value("SELECT count(*) FROM failures")
+    return Selection(rule, rows, short, failed, total, passing, disguise_order, naming_task(database))
 
 
 def is_disguise(model: str) -> bool:

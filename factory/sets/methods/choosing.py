@@ -39,7 +39,11 @@ _RECORDED = f"the exact expression is recorded in the set's file {code(MARKER)}"
 
 
 def choosing_paragraph(selection: Selection) -> list[str]:
-    sentences = _naming(selection.naming) if selection.naming else []
+    sentences = []
+    if selection.failed:
+        sentences.append(f"{counted(selection.failed, 'synthesis', 'syntheses')} failed, and gave no stimulus.")
+    if selection.naming:
+        sentences += _naming(selection.naming)
     sentences += _steps(selection)
     asked = f"{selection.rule.where} {selection.rule.by}".lower()
     # Of stimuli that were chosen on their answers, the same answers say nothing.

@@ -50,9 +50,12 @@ def _paragraph(variants: Sequence[SetVariant]) -> list[str]:
     if first.setting:
         cited = "; ".join(map(citation, first.setting.papers))
         opening += f". {first.setting.aim()}" + (f" ({cited})" if cited else "")
-    sentences = [f"{opening}.", *_settings(variants)]
-    sentences += said_once(variants, lambda one: one.setting.method_sentences(one.provenance) if one.setting else [])
-    return sentences + _iterations(variants)
+    sentences = [f"{opening}.", *_settings(variants), *_iterations(variants)]
+    return sentences + said_once(variants, _own_sentences)
+
+
+def _own_sentences(variant: SetVariant) -> list[str]:
+    return variant.setting.method_sentences(variant.provenance) if variant.setting else []
 
 
 def _phrased_values(variant: SetVariant) -> dict[str, str]:

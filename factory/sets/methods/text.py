@@ -42,7 +42,7 @@ def _overview(rows: Sequence[Row]) -> list[str]:
         for name, version in json.loads(text).items():
             versions[name].add(version)
     factory, *libraries = (f"{name} {listed(sorted(found), 'or')}" for name, found in versions.items())
-    devices = sorted({f"{row['device']} ({row['precision']})" for row in rows})
+    devices = sorted({f"{row['device']} in {row['precision']}" for row in rows})
     sources = counted(len({row["source"] for row in rows}), "source image", "source images")
     originals = counted(len({row["original"] for row in rows}), "original", "originals")
     return [

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from factory.errors import BadInput
 from factory.sets.methods.wording import code, listed
@@ -51,10 +52,14 @@ def said_once(variants: Sequence[SetVariant], sentences_of: Callable[[SetVariant
     for variant in variants:
         for sentence in sentences_of(variant):
             holders[sentence].append(variant)
-    return [
-        sentence if len(some) == len(variants) else f"For {names_of(some, variants)}, {_continued(sentence)}"
-        for sentence, some in holders.items()
-    ]
+    sentences = []
+    for some, run in groupby(holders, holders.__getitem__):
+        if len(some) == len(variants):
+            sentences += run
+        else:
+            clauses = "; ".join(_as_clause(sentence) for sentence in run)
+            sentences.append(f"For {names_of(some, variants)}, {clauses}.")
+    return sentences
 
 
 def names_of(some: Sequence[SetVariant], every: Sequence[SetVariant]) -> str:
@@ -63,5 +68,5 @@ def names_of(some: Sequence[SetVariant], every: Sequence[SetVariant]) -> str:
     return listed(code(variant.name if variant.model in incomplete else variant.model) for variant in some)
 
 
-def _continued(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
+def _as_clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
