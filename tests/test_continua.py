@@ -63,7 +63,7 @@ def test_the_second_pictures_content_enters_the_id(tmp_path):
     assert factory.run(manifest).made == 2
     factory.pick(manifest, tmp_path / "set")
     text = (tmp_path / "set/methods.md").read_text()
-    assert "mix_with = `other.png#" in text and "mix = 0.5" in text and "Briand & Vacher" in text
+    assert "a second picture, `other.png`" in text and "a share of 0.25 or 0.5" in text and "Briand & Vacher" in text
     save(tmp_path / "other.png", 0 * texture(9))
     assert "other.png: is flat" in problems(factory.plan, manifest)
 

@@ -32,8 +32,8 @@ def best_correlation(image, original):
     ("name", "match"), [*((name, "none") for name in PICTURES), ("gravel", "histogram"), ("color", "contrast")]
 )
 def test_the_stored_amplitudes_are_the_originals_and_the_phases_are_not(name, match):
-    original = PICTURES[name] / 255
-    image, scores = factory.synthesize(original, "phase-scrambled", prepare="none", color=name == "color", match=match)
+    made = factory.synthesize(PICTURES[name], "phase-scrambled", prepare="none", color=name == "color", match=match)
+    (image, scores), original = made, made.original
     error = np.linalg.norm(np.abs(spectrum(image)) - np.abs(spectrum(original)))
     relative = error / np.linalg.norm(spectrum(original - original.mean((0, 1))))
     assert relative < 0.03 and relative <= scores["loss_after_matching"] + 1e-4 < 0.03

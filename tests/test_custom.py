@@ -43,7 +43,7 @@ def test_a_sweep_is_made_resumed_picked_and_described(tmp_path):
 
     factory.pick(manifest, tmp_path / "set")
     text = (tmp_path / "set/methods.md").read_text()
-    assert f"`lab.py:build(filters=4)` (SHA-256 {catalog['weights_sha256'][0][:12]})" in text
+    assert f"`lab.py:build` (SHA-256 {catalog['weights_sha256'][0][:12]}…)" in text and "`filters` set to 4" in text
     assert "mean squared difference" in text
 
 

@@ -63,7 +63,7 @@ def test_pick_keeps_the_best_of_each_group_and_treats_originals_alike(study):
     methods = (study / "set/methods.md").read_text("utf-8")
     assert all(
         part in methods
-        for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "scales = 2", "No dither", "8-bit")
+        for part in ("16 stimuli", "4 source images", "Portilla & Simoncelli, 2000", "2 scales", "No dither", "8-bit")
     )
 
 

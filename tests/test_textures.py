@@ -38,6 +38,7 @@ def small(name, **more):
 
 
 def both(picture, name, **more):
+    more = {"match": "histogram"} | more
     return [factory.synthesize(picture, name, **small(name, recipe=recipe, **more)) for recipe in ("paper", "refined")]
 
 
@@ -85,7 +86,7 @@ def test_the_losses_are_the_models_own(vgg16):
         noise = engine.white_noise(source_of(SATURATED), "conv2", 0)[None]
         descent = model.synthesize(noise, model.analyze(source[None, None]), lambda share: None)
     (made,) = engine.make(model, [(source_of(SATURATED), 0)])
-    for column, image in ("before", descent.images[0]), ("after", engine.as_tensor(made.pixels, CPU)):
+    for column, image in ("before", descent.free.images[0]), ("after", engine.as_tensor(made.pixels, CPU)):
         assert made.measures[f"loss_{column}_matching"] == pytest.approx(exact(image[0]).item(), rel=2e-3)
 
 

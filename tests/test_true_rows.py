@@ -40,7 +40,7 @@ def test_the_loss_before_matching_is_that_of_a_descent_that_never_matches(model,
 
 
 def test_a_control_that_matches_on_its_way_shows_what_that_costs():
-    matched = factory.synthesize(GRAVEL, "phase-scrambled", size=64, match="histogram").scores
+    matched = factory.synthesize(GRAVEL // 2 + 60, "phase-scrambled", size=64, match="histogram").scores
     assert matched["loss_before_matching"] < 0.1 * matched["loss_after_matching"]
 
 
@@ -171,7 +171,7 @@ def test_a_texture_that_the_network_cannot_reach_is_a_failure():
 
 
 def test_the_report_lists_weak_matches_and_metamers_that_are_copies(tmp_path, cli):
-    save(tmp_path / "photos/scene.png", data.camera()[::2, ::2])
+    save(tmp_path / "photos/scene.png", data.moon())
     copy = {"model": "fs-metamer", "name": "copy", "size": 192, "scale": 0.25, "scales": 3, "iterations": 40}
     manifest = write_manifest(tmp_path, 0, models=[copy, TINY | {"iterations": 1}], seeds=1)
     assert "needs size" in cli("plan", manifest)

@@ -19,6 +19,7 @@ class Variant:
     files: FoundFiles
     revision: int
     weights_sha256: str | None
+    current_setting: Setting | None = None  # if it is of an earlier revision: what its lines mean today
 
     @property
     def setting(self) -> Setting:
@@ -48,9 +49,10 @@ class Variant:
         return "_".join([entry.name or self.setting.model, *parts])
 
     def at_revision(self, revision: int, weights_sha256: str | None = None) -> Variant:
-        """What the same lines of a manifest meant at an earlier revision."""
-        setting = self.setting.as_meant_at(revision, self.entry.given)
-        return Variant(self.entry._replace(setting=setting), FoundFiles(), revision, weights_sha256)
+        """What the same lines of a manifest mean at another revision."""
+        current = self.current_setting or self.setting
+        entry = self.entry._replace(setting=current.as_meant_at(revision, self.entry.given))
+        return Variant(entry, FoundFiles(), revision, weights_sha256, current)
 
 
 def identify(entry: ModelEntry, folder: Path, known: KnownHash = lambda name: "") -> Variant:
