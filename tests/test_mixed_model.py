@@ -21,13 +21,12 @@ LOGITS = {("far", "a"): -0.7, ("far", "b"): -0.7, ("near", "a"): 0.3, ("near", "
 
 
 def simulated_trials():
-    """Sources differ far more than observers do."""
-    random = np.random.default_rng(1)
+    """Sources differ far more than observers do. Each cell has its expected number of right trials, rounded."""
     cells = itertools.product(range(6), range(8), ["far", "near"], ["a", "b"], range(20))
     table = pd.DataFrame(cells, columns=["subject", "source", "view", "model", "repeat"])
     logits = np.array([LOGITS[key] for key in zip(table["view"], table["model"], strict=True)])
     logits += np.linspace(-1.2, 1.2, 8)[table["source"]] + np.linspace(-0.2, 0.2, 6)[table["subject"]]
-    return table.assign(correct=(random.random(len(table)) < expit(logits)).astype(int))
+    return table.assign(correct=((table["repeat"] + 0.5) / 20 < expit(logits)).astype(int))
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +62,10 @@ def test_contrasts_and_estimates_are_those_that_were_simulated(fitted):
     assert len(contrasts) == len(truths)
     for row in contrasts.itertuples():
         truth = truths[row.within, row.level]
-        assert row.low < truth < row.high and row.median == pytest.approx(truth, abs=0.25)
+        assert row.low < truth < row.high and row.median == pytest.approx(truth, abs=0.1)
         assert row.p_below_zero < 0.01 if truth else 0.025 < row.p_below_zero < 0.975
     for row in pd.read_csv(fitted[0] / "estimates.csv").itertuples():
-        assert logit(row.median) == pytest.approx(LOGITS[row.view, row.model], abs=0.3)
+        assert logit(row.median) == pytest.approx(LOGITS[row.view, row.model], abs=0.1)
         # Eight sources with an SD of 0.84 leave a standard error of 0.3, and that SD is uncertain too.
         assert 1.2 < logit(row.high) - logit(row.low) < 2
 
@@ -127,7 +126,7 @@ def test_the_coefficients_are_the_mean_and_successive_differences():
 
 
 def test_leaving_out_single_trials_matches_the_exact_answer_for_a_coin():
-    table = simulated_trials().query("subject < 2 and source < 2 and repeat < 3")
+    table = simulated_trials().query("subject < 2 and source < 2 and repeat % 7 == 0")
     design = design_of(tidy(table), [])
     right, wrong = table["correct"].sum(), (1 - table["correct"]).sum()
     draws = logit(np.random.default_rng(0).beta(right + 1, wrong + 1, (4, 5000, 1)))

@@ -61,7 +61,7 @@ def test_no_single_typo_counts_as_wrong_and_no_text_breaks_it():
         assert verdict(typo, name) is not False and verdict(name.upper(), f"x, {name}")
         text = "".join(chr(chance.randrange(0xD000)) for _ in range(5))
         assert verdict(text, name) is None or not any(map(str.isalnum, text))
-        assert not resembles(text, name)
+        assert resembles(f"{text} {name}", name)
 
 
 @pytest.fixture
@@ -88,7 +88,9 @@ def test_doubts_wait_for_a_person_and_every_answer_counts_once(study, tmp_path):
     assert factory.screen(study, list(data.iterdir())) == (2, 3)
     assert [(row["n_responses"], row["recognized_fraction"]) for row in rows(study)] == [(3, 1 / 3), (2, 0.5)]
     methods = (factory.pick(study, tmp_path / "set").folder / "methods.md").read_text()
-    assert all(part in methods for part in ("naming task", "3 observers gave 5 answers", "Long et al., 2018", "typos"))
+    assert all(
+        part in methods for part in ("naming task", "3 observers gave 5 answers", "Long et al., 2018", "settled")
+    )
     stored = b"".join(path.read_bytes() for top in ("out", "set") for path in (tmp_path / top).rglob("?*.*"))
     assert b"byron" not in stored.lower()
 

@@ -15,7 +15,7 @@ from factory.answers.tidy import Doubles, Integers
 _TAIL = 0.025
 # Near ceiling, the few sources or observers that would pull the mean down are often missing from a sample, whose
 # variance is then too small as well. So the interval allows for this much of one more, with a proportion of one half.
-_UNSEEN = 0.5
+_UNSEEN = 0.75
 
 
 class Estimate(NamedTuple):

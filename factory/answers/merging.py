@@ -175,7 +175,9 @@ class Merger:
         self._refuse_second_owner(sitting)
         taken: set[Trial] = set()
         disagreeing = []
-        for earlier in self._earlier[sitting.observer].like(sitting):
+        candidates = self._earlier[sitting.observer].like(sitting)
+        # Of two sessions with the same answers, a file is the copy of the one that has its name.
+        for earlier in sorted(candidates, key=lambda earlier: earlier.origin.name_digest != sitting.origin.name_digest):
             if earlier.origin is sitting.origin:
                 continue
             pairs = self._if_agreeing(sitting, earlier, taken)

@@ -77,7 +77,11 @@ class Sampler:
         self._is_stopped = threading.Event()
         self._pieces: list[list[Posterior]] = [[] for _ in range(CHAINS)]
         with _in_doubles_on_the_cpu():
-            start = jax.jit(lambda key: self._kernel.init(key, WARMUP, None, (), {}))
+            # Starting runs once for each chain, so optimizing its code would cost more than it saves.
+            start = jax.jit(
+                lambda key: self._kernel.init(key, WARMUP, None, (), {}),
+                compiler_options={"xla_backend_optimization_level": 0},
+            )
             self._states = [start(jax.random.key(chain)) for chain in range(CHAINS)]
             self._advance = jax.jit(self._steps).lower(self._states[0]).compile()
 
