@@ -82,6 +82,16 @@ def test_files_that_differ_in_any_other_column_are_never_merged_silently(tmp_pat
     assert f"{heading} is {second!r} here and {first!r} there" in problems(read, tmp_path)
 
 
+@pytest.mark.parametrize("optional", [[], ["rt"], ["level"]])
+def test_many_repeats_of_one_picture_are_paired_in_any_order(tmp_path, optional):
+    chance = random.Random(0)
+    rows = [{"rt": chance.random(), "level": chance.randrange(99), "correct": chance.randrange(2)} for _ in range(500)]
+    table = pd.DataFrame(rows)[[*optional, "correct"]].assign(participant="a", image="p.png")
+    save(tmp_path / "a.csv", table)
+    save(tmp_path / "b.csv", table.sample(400, random_state=0).round(6))
+    assert tally(tmp_path) == (500, table["correct"].sum())
+
+
 def test_a_third_session_is_no_copy_of_a_mixture_of_the_first_two(tmp_path):
     for name, scores in ("a", "11"), ("b", "00"), ("c", "10"):
         write(tmp_path / f"{name}.csv", "participant,image,correct\nx,p,{}\nx,q,{}\n".format(*scores))

@@ -42,6 +42,7 @@ def test_code_pages_of_other_languages():
     for encoding, names in samples.items():
         text = f"path,names\na.png,{names}"
         assert read_text(text.encode(encoding)) == text
+    assert read_text("path\ncafé".encode("cp1252")) == "path\ncafé"  # it ends like half a letter of UTF-8
     assert read_text("path\ncafé\n\x1a".encode()) == "path\ncafé\n"
 
 
@@ -52,6 +53,11 @@ def test_psychopys_keyboards_are_pooled_only_if_they_are_numbered_versions_of_on
     assert tally(path, score_column="test.corr") == (2, 2)
     assert tally(path, score_column="test.corr, practice.corr") == (3, 2)
     assert "they differ" in problems(read, write(path, text.replace("c,,1,1", "c,,1,0")))
+
+
+def test_a_trial_type_alone_does_not_make_a_table_jspsychs(tmp_path):
+    text = "subject,trial_type,stimulus,response,correct\na,go,p.png,j,1\nb,go,p.png,,\n"
+    assert tally(write(tmp_path / "a.csv", text)) == (1, 1)
 
 
 GORILLA = """Participant Private ID,Trial Number,Screen Name,Zone Type,Response,Attempt,Correct,Timed Out,ANSWER,image
@@ -72,6 +78,7 @@ def test_a_gorilla_trial_is_its_first_response_or_its_timeout(tmp_path):
     path = write(tmp_path / "a.csv", GORILLA.replace("1,3,", rating + "1,3,"))
     assert "--where, such as \"zone_type = 'response_keyboard'\"" in problems(read, path)
     assert read(path, where="screen_name != 'sure'")[0] == expected
+    assert read(path, where="response IS NULL")[0] == expected[2:]
 
 
 def test_gorillas_second_task_builder(tmp_path):
@@ -116,6 +123,14 @@ def test_merged_jspsych_files_are_read_like_separate_ones(tmp_path, seed, for_ca
     expected = [(name, score) for name, (_, scores) in runs.items() for score in scores]
     for files in tmp_path / "separate", merged, [tmp_path / "separate", merged]:
         assert [(name, score) for name, _, score in read(files, for_catalog=for_catalog)[0]] == expected
+
+
+def test_leaving_out_an_answer_does_not_turn_its_picture_into_a_timeout(tmp_path):
+    rows, scores = jspsych_run("a", random.Random(1))
+    path = write(tmp_path / "a.json", json.dumps(rows))
+    n_wrong_keys = sum(row.get("correct") is False for row in rows)
+    assert n_wrong_keys and tally(path, where="correct IS DISTINCT FROM 'false'") == (6 - n_wrong_keys, sum(scores))
+    assert tally(path, where="response IS NOT NULL") == (sum(scores) + n_wrong_keys, sum(scores))
 
 
 @pytest.fixture

@@ -58,7 +58,10 @@ def test_the_tutorial_leads_from_pictures_to_the_figure(tmp_path, cli):
                 task=lambda key: "oddity",
                 response=lambda key: key["oddball_position"],
             )
-        if "--responses" in command:
+        if "--responses" in command and (tmp_path / "answers").exists():
+            doubts = tmp_path / "answers/doubtful-answers.csv"
+            pd.read_csv(doubts).assign(recognized=0).to_csv(doubts, index=False)
+        elif "--responses" in command:
             named = lambda key: np.where(key["source"] == "objects/horse.png", "Ponies", "a blob")  # noqa: E731
             answer(tmp_path / "naming", tmp_path / "answers", task=lambda key: "naming", answer=named)
         cli(*command)

@@ -51,7 +51,7 @@ class FileReader:
 
         problems = Problems()
         observers = {row.line: self._observer(row.cells) for row in shown}
-        self._answered = {(observers[line], stimuli[line]) for line, cells in shown if self._has_answer(cells)}
+        self._answered = self._answered_pictures() if isinstance(self._layout, JsPsych) else set()
         sittings: dict[tuple[str, ...], Sitting] = {}
         for line, cells in self._rows:
             try:
@@ -194,6 +194,16 @@ class FileReader:
     def _has_answer(self, cells: dict[str, str]) -> bool:
         given = columns.value_of(cells, self._score), cells.get(self._typed, ""), cells.get(self._response, "")
         return not all(map(is_missing, given))
+
+    def _answered_pictures(self) -> set[tuple[str, str]]:
+        """By observer, in the whole file. A picture whose answer `--where` has left out did not run out of time."""
+        answered = set()
+        for _, cells in self._layout.rows:
+            if self._has_answer(cells):
+                shown = columns.value_of(cells, self._stimulus)
+                stimuli = STIMULUS_ID.findall(shown.lower()) if self._options.for_catalog else [unguarded(shown)]
+                answered |= {(self._observer(cells), stimulus) for stimulus in stimuli}
+        return answered
 
     def _pass_over_without_stimulus(self, cells: dict[str, str]) -> None:
         if self._has_answer(cells) and not (self._layout.has_other_rows or self._options.for_catalog):

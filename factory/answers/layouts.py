@@ -13,6 +13,7 @@ from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow
 
 _KEYS = frozenset({"left", "right", "up", "down", "space", "arrowleft", "arrowright", "arrowup", "arrowdown"})
+_PLUGIN = re.compile(r"html|survey|preload|.*-(keyboard|button|slider)-response")
 
 
 class Layout:
@@ -168,13 +169,17 @@ class Gorilla(Layout):
             names = "participant_private_id", "participant_public_id", "schedule_id", "display", "trial_number"
             return [row.cells.get(name) for name in (*names, "spreadsheet_row")]
 
+        # A trial whose response `--where` has left out did not run out of time.
+        lines = {row.line for row in rows}
         kept = []
-        for _, group in itertools.groupby(rows, screen_group):
-            of_trial = list(group)
+        for _, group in itertools.groupby(self.rows, screen_group):
+            whole_trial = list(group)
+            of_trial = [row for row in whole_trial if row.line in lines]
             responses = [row for row in of_trial if self._is_response(row.cells)]
-            firsts = [row for row in responses if (read_whole_number(row.cells.get("attempt", "")) or 1) == 1]
-            timeouts = [row for row in of_trial if self._is_timeout(row.cells)]
-            chosen = firsts or timeouts[-1:]
+            if any(self._is_response(row.cells) for row in whole_trial):
+                chosen = [row for row in responses if (read_whole_number(row.cells.get("attempt", "")) or 1) == 1]
+            else:
+                chosen = [row for row in of_trial if self._is_timeout(row.cells)][-1:]
             for row in of_trial:
                 if row not in chosen:
                     self._pass_over(row, "later attempts" if row in responses else "screens without a response")
@@ -185,8 +190,9 @@ class Gorilla(Layout):
     def refuse_several_responses(self, lines: set[int]) -> None:
         """Among those with a stimulus. A rating after a choice has a `Correct` of 0 too."""
         for responses in self._several:
-            first, second, *_ = responses
-            if first.line in lines and second.line in lines:
+            with_stimulus = [row for row in responses if row.line in lines]
+            if len(with_stimulus) > 1:
+                first, second = with_stimulus[:2]
                 names = "zone_type", "screen_name", "screen", "zone_name", "object_name", "event_index"
                 telling = [name for name in names if first.cells.get(name) != second.cells.get(name)]
                 example = f", such as \"{telling[0]} = '{first.cells[telling[0]]}'\"" if telling else ""
@@ -244,8 +250,8 @@ class JsPsych(Layout):
 
     @classmethod
     def fits(cls, rows: Sequence[TableRow]) -> bool:
-        names = rows[0].cells.keys()
-        return "time_elapsed" in names or ("trial_type" in names and bool(names & {"stimulus", "trial_index"}))
+        """Other tables have a `trial_type` too, but with no names of plugins in it."""
+        return "time_elapsed" in rows[0].cells or any(_PLUGIN.match(cells.get("trial_type", "")) for _, cells in rows)
 
     def complete(self, keys: Keys) -> None:
         """A participant who is noted on one row holds for that whole run of the experiment."""

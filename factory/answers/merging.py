@@ -4,6 +4,7 @@ A trial is known by its observer, its session and its place in that session. Two
 of these. Where they then agree, one is a copy. Where they differ, that is a conflict, and the user must settle it.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from factory.answers.cells import are_same, is_missing, read_code, read_level, r
 from factory.answers.records import Sitting, Trial, counted
 from factory.errors import BadInput, Problems
 
+_SEARCH_REACH = 16
 Roles = tuple[str, ...]
 
 
@@ -74,19 +76,23 @@ def _paired(news: list[Trial], olds: list[Trial], ignored: set[str]) -> Iterator
         yield Pair(news[0], olds[0], _difference(news[0], olds[0], ignored))
         return
 
-    def by_answer(trial: Trial) -> tuple[bool, float]:
-        return bool(trial.correct), float(read_number(trial.rt) or 0)
+    shared = sorted((news[0].cells.keys() & olds[0].cells.keys()) - ignored)
 
-    # With both in this order, each search ends at once.
-    waiting = dict.fromkeys(sorted(olds, key=by_answer))
+    def by_answer(trial: Trial) -> tuple[bool, float, list[str]]:
+        cells = [read_code(trial.cells.get(name, "")) for name in shared]
+        return bool(trial.correct), float(read_number(trial.rt) or 0), cells
+
+    # In this order a trial's copy is near it, so the search can be short however many trials there are.
+    waiting = sorted(olds, key=by_answer)
     unmatched = []
     for new in sorted(news, key=by_answer):
-        old = next((old for old in waiting if _difference(new, old, ignored) is None), None)
-        if old is None:
+        middle = bisect_left(waiting, by_answer(new), key=by_answer)
+        near = range(max(0, middle - _SEARCH_REACH), min(len(waiting), middle + _SEARCH_REACH))
+        found = next((index for index in near if _difference(new, waiting[index], ignored) is None), None)
+        if found is None:
             unmatched.append(new)
         else:
-            del waiting[old]
-            yield Pair(new, old, None)
+            yield Pair(new, waiting.pop(found), None)
     for new, old in zip(unmatched, waiting, strict=False):
         yield Pair(new, old, _difference(new, old, ignored))
 

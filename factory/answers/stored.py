@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
+from typing import Any
 
 from factory.answers.cells import digest, read_whole_number
 from factory.answers.records import Origin, Sitting, Trial
@@ -40,7 +41,7 @@ class StoredAnswers:
             for row in self._by_session.pop(sitting.marks["session"], ()) if sitting.is_unique else ():
                 found[row["response"]] = sitting.observer, row["sitting"]
 
-        grouped = defaultdict(list)
+        grouped: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
         for response, (observer, sitting_name) in found.items():
             row = self._by_response[response]
             grouped[observer, sitting_name, *(row[name] for name in _MARKS)].append(row)

@@ -1,7 +1,7 @@
 """Scored trials as columns of numbers, which is what the summaries, fits and figures work on."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ class Factor(NamedTuple):
         return cls(levels, np.array([index[value] for value in values], np.intp))
 
 
-def natural_order(value: str) -> Hashable:
+def natural_order(value: str) -> tuple[Any, ...]:
     """Numbers go by their size, and conv2 comes before conv10."""
     number = read_number(value)
     if number is not None:

@@ -6,6 +6,8 @@ from factory.answers.cells import is_missing, read_number
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput
 
+_NO_TEXT = "", "null", "NA", "n/a"  # `none` may be the name of a condition
+
 
 def fulfilled(condition: str, rows: Sequence[dict[str, str]]) -> list[bool]:
     """For each row. A column that its file lacks is null."""
@@ -44,4 +46,4 @@ def _typed(cells: Sequence[str]) -> list[float | None] | list[str | None]:
     if is_numeric and any(number is not None for number in numbers.values()):
         floats = {cell: None if number is None else float(number) for cell, number in numbers.items()}
         return [floats[cell] for cell in cells]
-    return [unguarded(cell) or None for cell in cells]
+    return [None if cell in _NO_TEXT else unguarded(cell) for cell in cells]

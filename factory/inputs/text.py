@@ -19,8 +19,8 @@ def read_text(data: bytes) -> str:
         raise BadInput("is a workbook or document, not plain text; save it as text")
     import chardet
 
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
-        raise BadInput("is not plain text; save it as UTF-8")
-    text = data.decode(encoding)
+    found = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding=None, max_bytes=len(data) + 1)
+    text = data.decode(found["encoding"]) if found["encoding"] else None
+    if text is None or "\0" in text:
+        raise BadInput("is not text in an encoding that can be read; save it as UTF-8")
     return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff").rstrip("\x1a")))

@@ -125,5 +125,6 @@ def background_of(folder: Path) -> float | None:
 def carried(row: Row) -> Row:
     """What a trial list repeats of a set's row."""
     names = ("id", "source", "variant", "model", "seed", "image_sha256", "loss_before_matching")
-    names += ("loss_after_matching", "params")  # `factory results` plots the one, and makes columns of the other
-    return {name: row[name] for name in names if name in row} | {k: v for k, v in row.items() if k.startswith("label_")}
+    for_results = "loss_after_matching", "params"  # it plots the one, and makes columns of the other
+    labels = {name: value for name, value in row.items() if name.startswith("label_")}
+    return {name: row[name] for name in (*names, *for_results) if name in row} | labels

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from factory.answers.tidy import Doubles, Integers, Levels, Tidy
 from factory.errors import BadInput
@@ -48,7 +49,8 @@ class Design:
         names, blocks = [], []
         for order in range(highest_order + 1):
             for term in itertools.combinations(columns, order):
-                block, parts = np.ones((1, 1)), []
+                block: NDArray[np.floating] = np.ones((1, 1))
+                parts = []
                 for column, levels in self.levels.items():
                     if column in term:
                         contrasts = _contrasts(column, levels)
