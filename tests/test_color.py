@@ -88,10 +88,11 @@ def test_contrast_in_color_is_the_mean_and_the_covariance():
 @pytest.mark.parametrize("name", IN_COLOR)
 @pytest.mark.parametrize("picture", [texture(0, (64, 64)), TWO_COLORS], ids=["gray", "two colors"])
 def test_sources_whose_colors_lie_on_a_line_work(name, picture):
-    image, scores = factory.synthesize(picture, name, **small(name, prepare="none"))
+    made = factory.synthesize(picture, name, **small(name, prepare="none"))
+    image = made.image
     assert image.shape[2] == 3 and image.std() > 0.02
     if name != "custom":  # its module here is blind to most of color
-        colors = np.broadcast_to(np.atleast_3d(picture), (64, 64, 3)).reshape(-1, 3) / 255
+        colors = made.original.reshape(-1, 3)
         across = np.linalg.svd(colors - colors.mean(0), full_matrices=False).Vh[1:]
         assert np.abs((image.reshape(-1, 3) - colors.mean(0)) @ across.T).mean() < 6 / 255
 

@@ -146,7 +146,7 @@ def test_defaults_go_to_the_models_that_have_them(tmp_path):
 
 
 VARIANTS = {"quickstart": 3, "wallis2017": 7, "deza2019": 7, "color": 3, "continua": 13, "controls": 4}
-VARIANTS |= {"larger": 2, "layers": 3, "scenes": 2}
+VARIANTS |= {"larger": 2, "layers": 3, "scenes": 2, "naturalness": 5, "texforms": 1}
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "manifests").glob("*.yaml")), ids=lambda path: path.stem)
