@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# A Ray cluster inside one Slurm job, which requeues itself until the manifest is done:
+# A Ray cluster inside one Slurm job, which requeues itself until the manifest is done. With `factory` on the PATH:
+#   factory plan manifest.yaml --cluster
 #   sbatch cluster/slurm.sh manifest.yaml
-# Submit it with the environment that holds `factory` and `ray` active, after `factory plan manifest.yaml --cluster`.
+# The progress and the result go to slurm-JOB.out, and Ray's own messages to slurm-JOB.ray.log.
+# Fit the lines below to your cluster. For nodes without GPUs, delete the one that asks for them.
 #SBATCH --job-name=stimuli
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -13,51 +15,108 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=B:USR1@90
 set -euo pipefail
+
+say() {
+  echo "$(date +%T) $*"
+}
+
+is_running() {
+  kill -0 "$1" 2>/dev/null
+}
+
+# Runs on each node. Ray would count the whole node, so it is told the job's allotment there.
+start_ray() {
+  local cpus=$SLURM_CPUS_ON_NODE
+  local gpus=${SLURM_GPUS_ON_NODE:-0}
+  local megabytes=$((${SLURM_MEM_PER_NODE:-0} + ${SLURM_MEM_PER_CPU:-0} * cpus + ${SLURM_MEM_PER_GPU:-0} * gpus))
+  local allotment=(--num-cpus="$cpus" --num-gpus="$gpus" --object-store-memory=1000000000)
+  # With --mem=0, the job does have all of the node's memory.
+  if ((megabytes > 0)); then
+    allotment+=(--memory=$((megabytes * 1024 * 1024)))
+  fi
+  local any_free_ports=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
+  ray start --block "${allotment[@]}" "${any_free_ports[@]}" "$@" >&2 ||
+    say "Ray has failed on $SLURMD_NODENAME. Its messages are in $ray_log."
+}
+
+# The driver publishes the catalog when it is told to end. This returns its status, which is 0 if nothing is left.
+stop_driver() {
+  if [[ -z $driver ]]; then
+    return 143
+  fi
+  kill -TERM "$driver" 2>/dev/null || true
+  wait "$driver"
+}
+
+# Slurm itself requeues a job that is pre-empted or loses a node, but not one that is out of time.
+on_time_limit() {
+  say "The time limit is near."
+  if stop_driver; then
+    exit 0
+  fi
+  say "The job goes back into the queue."
+  scontrol requeue "$SLURM_JOB_ID"
+  exit
+}
+
+driver=
+trap on_time_limit USR1
+trap 'stop_driver; exit' TERM
+
 manifest=${1:?usage: sbatch slurm.sh MANIFEST [OPTIONS OF factory run]}
 shift
 
+if ! factory=$(command -v factory); then
+  say "The command \`factory\` is not on the PATH. Activate its environment, and submit the job again."
+  exit 2
+fi
+# `uv tool install` puts only a link to `factory` on the PATH. The `ray` that belongs to it lies beside its target.
+PATH="$(dirname "$(realpath "$factory")"):$PATH"
+
 # Nodes may be shared, so the token, the ports and the folder belong to this job, and `ray stop` is never used.
 RAY_AUTH_TOKEN=$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
+export RAY_AUTH_TOKEN
+export RAY_AUTH_MODE=token
+export RAY_USAGE_STATS_ENABLED=0
+export RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
 export RAY_worker_niceness=0
-port=$((20000 + SLURM_JOB_ID % 10000))
-head=$(hostname)
-address="$head:$port"
-
-# Ray would count the whole node, so each node is told its own allotment. With --mem=0 that is the whole node.
-# shellcheck disable=SC2016  # these are expanded on the node
-node='cpus=$SLURM_CPUS_ON_NODE gpus=${SLURM_GPUS_ON_NODE:-0}
-  megabytes=$((${SLURM_MEM_PER_NODE:-0} + ${SLURM_MEM_PER_CPU:-0} * cpus + ${SLURM_MEM_PER_GPU:-0} * gpus))
-  ((megabytes == 0)) || set -- "$@" --memory=$((megabytes * 1024 * 1024))
-  exec ray start --block --num-cpus="$cpus" --num-gpus="$gpus" --object-store-memory=1000000000 \
-    --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 "$@"'
-each=(--overlap --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
-
-# Where Ray's client is installed, the head serves it on port 10001. Elsewhere it refuses the option.
-as_head=(--head --port="$port" --include-dashboard=false --temp-dir="/tmp/ray-$SLURM_JOB_ID")
-if python -c 'import sys, ray._private.utils as ray; sys.exit(bool(ray.get_ray_client_dependency_error()))'; then
-  as_head+=(--ray-client-server-port=$((port - 10000)))
+ray_folder=$(mktemp -d "${RAY_TMPDIR:-/tmp}/ray-$SLURM_JOB_ID-XXX")
+as_head=(--head --port=0 --include-dashboard=false --temp-dir="$ray_folder")
+# Where gRPC is installed, every head would serve Ray's client on port 10001. Elsewhere Ray refuses this option.
+if python3 -c 'import grpc' 2>/dev/null; then
+  as_head+=(--ray-client-server-port=$((10000 + SLURM_JOB_ID % 10000)))
 fi
 
-srun "${each[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" bash -c "$node" ray "${as_head[@]}" &
-steps=($!)
-trap 'kill "${steps[@]}" 2>/dev/null || true' EXIT
-until (: <>"/dev/tcp/$head/$port") 2>/dev/null; do
-  kill -0 "${steps[0]}" # ends the job if the head has failed
+export ray_log=slurm-$SLURM_JOB_ID.ray.log
+export -f start_ray say
+step=(srun --overlap --export=ALL --kill-on-bad-exit=0 --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
+# shellcheck disable=SC2016  # the arguments are expanded on the node
+task=(bash -c 'start_ray "$@"' start_ray)
+
+say "Starting Ray on $SLURM_JOB_NODELIST (attempt $((${SLURM_RESTART_COUNT:-0} + 1)))."
+"${step[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" "${task[@]}" "${as_head[@]}" 2>>"$ray_log" &
+head=$!
+# The head writes its address to this file once it is ready.
+until [[ -s $ray_folder/ray_current_cluster ]]; do
+  if ! is_running "$head"; then
+    say "Ray did not start. These are the last lines of $ray_log:"
+    tail -n 20 "$ray_log"
+    exit 1
+  fi
   sleep 1
 done
-if ((SLURM_JOB_NUM_NODES > 1)); then
-  others=$((SLURM_JOB_NUM_NODES - 1))
-  srun "${each[@]}" --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" bash -c "$node" ray \
-    --address="$address" &
-  steps+=($!)
+address=$(<"$ray_folder/ray_current_cluster")
+
+others=$((SLURM_JOB_NUM_NODES - 1))
+if ((others > 0)); then
+  "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" "${task[@]}" --address="$address" \
+    2>>"$ray_log" &
 fi
 
 factory run "$manifest" --address "$address" "$@" &
 driver=$!
-
-# The driver publishes the catalog when told to end. Slurm itself requeues a pre-empted job, but not one out of time.
-finish() { kill -TERM "$driver" 2>/dev/null; wait "$driver"; }
-trap 'finish || scontrol requeue "$SLURM_JOB_ID"; exit' USR1
-trap 'finish; exit' TERM
-wait "$driver"
+while is_running "$driver" && is_running "$head"; do
+  sleep 1
+done
+# Without the head, the driver can do no more than publish. Slurm ends Ray's steps when this script exits.
+stop_driver

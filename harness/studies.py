@@ -77,12 +77,12 @@ def start_run(manifest, *options):
     return process
 
 
-def wait_until(condition, process=None):
+def wait_until(condition, process=None, pause=0.1):
     deadline = time.monotonic() + 240
     while not (found := condition()):
         assert time.monotonic() < deadline
         assert process is None or process.poll() is None, process.stdout.read()
-        time.sleep(0.1)
+        time.sleep(pause)
     return found
 
 
