@@ -1,4 +1,4 @@
-# Spot GPUs on AWS. Set the image, the region, the machine image and the two instance profiles, then:
+# Spot GPUs on AWS. Set the image (see Dockerfile), the region, the machine image and the two instance profiles, then:
 #   ray up cluster/ray-up.yaml
 #   ray rsync-up cluster/ray-up.yaml manifest.yaml /work/manifest.yaml
 #   ray exec cluster/ray-up.yaml 'factory run /work/manifest.yaml --address auto'

@@ -1,4 +1,4 @@
-# A job for KubeRay 1.5.1 or later, with GPU workers that come and go. Set the image, then:
+# A job for KubeRay 1.5.1 or later, with GPU workers that come and go. Set the image (see Dockerfile), then:
 #   kubectl create configmap stimulus-manifest --from-file=manifest.yaml
 #   kubectl create secret generic stimulus-s3 --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 #   kubectl apply -f cluster/rayjob.yaml

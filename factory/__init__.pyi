@@ -20,5 +20,6 @@ from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
 from .experiment.statistics_table import statistics as statistics
 from .experiment.verifying import verify as verify
+from .inputs.starter import init as init
 
 __version__: str

@@ -19,34 +19,25 @@ Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file;
 Output = Annotated[str | None, typer.Option(help="A folder or s3://bucket/prefix, in place of the manifest's.")]
 Remake = Annotated[bool, typer.Option("--remake", help="Make anew the variants whose model has changed since.")]
 
-_STARTER = """\
-# Run this with: factory run {name}
-output: out                  # a folder, or s3://bucket/prefix; paths start from this file's folder
-images:
-  - sample:gravel            # your own: photos/, photos/*.jpg, or a table.csv with a `path` column
-defaults:
-  network: vgg16             # the paper's is vgg19
-models:                      # `factory models` lists them; a list of values is a sweep
-  - ps
-  - {{model: conv3, iterations: 100}}    # the default is 400
-seeds: 2                     # 0 and 1; or a list
-"""
-
 
 def _note(remark: str) -> None:
     complain(f"Note: {remark}")
 
 
-def init(path: Annotated[Path, typer.Argument()] = Path("manifest.yaml")) -> None:
-    """Write a starter manifest."""
-    path = path if path.suffix else path / "manifest.yaml"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(_STARTER.format(name=path.name))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}; give another name") from None
-    say(f"Wrote {path}. Next: factory run {path}")
+def init(
+    path: Annotated[Path, typer.Argument(help="The manifest, or a folder for it.")] = Path("manifest.yaml"),
+    cluster: Annotated[
+        str | None, typer.Option(metavar="slurm|kubernetes|aws", help="Also write the files that run it there.")
+    ] = None,
+) -> None:
+    """Write a starter manifest. No file is ever overwritten."""
+    starter = factory.init(path, cluster)
+    for file in starter.manifest, *starter.cluster_files:
+        say(f"Kept {file}, which was there already." if file in starter.kept else f"Wrote {file}.")
+    if starter.cluster_files:
+        say(f"Next: follow the instructions at the top of {starter.cluster_files[0]}")
+    else:
+        say(f"Next: factory run {starter.manifest}")
 
 
 def models(name: Annotated[str | None, typer.Argument(help="Show only this model.")] = None) -> None:
