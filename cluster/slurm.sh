@@ -24,6 +24,12 @@ is_running() {
   kill -0 "$1" 2>/dev/null
 }
 
+# If Slurm's SIGTERM met a sleep in the foreground, the shell would write "Terminated" into the log.
+pause() {
+  sleep 1 &
+  wait $! || true
+}
+
 # Runs on each node. Ray would count the whole node, so it is told the job's allotment there.
 start_ray() {
   local cpus=$SLURM_CPUS_ON_NODE
@@ -80,6 +86,8 @@ export RAY_AUTH_MODE=token
 export RAY_USAGE_STATS_ENABLED=0
 export RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
 export RAY_worker_niceness=0
+# Slurm ends the head along with the nodes, which would then wait for it until Slurm kills them.
+export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
 ray_folder=$(mktemp -d "${RAY_TMPDIR:-/tmp}/ray-$SLURM_JOB_ID-XXX")
 as_head=(--head --port=0 --include-dashboard=false --temp-dir="$ray_folder")
 # Where gRPC is installed, every head would serve Ray's client on port 10001. Elsewhere Ray refuses this option.
@@ -103,7 +111,7 @@ until [[ -s $ray_folder/ray_current_cluster ]]; do
     tail -n 20 "$ray_log"
     exit 1
   fi
-  sleep 1
+  pause
 done
 address=$(<"$ray_folder/ray_current_cluster")
 
@@ -116,7 +124,7 @@ fi
 factory run "$manifest" --address "$address" "$@" &
 driver=$!
 while is_running "$driver" && is_running "$head"; do
-  sleep 1
+  pause
 done
 # Without the head, the driver can do no more than publish. Slurm ends Ray's steps when this script exits.
 stop_driver

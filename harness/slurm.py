@@ -143,14 +143,14 @@ class Cluster:
         wait_until((self._folder / "munge.socket").exists)
         self._start_daemon("controller", *self._inside(self._folder), "slurmctld", "-D")
         for node in NODES:
-            self.start_node(node)
+            self._start_node(node)
 
     def stop(self):
         for daemon in self._daemons.values():
             daemon.kill()
             daemon.wait()
 
-    def start_node(self, node):
+    def _start_node(self, node):
         # The shell stays as process 1 of the node, where it reaps the processes that lose their parent.
         script = f"hostname {node}; mount -t tmpfs tmpfs tmp; slurmd -D -N {node} & wait"
         self._start_daemon(node, *self._inside(self._folder), "unshare", "--uts", *_OWN_PROCESSES, "bash", "-c", script)
@@ -162,6 +162,17 @@ class Cluster:
         self._daemons[node].wait()
         # The controller would come to this by itself, after five minutes of silence.
         self.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=Not responding")
+
+    def restore_node(self, node):
+        self.call("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        self._start_node(node)
+
+    def close_queue(self):
+        """Jobs that are running go on, but no other starts, as on a busy cluster. Urgent jobs are exempt."""
+        self.call("scontrol", "update", "PartitionName=normal", "State=DOWN")
+
+    def open_queue(self):
+        self.call("scontrol", "update", "PartitionName=normal", "State=UP")
 
     def call(self, *command, folder=None, environment=None):
         """Runs one of Slurm's commands, and returns what it printed."""
