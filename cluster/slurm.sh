@@ -54,20 +54,42 @@ stop_driver() {
   wait "$driver"
 }
 
+# Looks for a progress line such as "3% 120 of 4,000 made" in this attempt's part of the job's log.
+has_made_stimuli() {
+  grep -qE '% [1-9][0-9,]* of [0-9,]+ made' <(tail -c "+$((earlier_log_bytes + 1))" /dev/stderr)
+}
+
 # Slurm itself requeues a job that is pre-empted or loses a node, but not one that is out of time.
 on_time_limit() {
   say "The time limit is near."
   if stop_driver; then
     exit 0
   fi
+  # Such a job, as one that waits for a GPU that it was not given, would come back and use up its allotment for ever.
+  if ! has_made_stimuli; then
+    say "This attempt made nothing, so the job is not requeued. Ask for more time, or for what it was waiting for."
+    exit 1
+  fi
   say "The job goes back into the queue."
+  trap - TERM # the requeue sends it, and the driver has already ended
   scontrol requeue "$SLURM_JOB_ID"
   exit
 }
 
+# At a pre-emption or `scancel`, Slurm ends Ray too, and Ray may take the driver with it before that has published.
+on_termination() {
+  local status=0
+  stop_driver || status=$?
+  if ((status != 0 && status != 143)); then
+    say "The run was cut off. What was finished is kept, and the next attempt adds it to catalog.parquet."
+  fi
+  exit "$status"
+}
+
 driver=
+earlier_log_bytes=$(stat --dereference --format=%s /dev/stderr)
 trap on_time_limit USR1
-trap 'stop_driver; exit' TERM
+trap on_termination TERM
 
 manifest=${1:?usage: sbatch slurm.sh MANIFEST [OPTIONS OF factory run]}
 shift
@@ -97,7 +119,11 @@ fi
 
 export ray_log=slurm-$SLURM_JOB_ID.ray.log
 export -f start_ray say
-step=(srun --overlap --export=ALL --kill-on-bad-exit=0 --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
+step=(srun --overlap --export=ALL --kill-on-bad-exit=0 --ntasks-per-node=1)
+# Some releases of Slurm do not pass this on from the job to its steps.
+if [[ -n ${SLURM_CPUS_PER_TASK:-} ]]; then
+  step+=(--cpus-per-task="$SLURM_CPUS_PER_TASK")
+fi
 # shellcheck disable=SC2016  # the arguments are expanded on the node
 task=(bash -c 'start_ray "$@"' start_ray)
 

@@ -38,45 +38,50 @@ def submit(cluster, folder, *options, gpus=0, **keys):
 
 
 def committed(folder):
-    """The hash of each stimulus that the workers have committed so far, by its seed."""
+    """The rows that the workers have committed so far, by their seed."""
     if not any((folder / "out/journal").glob("*.parquet")):
         return {}
-    return {row["seed"]: row["image_sha256"] for row in rows(folder / "out", "SELECT seed, image_sha256 FROM stimuli")}
+    return {row["seed"]: row for row in rows(folder / "out", "SELECT seed, host, finished_at FROM stimuli")}
 
 
-def hosts(folder):
-    if not committed(folder):
-        return set()
-    return {row["host"] for row in rows(folder / "out", "SELECT DISTINCT host FROM stimuli")}
+def hosts(folder, since=()):
+    """The hosts that have made a stimulus, leaving out the seeds in `since`."""
+    return {row["host"] for seed, row in committed(folder).items() if seed not in since}
 
 
 def published_seeds(folder):
     return set(pd.read_parquet(folder / "out/catalog.parquet")["seed"])
 
 
-def start_endless_job(cluster, folder):
-    """Returns once both nodes have made stimuli. The queue is then closed, so that a requeued job waits in it."""
-    write_study(folder, ENDLESS)
-    job = submit(cluster, folder)
-    job.wait_until(lambda: hosts(folder) == set(NODES))
-    cluster.close_queue()
-    return job
+def latest_attempt(job):
+    return job.log().rpartition("Starting Ray")[2]
 
 
-def assert_second_attempt_completes(cluster, job, folder):
-    """Shortens the study of a requeued job, and lets it run. What the first attempt made must not be made again."""
-    first_attempt = pd.DataFrame(rows(folder / "out")).set_index("seed")
-    missing = sorted(set(range(ENDLESS)) - set(first_attempt.index))[:10]
-    seeds = sorted([*first_attempt.index.tolist(), *missing])
-    write_study(folder, seeds)
+def logged_count(job):
+    """How many stimuli the latest attempt has made, according to its last progress line."""
+    counts = re.findall(r"% ([\d,]+) of [\d,]+ made", latest_attempt(job))
+    return int(counts[-1].replace(",", "")) if counts else 0
+
+
+def assert_kept_after_sigterm(job, folder, earlier_rows):
+    """Slurm ends Ray along with the driver. Now and then Ray stops the driver first, which the log must then say."""
+    assert earlier_rows.items() <= committed(folder).items()
+    if "The run was cut off" not in latest_attempt(job):
+        assert "Interrupted. What was finished is kept" in latest_attempt(job)
+        assert set(earlier_rows) <= published_seeds(folder)
+
+
+def let_both_nodes_work(cluster, job, folder):
+    """Starts the job's next attempt. The queue is then closed again, so that the job waits in it once it is requeued."""
+    earlier = committed(folder)
     cluster.open_queue()
-    job.wait_for_state("COMPLETED")
+    job.wait_until(lambda: logged_count(job) > 0 and hosts(folder, since=earlier) == set(NODES))
+    cluster.close_queue()
 
-    assert job.field("Restarts") == "1"
-    catalog = assert_sound(folder / "out", len(seeds)).set_index("seed")
-    assert sorted(catalog.index) == seeds
-    assert catalog["image_sha256"][first_attempt.index].equals(first_attempt["image_sha256"])
-    assert re.search(rf"Made 10 in .*; {len(first_attempt):,} were already done; 0 failed", job.log())
+
+def bring_time_limit_near(job):
+    """The script asks for its warning 90 seconds before the end. Slurm looks at the clock every 30 seconds."""
+    job.update("EndTime=now+115")
 
 
 def test_a_whole_run_logs_only_its_progress_and_its_result(cluster, tmp_path):
@@ -93,42 +98,69 @@ def test_a_whole_run_logs_only_its_progress_and_its_result(cluster, tmp_path):
     assert catalog == f"Catalog: {tmp_path}/out/catalog.parquet"
 
 
-def test_a_job_that_is_out_of_time_publishes_and_requeues_itself(cluster, tmp_path):
-    job = start_endless_job(cluster, tmp_path)
-    made_before = set(committed(tmp_path))
-    # The script asks for its warning 90 seconds before the end. Slurm looks at the clock every 30 seconds.
-    job.update("EndTime=now+115")
+def test_a_job_outlasts_its_time_limit_a_preemption_and_a_lost_node(cluster, tmp_path):
+    """One job meets all three, because every start of Ray takes 20 seconds."""
+    write_study(tmp_path, ENDLESS)
+    job = submit(cluster, tmp_path)
+
+    # At the time limit, the job publishes the catalog and requeues itself.
+    let_both_nodes_work(cluster, job, tmp_path)
+    bring_time_limit_near(job)
     job.wait_for_state("PENDING")
-
-    assert "The time limit is near" in job.log()
-    assert made_before <= published_seeds(tmp_path)
+    assert "Interrupted. What was finished is kept" in job.log()
+    assert "The job goes back into the queue." in job.log()
+    assert len(published_seeds(tmp_path)) >= logged_count(job)
+    after_time_limit = committed(tmp_path)
     job.update("TimeLimit=60")
-    assert_second_attempt_completes(cluster, job, tmp_path)
 
-
-def test_a_preempted_job_publishes_and_resumes(cluster, tmp_path):
-    job = start_endless_job(cluster, tmp_path)
-    made_before = set(committed(tmp_path))
+    # When it is pre-empted, Slurm requeues it.
+    let_both_nodes_work(cluster, job, tmp_path)
+    before_preemption = committed(tmp_path)
     urgent = cluster.submit(tmp_path, "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
     urgent.wait_for_state("COMPLETED")
     job.wait_for_state("PENDING")
-
     assert "DUE TO PREEMPTION" in job.log()
-    assert "Interrupted. What was finished is kept" in job.log()
-    assert made_before <= published_seeds(tmp_path)
-    assert_second_attempt_completes(cluster, job, tmp_path)
+    assert_kept_after_sigterm(job, tmp_path, before_preemption)
 
-
-def test_a_job_that_loses_its_head_node_resumes(cluster, tmp_path):
-    job = start_endless_job(cluster, tmp_path)
-    made_before = committed(tmp_path)
+    # The lost node is the one with the script, the driver and Ray's head, so nothing can publish.
+    let_both_nodes_work(cluster, job, tmp_path)
+    before_loss = committed(tmp_path)
     lost_node = job.field("BatchHost")
     cluster.lose_node(lost_node)
     job.wait_for_state("PENDING")
-
-    assert made_before.items() <= committed(tmp_path).items()
     cluster.restore_node(lost_node)
-    assert_second_attempt_completes(cluster, job, tmp_path)
+
+    # The study is cut down to ten more stimuli, so that the fourth attempt ends.
+    after_loss = committed(tmp_path)
+    missing = sorted(set(range(ENDLESS)) - set(after_loss))[:10]
+    seeds = sorted([*after_loss, *missing])
+    write_study(tmp_path, seeds)
+    cluster.open_queue()
+    job.wait_for_state("COMPLETED")
+
+    assert job.field("Restarts") == "3"
+    assert re.search(rf"Made 10 in .*; {len(after_loss):,} were already done; 0 failed", job.log())
+    catalog = assert_sound(tmp_path / "out", len(seeds))
+    assert sorted(catalog["seed"]) == seeds
+    # A row that had been lost and made again would have a later time.
+    finish_times = dict(zip(catalog["seed"], catalog["finished_at"], strict=True))
+    for earlier_rows in after_time_limit, before_preemption, before_loss:
+        assert [seed for seed, row in earlier_rows.items() if finish_times[seed] != row["finished_at"]] == []
+
+
+def test_a_job_that_makes_nothing_is_not_requeued(cluster, tmp_path):
+    write_study(tmp_path, seeds=1, resources={"device": "cuda"})
+    # An earlier attempt's progress must not count for this one.
+    (tmp_path / "slurm-1.out").write_text("09:00:00  50% 1 of 2 made, 1 worker\n")
+    job = submit(cluster, tmp_path, "--nodes=1", gpus=0)
+    job.wait_until(lambda: "waiting for a node with a GPU" in job.log())
+    cluster.close_queue()
+    bring_time_limit_near(job)
+    job.wait_for_state("FAILED")
+
+    assert job.field("Restarts") == "0"
+    assert "09:00:00" in job.log()
+    assert "This attempt made nothing" in job.log()
 
 
 def test_two_jobs_share_a_node_and_one_ends_without_harm_to_the_other(cluster, tmp_path):
@@ -136,18 +168,20 @@ def test_two_jobs_share_a_node_and_one_ends_without_harm_to_the_other(cluster, t
     short_study = tmp_path / "short"
     write_study(long_study, ENDLESS)
     write_study(short_study, seeds=20)
+    # They start at the same moment, and so compete for ports.
+    cluster.close_queue()
     long_job = submit(cluster, long_study, "--nodes=1", "--nodelist=node1")
-    long_job.wait_until(lambda: committed(long_study))
     short_job = submit(cluster, short_study, "--nodes=1", "--nodelist=node1")
+    cluster.open_queue()
     short_job.wait_for_state("COMPLETED")
     assert_sound(short_study / "out", 20)
 
     made_by_then = len(committed(long_study))
     long_job.wait_until(lambda: len(committed(long_study)) > made_by_then)
-    made_before = set(committed(long_study))
+    made_before = committed(long_study)
     long_job.cancel()
     assert long_job.field("Restarts") == "0"
-    assert made_before <= published_seeds(long_study)
+    assert_kept_after_sigterm(long_job, long_study, made_before)
 
 
 FACTORY_WITH_STAND_IN_GPUS = '''\
