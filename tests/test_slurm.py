@@ -72,7 +72,7 @@ def assert_kept_after_sigterm(job, folder, earlier_rows):
 
 
 def let_both_nodes_work(cluster, job, folder):
-    """Starts the job's next attempt. The queue is then closed again, so that the job waits in it once it is requeued."""
+    """Starts the job's next attempt. The queue is then closed, so that the job waits in it once it is requeued."""
     earlier = committed(folder)
     cluster.open_queue()
     job.wait_until(lambda: logged_count(job) > 0 and hosts(folder, since=earlier) == set(NODES))
