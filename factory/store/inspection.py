@@ -4,30 +4,45 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from factory.store import catalog, files, format_1, logs, marker, published, tables
+from factory.store import catalog, files, format_1, logs, marker, published, removals, tables
 from factory.store.base import Store, StoredFile
 from factory.store.database import Database
-from factory.store.schema import CATALOG, DAMAGED, INPUTS, JOURNAL, LOGS, MARKER, RESPONSES, SPARE, Log
+from factory.store.schema import (
+    CATALOG,
+    DAMAGED,
+    INPUTS,
+    JOURNAL,
+    LOGS,
+    MARKER,
+    REMOVALS,
+    RESPONSES,
+    RETRACTIONS,
+    SPARE,
+    Log,
+)
 
 
 @dataclass
 class Inspection:
     damaged: list[str] = field(default_factory=list)  # keys
     missing: list[str] = field(default_factory=list)
-    lost: dict[Log, int] = field(default_factory=dict)  # rows that only the catalog still holds
+    lost: dict[Log, int] = field(default_factory=dict)  # rows that only the catalog or `removed/` still holds
     remarks: list[str] = field(default_factory=list)  # on what is no loss
+    is_half_converted: bool = False
 
     @property
     def faults(self) -> list[str]:
-        return [
-            *(f"{key} is damaged" for key in self.damaged),
-            *(f"{key} is missing" for key in self.missing),
-            *(
-                f"{log.folder}/ has lost {count:,} rows that {CATALOG} still holds"
-                + ", but without their participants" * (log is RESPONSES)
-                for log, count in self.lost.items()
-            ),
-        ]
+        faults = [f"{key} is damaged" for key in self.damaged]
+        faults += [f"{key} is missing" for key in self.missing]
+        for log, count in self.lost.items():
+            holder = f"{REMOVALS.folder}/" if log is RETRACTIONS else CATALOG
+            fault = f"{log.folder}/ has lost {count:,} rows that {holder} still holds"
+            if log is RESPONSES:
+                fault += ", but without their participants"
+            faults.append(fault)
+        if self.is_half_converted:
+            faults.append("the conversion from format 1 was cut short, so some records have no checksums")
+        return faults
 
     @property
     def touches_rows(self) -> bool:
@@ -73,14 +88,17 @@ def _inspect_files(database: Database) -> Inspection:
 
 def inspect(store: Store) -> Inspection:
     found = logs.reading(store, _inspect_files)
-    if not found.damaged and marker.stored_format(store) == 1:
-        found.damaged = format_1.disputed_files(store)
+    if format_1.needs_converting(store):
+        found.is_half_converted = marker.stored_format(store) != 1
+        found.damaged = found.damaged or format_1.disputed_files(store)
 
     def compare(database: Database) -> None:
         loaded = tables.load(database)
         found.lost = {log: database.value(f"SELECT count(*) FROM {log.view}_lost") for log in loaded.lost}
         if not (loaded.is_published or found.faults):
             found.remarks.append(f"{CATALOG} is behind the logs, as during a run or after a kill; a run publishes it")
+        if removals.lack_a_copy(database):
+            found.remarks.append(f"{REMOVALS.folder}/ lacks its copy of some removals; --repair writes it")
 
     logs.reading(store, compare, hidden=found.damaged)
     return found
@@ -101,3 +119,4 @@ def repair(store: Store, found: Inspection) -> None:
             if store.exists(_twin(key)):
                 _copy(database, _twin(key), key)
     catalog.open_for_writing(store)
+    removals.complete_copies(store)
