@@ -113,6 +113,28 @@ def test_a_slow_workers_last_batch_is_repeated_elsewhere(schedule, monkeypatch):
     assert pool.slots[1].batches[-1].members == pool.slots[0].batches[0].members
 
 
+def test_a_stimulus_that_two_workers_hold_counts_once_in_the_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "_TICK_SECONDS", 0.005)
+    monkeypatch.setattr(scheduler, "_BACKUP_AFTER_SECONDS", 0.05)
+    answer = Future()
+    shares = []
+
+    def script(slot, batch):
+        return answer if batch.members[0].job == 0 else made(batch)
+
+    def on_tick(progress):
+        holders = sum(batch.members[0].job == 0 for slot in pool.slots for batch in slot.batches)
+        if holders == 2 and not answer.done():
+            shares.append(progress.share)
+            answer.set_result(Outcome([0], seconds=1))
+
+    pool = ScriptedPool(script, heartbeat=Heartbeat(1, 0.01, 0))
+    plan = factory.plan(write_manifest(tmp_path, pictures=1, seeds=2))
+    scheduler.Scheduler(Ledger(Jobs(plan), Summary("", plan.total, 0)), pool, on_tick).run()
+    # One of the two stimuli is made, and both workers are a hundredth of the way through the other.
+    assert shares == [pytest.approx(1.01 / 2)]
+
+
 def test_idle_workers_are_let_go_before_the_end(schedule):
     last, alive = Future(), []
 

@@ -207,10 +207,18 @@ class Scheduler:
                 self._lose(worker, f"its worker made no progress for {patience:g} s; see resources: worker_patience")
 
     def _report(self) -> None:
-        held = [(worker.share_done(batch), batch) for worker in self._workers for batch in worker.batches]
+        # A job that is being repeated has two workers, and counts only for the one that is further on.
+        shares: dict[int, float] = {}
+        costs: dict[int, float] = {}
+        for worker in self._workers:
+            for batch in worker.batches:
+                share = worker.share_done(batch)
+                for job in self._open(batch.jobs):
+                    shares[job] = max(shares.get(job, 0), share)
+                    costs[job] = batch.cost / len(batch.jobs)
         under_way = UnderWay(
-            stimuli=sum(share * len(self._open(batch.jobs)) for share, batch in held),
-            cost=sum(share * batch.cost for share, batch in held),
+            stimuli=sum(shares.values()),
+            cost=sum(shares[job] * costs[job] for job in shares),
             workers=sum(worker.started for worker in self._workers),
             compiling=any(worker.heartbeat.compiling for worker in self._workers if worker.batches),
         )
