@@ -83,7 +83,10 @@ def test_the_equating_is_told_as_the_files_have_it(study, tmp_path):
     ("where", "words"),
     [
         ("seed >= 1 AND model IN ('ps', 'gram')", "whose seed was at least 1 and whose model was `ps` or `gram`"),
-        ("source = 'photos/a `b` c.png'", "whose source was `` photos/a `b` c.png ``"),
+        (
+            "seed = 0 AND source = 'photos/a `b` c.png'",
+            "whose seed was 0 and whose source was `` photos/a `b` c",
+        ),
         ("seed = 0 OR seed BETWEEN 3 AND 4", "that met a criterion"),
     ],
 )
@@ -101,3 +104,12 @@ def test_stimuli_that_were_chosen_on_their_answers_are_not_praised_for_them(stud
     factory.screen(study, responses=tmp_path / "answers.csv")
     _, text = picked_text(study, tmp_path, "recognized_fraction = 0")
     assert "2 observers gave 4 answers to 2 of the stimuli" in text and "25.0 %" in text and " 0.0 %" not in text
+
+
+def test_lowered_contrast_is_told_only_where_it_happened(tmp_path):
+    save(tmp_path / "photos/faint.png", texture(0) // 2 + 60)
+    save(tmp_path / "photos/harsh.png", (255 * (texture(1) > 128)).astype(np.uint8))
+    manifest = write_manifest(tmp_path, 0, models=[{"model": "phase-scrambled", "size": 48}], seeds=1)
+    factory.run(manifest, workers=1)
+    assert "the contrast of 1 original was lowered" in picked_text(manifest, tmp_path / "both")[1]
+    assert "lowered" not in picked_text(manifest, tmp_path / "faint", "source LIKE '%faint%'")[1]

@@ -92,7 +92,7 @@ def _show_equating(picked: Picked) -> None:
         )
     overall = picked.proof[0]
     if overall["most_clipped_percent"] > 0.5:
-        say(f"Up to {overall['most_clipped_percent']} % of an image's pixels are black or white.")
+        say(f"Up to {overall['most_clipped_percent']} % of an image's pixels are at an end of the range.")
     if overall.get("histogram_gap", 0) > 2:
         say(
             f"The histograms still differ by up to {overall['histogram_gap']} gray levels. A window changes them, and "

@@ -91,12 +91,12 @@ class Plan:
         """A texture and its noise are often compared, but only the noise's original makes room by itself."""
         ways = {variant.name: variant.setting.preparation() for variant in self.study.variants}
         lowered = [name for name, how in ways.items() if how.room_for_noise and not how.source_sd]
-        kept = [name for name, how in ways.items() if not how.room_for_noise and how.method != "object"]
+        kept = [name for name, how in ways.items() if not how.room_for_noise]
         if not (lowered and kept):
             return []
         return [
             f"where Gaussian noise would clip, {lowered[0]} lowers a picture's contrast, and {kept[0]} does not. For "
-            "one contrast, set source_mean and source_sd under `defaults`, or use `pick --equate`."
+            "one contrast, use `pick --equate`, or give textures a source_mean and source_sd under `defaults`."
         ]
 
     def needs_remake(self) -> list[str]:

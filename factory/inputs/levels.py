@@ -55,13 +55,22 @@ def _with_mean_and_sd(image: Floats, how: Preparation) -> Floats:
     )
 
 
-def _with_room_for_noise(image: Floats, center: float) -> Floats:
-    """Draws the image towards the gray level `center`, only as far as Gaussian noise with its mean and SD needs."""
+def is_at_limit_for_noise(image: NDArray[np.floating]) -> bool:
+    """Whether its noise only just fits, as it does once its contrast has been lowered for that."""
+    darkest, lightest = _range_of_noise(image)
+    return min(abs(darkest), abs(1 - lightest)) < _CLOSE
+
+
+def _range_of_noise(image: NDArray[np.floating]) -> tuple[float, float]:
     means = image.mean((1, 2), dtype=np.float64)
     reaches = _NOISE_REACH * image.std((1, 2), dtype=np.float64)
-    needed_below = center - (means - reaches).min()
-    needed_above = (means + reaches).max() - center
-    excess = float(max(needed_below / center, needed_above / (1 - center)))
+    return float((means - reaches).min()), float((means + reaches).max())
+
+
+def _with_room_for_noise(image: Floats, center: float) -> Floats:
+    """Draws the image towards the gray level `center`, only as far as Gaussian noise with its mean and SD needs."""
+    darkest, lightest = _range_of_noise(image)
+    excess = max((center - darkest) / center, (lightest - center) / (1 - center))
     if excess <= 1:
         return image
     return (center + (image - center) / excess).astype(np.float32)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from factory.catalog.view import CatalogView
-from factory.inputs.images import WHITE, decode_png, encode_png, quantize
+from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
+from factory.inputs.levels import is_at_limit_for_noise
 from factory.inputs.preparation import resize
 from factory.sets.aperture import aperture
 from factory.sets.equating import Shaper
@@ -48,6 +49,7 @@ class Written:
     master_sizes: dict[str, Size] = field(default_factory=dict)
     sizes: dict[str, Size] = field(default_factory=dict)
     measured: dict[str, Measures] = field(default_factory=dict)  # if they were equated, windowed or resized
+    lowered: set[str] = field(default_factory=set)  # the originals whose contrast was lowered for their noise
     target: Target | None = None
     background: float | None = None  # the light around the window, or an equated set's mean
 
@@ -82,7 +84,7 @@ class ImageWriter:
             return
         png = self._view.png(image.key, image.sha256)
         samples = decode_png(png)
-        self._written.master_sizes[image.path] = self._written.sizes[image.path] = Size(*samples.shape[1:])
+        self._written.sizes[image.path] = self._note_master(image, samples)
         write_file(self._folder / image.path, png if how.bits == 16 else encode_png(samples, how.bits))
 
     def _write_windowed(self) -> None:
@@ -135,11 +137,20 @@ class ImageWriter:
     def _window(self, gray: Gray) -> Gray:
         return aperture(*gray.shape) if self._how.aperture else np.ones_like(gray)
 
+    def _note_master(self, image: SetImage, samples: Samples) -> Size:
+        """Notes what the methods text tells of it, and returns its size."""
+        size = Size(*samples.shape[1:])
+        self._written.master_sizes[image.path] = size
+        is_original = image.sha256 is None
+        if is_original and is_at_limit_for_noise(samples / WHITE):
+            self._written.lowered.add(image.path)
+        return size
+
     def _light(self, image: SetImage) -> Planes:
         """At its final size."""
-        values = decode_png(self._view.png(image.key, image.sha256)) / WHITE
-        size = Size(*values.shape[1:])
-        self._written.master_sizes[image.path] = size
+        samples = decode_png(self._view.png(image.key, image.sha256))
+        size = self._note_master(image, samples)
+        values = samples / WHITE
         if self._how.size:
             zoom = self._how.size / max(size)
             size = Size(max(1, round(zoom * size.height)), max(1, round(zoom * size.width)))

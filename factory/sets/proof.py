@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.sets import spectra
+from factory.sets.aperture import aperture
 from factory.sets.luminance import Planes, luminance
 from factory.sets.treatment import Treatment
 from factory.store.database import Row
@@ -23,7 +24,8 @@ class Measures(NamedTuple):
     sd: float
     light_mean: float
     light_sd: float
-    clipped_percent: float  # the pixels that are black or white
+    inner_sd: float | None  # of the gray levels in the flat part of a window
+    clipped_percent: float  # the pixels with a channel at an end of the range
     background: float  # the gray level of the border
     percentiles: NDArray[np.float64] | None
     rings: spectra.Rings | None  # up to the highest frequency that every direction has
@@ -39,7 +41,8 @@ def measure(levels: Planes, how: Treatment) -> Measures:
         sd=float(gray.std()),
         light_mean=float(light.mean()),
         light_sd=float(light.std()),
-        clipped_percent=100 * float(np.mean((levels == 0).all(0) | (levels == 1).all(0))),
+        inner_sd=float(gray[aperture(*gray.shape) == 1].std()) if how.aperture else None,
+        clipped_percent=100 * float(((levels == 0) | (levels == 1)).any(0).mean()),
         background=float(np.median(border)),
         percentiles=np.percentile(gray, _PERCENTILES) if how.equate in ("histogram", "spectrum") else None,
         rings=spectra.rings(light)[1 : max(light.shape) // 2 + 1] if how.equate == "spectrum" else None,
@@ -62,6 +65,7 @@ def equating_table(rows: Sequence[Row], measured: dict[str, Measures], has_objec
             line["histogram_gap"] = round(float(np.ptp(percentiles, axis=0).max()), 1)
         if rings := ring_table(group):
             widest = max(rings, key=lambda ring: ring["ratio"])
+            line["median_ring_ratio"] = round(float(np.median([ring["ratio"] for ring in rings])), 3)
             line["widest_ring"] = widest["cycles"]
             line["widest_ring_ratio"] = widest["ratio"]
         table.append(line)

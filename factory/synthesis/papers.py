@@ -28,7 +28,7 @@ FREEMAN = (
 )
 LONG = (
     "Long, B., Konkle, T., Cohen, M. A., & Alvarez, G. A. (2016). Mid-level perceptual features distinguish objects of "
-    "different real-world sizes. Journal of Experimental Psychology: General, 145(1), 95."
+    "different real-world sizes. Journal of Experimental Psychology: General, 145(1), 95-109."
 )
 STOJANOSKI = (
     "Stojanoski, B., & Cusack, R. (2014). Time to wave good-bye to phase scrambling: Creating controlled scrambled "
@@ -55,9 +55,21 @@ SHINE = (
     "Willenbockel, V., Sadr, J., Fiset, D., Horne, G. O., Gosselin, F., & Tanaka, J. W. (2010). Controlling low-level "
     "image properties: The SHINE toolbox. Behavior Research Methods, 42(3), 671-684."
 )
+VGG = (
+    "Simonyan, K., & Zisserman, A. (2015). Very deep convolutional networks for large-scale image recognition. "
+    "International Conference on Learning Representations."
+)
+NEUROFOVEA = (
+    "Deza, A., Jonnalagadda, A., & Eckstein, M. P. (2019). Towards metamerism via foveated style transfer. "
+    "International Conference on Learning Representations."
+)
+MS_SSIM = (
+    "Wang, Z., Simoncelli, E. P., & Bovik, A. C. (2003). Multiscale structural similarity for image quality "
+    "assessment. 37th Asilomar Conference on Signals, Systems & Computers, 1398-1402."
+)
 EVERY = (
     *(WALLIS, GATYS, JAGADEESH, LIU, PORTILLA, FREEMAN, LONG, STOJANOSKI, DEZA),
-    *(NATURALNESS, BRIAND, LONG_NAMING, SHINE),
+    *(NATURALNESS, BRIAND, LONG_NAMING, SHINE, VGG, NEUROFOVEA, MS_SSIM),
 )
 
 
@@ -66,6 +78,8 @@ def citation(reference: str) -> str:
     authors, _, rest = reference.partition(" (")
     surnames = re.findall(r"([A-Z][\w-]+), [A-Z]\.", authors)
     names = " & ".join(surnames) if len(surnames) < 3 else f"{surnames[0]} et al."
+    if reference == NEUROFOVEA:  # DEZA has the same first author and year
+        names = f"{', '.join(surnames[:-1])} & {surnames[-1]}"
     return f"{names}, {rest[:4]}"
 
 

@@ -6,7 +6,7 @@ from factory.sets.methods.wording import code, counted, listed, stimuli
 from factory.sets.naming_counts import Naming
 from factory.sets.selection import Selection, cell_name, counts_of, is_disguise
 from factory.store.schema import MARKER
-from factory.synthesis.papers import LONG_NAMING, citation
+from factory.synthesis.papers import LONG_NAMING, MS_SSIM, citation
 
 _COLUMNS = {
     "source": "source",
@@ -14,8 +14,8 @@ _COLUMNS = {
     "model": "model",
     "seed": "seed",
     "loss_before_matching": "loss before matching",
-    "loss_after_matching": "loss under the model",
-    "ms_ssim": "multi-scale structural similarity to the original",
+    "loss_after_matching": "final loss under the model",
+    "ms_ssim": f"multi-scale structural similarity (MS-SSIM; {citation(MS_SSIM)}) to the original",
     "likeness": "likeness to the original (the cosine between their DINOv2 embeddings)",
     "classifier_rank": "rank of the original's class in a pretrained classifier",
     "classifier_probability": "probability of the original's class in a pretrained classifier",
@@ -82,12 +82,12 @@ def _steps(selection: Selection) -> list[str]:
     if rule.best:
         group = listed(map(_column, rule.per))
         group = f"combination of {group}" if len(rule.per) > 1 else group
-        steps.append(f"for each {group}, {'the one' if rule.best == 1 else f'up to {rule.best}'} {_order(selection)}")
+        steps.append(f"{'the one' if rule.best == 1 else f'up to {rule.best}'} {_order(selection)} for each {group}")
     if rule.balance:
         counts = counts_of(selection.rows, rule.balance)
         numbers = listed(f"{count:,} {code(cell_name(cell))}" for cell, count in counts.items())
         steps.append(f"equal numbers for each {' and '.join(map(_column, rule.balance))} ({numbers})")
-    if not steps:
+    if len(selection.rows) == selection.candidates:
         return ["No stimulus that had been made was left out."]
     return [f"Of the {stimuli(selection.candidates)} that were made, we kept {'; of these, '.join(steps)}."]
 

@@ -1,82 +1,122 @@
 """What `pick` did to the images, with what was measured on the files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from factory.sets.aperture import FLAT_SHARE
 from factory.sets.images import Written
-from factory.sets.luminance import MOST_CLIPPED, Target
+from factory.sets.luminance import Target
 from factory.sets.methods.variants import SetVariant
 from factory.sets.methods.wording import pixels, spanned
+from factory.sets.proof import Measures
 from factory.sets.treatment import Treatment
 from factory.store.database import Row
 from factory.synthesis.papers import SHINE, citation
 
-_RINGS = "the rotational averages of the Fourier amplitudes, in rings of one cycle an image"
+_RINGS = "the rotational average of each image's luminance amplitude spectrum, in rings of one cycle an image,"
 _EQUATED = {
-    "luminance": "the mean and SD of luminance were equated, by one gain and one offset for each whole image",
-    "histogram": "the histograms of luminance were matched to the set's average, over each whole image",
-    "spectrum": f"{_RINGS}, and the histograms of luminance were matched to the set's averages, in turns that ended "
-    "with the histograms",
+    "luminance": "the mean and SD of luminance were equated, with one gain and one offset for each whole image",
+    "histogram": "each whole image's histogram of luminance was matched to the set's average",
+    "spectrum": f"{_RINGS} and its histogram of luminance were matched to the set's averages in alternation, ending "
+    "with the histogram",
 }
-_RINGS_ALONE = f"{_RINGS}, were matched to the set's average, and then the mean and SD of luminance were equated"
+_RINGS_ALONE = (
+    f"{_RINGS} was matched to the set's average, which leaves faint ripples on a background, and then the mean and SD "
+    "of luminance were equated"
+)
 
 
 def finishing_paragraph(
     variants: Sequence[SetVariant], how: Treatment, written: Written, proof: Sequence[Row]
 ) -> list[str]:
     sentences = []
+    if how.changes_pictures:
+        sentences.append("What is said above holds for the images as synthesized, which were then changed as follows.")
     if how.size:
         sentences.append(
             f"Stimuli and originals were resized from {pixels(written.master_sizes.values())} to "
             f"{pixels(written.sizes.values())} by cubic interpolation with antialiasing."
         )
-    if how.aperture and written.background is not None:
-        sentences.append(
-            "Each stimulus and original was put in a circular window as wide as the image's shorter side. The window "
-            f"was flat out to {100 * FLAT_SHARE:.0f} % of its radius, and fell from there along a raised cosine to a "
-            f"uniform background of gray level {255 * float(how.display.levels_for(written.background)):.0f} of 255."
-        )
     if how.equate and written.target:
-        sentences += _equating(how, written.target, proof[0])
+        sentences += _equating(how, written.target, has_objects="least_background" in proof[0])
         if any(variant.params.get("color") for variant in variants):
-            sentences.append("Colors kept their hues, and lost saturation where the new luminance required it.")
-    return sentences + _files(variants, how, written)
+            sentences.append(
+                "Only the luminance was equated; colors kept their hues, and lost saturation where the new luminance "
+                "required it."
+            )
+    if how.aperture and written.background is not None:
+        sentences += _window(how, written.background)
+    sentences += _files(variants, how, written)
+    if written.measured:
+        sentences += _levels_in_files(written.measured.values())
+    if proof:
+        sentences += _remaining_differences(how, proof[0])
+    return sentences
 
 
-def _equating(how: Treatment, target: Target, overall: Row) -> list[str]:
-    def measured(name: str) -> str:
-        return spanned([overall[f"least_{name}"], overall[f"most_{name}"]])
-
-    has_objects = "least_background" in overall
-    matches_histograms = how.equate == "histogram" or (how.equate == "spectrum" and not has_objects)
+def _equating(how: Treatment, target: Target, has_objects: bool) -> list[str]:
     done = _RINGS_ALONE if how.equate == "spectrum" and has_objects else _EQUATED[str(how.equate)]
     sentences = [f"Across all stimuli and originals, {done} (after {citation(SHINE)})."]
-    if how.aperture:
-        sentences.append("The mean and SD were equated for the finished images, with their window and background.")
+    if how.equate != "luminance" and how.mean is None and how.sd is None and not target.limiting_image:
+        return sentences
     mean = "the set's average" if how.mean is None else f"that of gray level {how.mean:g}"
-    sd = "the set's average" if how.sd is None else f"what {how.sd:g} gray levels amount to at that mean"
+    sd = "the set's average" if how.sd is None else f"the equivalent of {how.sd:g} gray levels at that mean"
     if target.limiting_image:
-        sd = f"{100 * target.kept_contrast:.0f} % of the set's average, so that no image would clip by much over "
-        sd += f"{100 * MOST_CLIPPED:g} % at black or at white"
-    sentences += [
-        f"The target mean was {mean}, and the target SD was {sd}.",
-        f"In the files, on a scale from black (0) to white (1), the mean luminance is {measured('light_mean')} and its "
-        f"SD is {measured('light_sd')}; in gray levels of 255, the mean is {measured('mean')} and the SD is "
-        f"{measured('sd')}.",
-        f"At most {overall['most_clipped_percent']:g} % of an image's pixels are black or white.",
+        sd = f"lowered to {100 * target.kept_contrast:.0f} % of the set's average, to limit clipping"
+    return [*sentences, f"The target mean was {mean}, and the target SD was {sd}."]
+
+
+def _window(how: Treatment, background: float) -> list[str]:
+    sentences = [
+        "Each image was blended, in luminance, into a uniform background of gray level "
+        f"{255 * float(how.display.levels_for(background)):.0f} of 255, by a circular window as wide as its shorter "
+        f"side. The window was flat out to {100 * FLAT_SHARE:.0f} % of its radius, and fell from there along a raised "
+        "cosine."
     ]
-    if has_objects and not how.aperture:
-        sentences.append(f"The gray level at the images' borders is {measured('background')}.")
-    if matches_histograms:
+    if how.equate:
         sentences.append(
-            "The match was only approximate for any image with large flat areas, which an exact one would have "
-            "speckled. Between any two images, the "
-            f"1st to 99th percentiles differ by at most {overall['histogram_gap']:g} gray levels."
+            "The equating came before the window, and was chosen so that the finished images, background included, had "
+            "the target mean and SD."
+        )
+    return sentences
+
+
+def _levels_in_files(measured: Collection[Measures]) -> list[str]:
+    def span(name: str, places: int) -> str:
+        return spanned(round(getattr(one, name), places) for one in measured)
+
+    sentences = [
+        f"Over each whole file, on a scale from black (0) to white (1), the mean luminance is {span('light_mean', 4)} "
+        f"and its SD is {span('light_sd', 4)}.",
+        f"With each pixel's luminance expressed as a gray level of 255, the mean is {span('mean', 1)} and the SD is "
+        f"{span('sd', 1)}.",
+    ]
+    if all(one.inner_sd is not None for one in measured):
+        sentences.append(f"Within the flat part of the window, the SD is {span('inner_sd', 1)} gray levels.")
+    most_clipped = max(one.clipped_percent for one in measured)
+    if most_clipped:
+        sentences.append(f"Up to {most_clipped:.2g} % of an image's pixels have a value at an end of the range.")
+    else:
+        sentences.append("No pixel is clipped.")
+    return sentences
+
+
+def _remaining_differences(how: Treatment, overall: Row) -> list[str]:
+    sentences = []
+    has_objects = "least_background" in overall
+    if has_objects and not how.aperture:
+        backgrounds = spanned([overall["least_background"], overall["most_background"]])
+        sentences.append(f"The median gray level along an image's border is {backgrounds}.")
+    matches_histograms = how.equate == "histogram" or (how.equate == "spectrum" and not has_objects)
+    if matches_histograms and overall["histogram_gap"] > 1:
+        sentences.append(
+            "The histograms agree only approximately, as flat areas were kept flat and any window changes them: two "
+            f"images differ by up to {overall['histogram_gap']:g} gray levels in their 1st to 99th percentiles."
         )
     if "widest_ring_ratio" in overall:
         sentences.append(
-            "Between any two images of one size, a ring's mean amplitude differs by a factor of at most "
-            f"{overall['widest_ring_ratio']:g}, up to the Nyquist frequency."
+            f"Up to the Nyquist frequency, the largest and the smallest amplitude in a ring, among images of one size, "
+            f"still differ by a factor of {overall['median_ring_ratio']:.2f} in the median ring and of "
+            f"{overall['widest_ring_ratio']:.2f} at most."
         )
     return sentences
 

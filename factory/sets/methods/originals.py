@@ -1,6 +1,6 @@
 """How the sources became the originals."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from factory.sets.methods.variants import SetVariant, said_once
 from factory.sets.methods.wording import counted, listed, pixels
@@ -10,8 +10,9 @@ from factory.synthesis.setting import BACKGROUND, LUMINANCE, Preparation
 _RESIZED = "by cubic interpolation with antialiasing"
 
 
-def originals_paragraph(variants: Sequence[SetVariant]) -> list[str]:
-    sentences = said_once(variants, _sentences)
+def originals_paragraph(variants: Sequence[SetVariant], lowered: Set[str]) -> list[str]:
+    """`lowered` are the originals whose contrast was lowered to make room for their noise."""
+    sentences = said_once(variants, lambda variant: _sentences(variant, lowered))
     of_objects = [row for variant in variants if variant.params["prepare"] == "object" for row in variant.rows]
     if doubtful := {row["source"] for row in of_objects if row.get("cutout_doubt")}:
         sentences.append(
@@ -21,7 +22,7 @@ def originals_paragraph(variants: Sequence[SetVariant]) -> list[str]:
     return sentences
 
 
-def _sentences(variant: SetVariant) -> list[str]:
+def _sentences(variant: SetVariant, lowered: Set[str]) -> list[str]:
     if not variant.setting:
         return []
     how = variant.setting.preparation()
@@ -31,11 +32,12 @@ def _sentences(variant: SetVariant) -> list[str]:
             f"Each original was scaled linearly to {_levels(how.source_mean, how.source_sd)}, which may clip up to "
             "1 % of its pixels."
         )
-    if how.room_for_noise and not how.source_sd and variant.provenance.is_current:
+    count = len(lowered & {row["original"] for row in variant.rows})
+    if count and how.room_for_noise and not how.source_sd and variant.provenance.is_current:
         sentences.append(
-            "So that Gaussian noise with its mean and SD would not clip, an original was drawn linearly towards gray "
-            f"level {how.source_mean or BACKGROUND:g} where necessary, until 3 SDs on either side of its mean lay "
-            "between black and white."
+            f"So that Gaussian noise would not clip, the contrast of {counted(count, 'original', 'originals')} was "
+            f"lowered linearly towards gray level {how.source_mean or BACKGROUND:g}, until the mean ± 3 SD lay within "
+            "the range."
         )
     return sentences
 
@@ -62,7 +64,7 @@ def _whole_picture(how: Preparation) -> str:
 
 
 def _object(how: Preparation, frame: Size) -> str:
-    steps = ["separated automatically from its background", *_colors(how)]
+    steps = ["cut out automatically (by its transparency, or else by its plain background)", *_colors(how)]
     if how.object_mean is not None or how.object_sd is not None:
         steps.append(f"scaled to {_levels(how.object_mean, how.object_sd)}")
     box = Size(round(how.object_size * frame.height), round(how.object_size * frame.width))
@@ -72,5 +74,5 @@ def _object(how: Preparation, frame: Size) -> str:
         steps.append(f"centered on {field}")
     else:
         distance = round(how.eccentricity * frame.width)
-        steps.append(f"drawn twice on {field}, {distance} px to the left and to the right of a central cross")
+        steps.append(f"drawn twice on {field}, {distance} px to the left and right of a small black fixation cross")
     return f"Each object was {listed(steps)}."

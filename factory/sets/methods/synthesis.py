@@ -25,7 +25,7 @@ _PHRASES = {
     "fixation_y": "fixation at {} frame heights from the top edge",
     "pixels_per_degree": "{} px to a degree",
     "fovea_degrees": "a fovea with a radius of {}°",
-    "alpha": "a share of {} for the noise's features",
+    "alpha": "a share (alpha) of {} for the noise's features",
     "distortion": "a distortion of {}",
     "steps": "{} steps of the warp",
 }
@@ -87,25 +87,46 @@ def _settings(variants: Sequence[SetVariant]) -> list[str]:
         for name, value in values[variants[0]].items()
         if all(own.get(name) == value for own in values.values())
     }
-    sentences = [f"It used {listed(_phrase(*pair) for pair in shared.items())}."] if shared else []
+    sentences = [f"It used {_phrases(shared)}."] if shared else []
     differing = {
         variant: {name: value for name, value in own.items() if name not in shared} for variant, own in values.items()
     }
     if not any(differing.values()):
         return sentences
 
-    sweeps = {tuple(own) for own in differing.values()}
-    (swept, *others), *other_sweeps = sorted(sweeps, reverse=True)
-    if not others and not other_sweeps:
-        in_order = sorted(variants, key=lambda variant: variant.params.get(swept, 0))
-        levels = listed((differing[variant][swept] for variant in in_order), "or")
-        return [*sentences, f"Its {len(variants)} variants had {_phrase(swept, levels)}."]
-    described = (
-        f"{code(variant.name)} had {listed(_phrase(*pair) for pair in own.items())}"
-        for variant, own in differing.items()
-        if own
-    )
-    return [*sentences, f"Of its {len(variants)} variants, {'; '.join(described)}."]
+    by_family: dict[str, dict[SetVariant, dict[str, str]]] = defaultdict(dict)
+    for variant, own in differing.items():
+        by_family[variant.family][variant] = own
+    if len(by_family) == 1 and (levels := _one_sweep(differing)):
+        return [*sentences, f"Its {len(variants)} variants had {levels}."]
+    parts = []
+    for family, members in by_family.items():
+        if len(members) > 1 and (levels := _one_sweep(members)):
+            parts.append(f"the {len(members)} named {code(family)} had {levels}")
+        else:
+            parts += [f"{one.label} had {_phrases(own)}" for one, own in members.items() if own]
+    return [*sentences, f"Of its {len(variants)} variants, {'; '.join(parts)}."]
+
+
+def _one_sweep(values: dict[SetVariant, dict[str, str]]) -> str:
+    """The phrase for variants that differ in one and the same parameter, with its levels. Empty for others."""
+    names = {name for own in values.values() for name in own}
+    if len(names) != 1 or not all(values.values()):
+        return ""
+    (swept,) = names
+    in_order = sorted(values, key=lambda variant: _place(values[variant][swept]))
+    return _phrase(swept, listed((values[variant][swept] for variant in in_order), "or"))
+
+
+def _place(value: str) -> tuple[float, str]:
+    try:
+        return float(value.replace(",", "")), ""
+    except ValueError:
+        return 0, value
+
+
+def _phrases(values: dict[str, str]) -> str:
+    return listed(_phrase(name, value) for name, value in values.items())
 
 
 def _iterations(variants: Sequence[SetVariant]) -> list[str]:
@@ -122,6 +143,10 @@ def _iterations(variants: Sequence[SetVariant]) -> list[str]:
         if min(run) < limit:
             sentence += f"; it ended before its limit of {limit:,} where no step lowered the loss any further"
         sentences.append(f"{sentence}.")
+    descended = [row for some in by_limit.values() for variant in some for row in variant.rows]
+    if descended:
+        percents = (float(f"{100 * row['loss_after_matching'] / row['loss_initial']:.2g}") for row in descended)
+        sentences.append(f"A finished stimulus had {spanned(percents)} % of the loss of its starting noise.")
     return sentences
 
 
@@ -138,7 +163,7 @@ def _matching(variant: SetVariant) -> list[str]:
             return [f"The synthesis ended by giving each stimulus the histogram of {palette}."]
         case "histogram", True:
             return [
-                "The synthesis ended by matching histograms along a dozen or more directions in RGB, which gave each "
+                "The synthesis ended by matching histograms along at least 12 directions in RGB, which gave each "
                 f"stimulus about the joint distribution of colors, and each channel's histogram, of {palette}."
             ]
         case "contrast", False:

@@ -23,7 +23,7 @@ def methods_text(
     variants = variants_of(rows)
     paragraphs = [
         _overview(rows),
-        originals_paragraph(variants),
+        originals_paragraph(variants, written.lowered),
         *model_paragraphs(variants),
         matching_sentences(variants) + choosing_paragraph(selection),
         finishing_paragraph(variants, how, written, proof),
@@ -48,8 +48,10 @@ def _overview(rows: Sequence[Row]) -> list[str]:
     return [
         f"The set has {stimuli(len(rows))}, made from {sources}, and {originals}; an original is a source as it was "
         "prepared for a model.",
-        f"The stimuli were synthesized with {factory} ({', '.join(libraries)}) on {listed(devices)}, each from its "
-        "own seeded random numbers.",
+        "The file `stimuli.csv` gives each stimulus's source, seed and settings.",
+        f"The stimuli were synthesized with {factory} ({', '.join(libraries)}) on {listed(devices)}.",
+        "The random numbers of a synthesis depend only on its source, its model and its seed, so stimuli that differ "
+        "only in a model's settings are not independent samples.",
     ]
 
 

@@ -22,6 +22,17 @@ class SetVariant:
     setting: Setting | None  # a later release may have made it
     provenance: Provenance
 
+    @property
+    def family(self) -> str:
+        """Its name without the values that follow it, as in `natural_naturalness=0.5`."""
+        parameters = self.setting.named_values() if self.setting else self.params
+        starts = (self.name.find(f"_{parameter}=") for parameter in parameters)
+        return self.name[: min((start for start in starts if start > 0), default=None)]
+
+    @property
+    def label(self) -> str:
+        return f"{code(self.name)} at its defaults" if self.name == self.model else code(self.name)
+
 
 def variants_of(rows: Sequence[Row]) -> list[SetVariant]:
     by_name = defaultdict(list)
@@ -52,7 +63,7 @@ def said_once(variants: Sequence[SetVariant], sentences_of: Callable[[SetVariant
     for variant in variants:
         for sentence in sentences_of(variant):
             holders[sentence].append(variant)
-    sentences = []
+    sentences: list[str] = []
     for some, run in groupby(holders, holders.__getitem__):
         if len(some) == len(variants):
             sentences += run
@@ -63,9 +74,17 @@ def said_once(variants: Sequence[SetVariant], sentences_of: Callable[[SetVariant
 
 
 def names_of(some: Sequence[SetVariant], every: Sequence[SetVariant]) -> str:
-    """A model's name stands for all its variants."""
-    incomplete = {variant.model for variant in every if variant not in some}
-    return listed(code(variant.name if variant.model in incomplete else variant.model) for variant in some)
+    """A model's name stands for all its variants, and so does the name that a manifest gave to a sweep."""
+    others = [variant for variant in every if variant not in some]
+
+    def name(variant: SetVariant) -> str:
+        if all(other.model != variant.model for other in others):
+            return code(variant.model)
+        if variant.family != variant.model and all(other.family != variant.family for other in others):
+            return code(variant.family)
+        return variant.label
+
+    return listed(map(name, some))
 
 
 def _as_clause(sentence: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from factory.synthesis.parameters import Size
 
@@ -28,9 +29,8 @@ def stimuli(count: int) -> str:
 
 def spanned(values: Iterable[float]) -> str:
     values = list(values)
-    if min(values) == max(values):
-        return f"{min(values):,g}"
-    return f"{min(values):,g} to {max(values):,g}"
+    ends = (f"{Decimal(str(end)).normalize():,f}" for end in (min(values), max(values)))  # never with an exponent
+    return " to ".join(dict.fromkeys(ends))
 
 
 def pixels(sizes: Iterable[Size]) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from factory.synthesis.papers import VGG, citation
 from factory.synthesis.parameters import parameter
 from factory.synthesis.setting import ModelFile, Provenance, Setting
 
@@ -45,5 +46,8 @@ class WithNetwork(Setting):
     def method_sentences(self, provenance: Provenance) -> list[str]:
         origin = "a local file" if self.weights else f"`{network_file(self.network).repository}` on Hugging Face"
         name = self.network.upper().replace("VGG", "VGG-")
-        network = f"The network was {name}, with the weights of {origin} (SHA-256 {provenance.hashes[0][:12]}…)."
+        network = (
+            f"The network was {name} ({citation(VGG)}), with the weights of {origin} "
+            f"(SHA-256 {provenance.hashes[0][:12]}…)."
+        )
         return [network, *super().method_sentences(provenance)]

@@ -33,8 +33,8 @@ class PhaseScrambled(WithSourceLevels):
     def method_sentences(self, provenance: Provenance) -> list[str]:
         steps = "Clipping to the displayable range" if self.match == "none" else "The matching described below"
         sentences = [
-            f"{steps} took turns with restoring the amplitudes, until those were within 1 % of the original's (3 % at "
-            "worst)."
+            f"{steps} alternated with restoring the amplitudes, aiming at an RMS error under 1 % of the original's SD.",
+            "A synthesis with an error over 3 % counted as failed.",
         ]
         if self.color:
             sentences.append("All three channels got the same random change of phase.")
@@ -75,7 +75,7 @@ class Diffeomorphic(OfObject):
     steps: int = parameter(20, "How often the warp is applied", between=(1, 1000))
 
     def aim(self) -> str:
-        return "It warps the original again and again by one smooth random field, which never tears it"
+        return "It warps the original repeatedly by one smooth, random displacement field"
 
     def check(self) -> None:
         if self.distortion > _LARGEST_STEP * self.steps:

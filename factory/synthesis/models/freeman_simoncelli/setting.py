@@ -33,14 +33,14 @@ _POOLED_DEPARTURES = (
 )
 _TEXFORM_DEPARTURES = (
     *_POOLED_DEPARTURES,
-    "The match is loose on purpose, as that of the original software is.",
+    "The descent is stopped before it converges, as a close match would make the object recognizable.",
     "Kurtosis is not matched; the original software never imposes any above 3.",
     "Windows count in proportion to their area.",
     CUT_OUT_DEPARTURE,
 )
 _CALM_BACKGROUND = (
     "The starting noise and the steps are weighted towards the middle of the frame, by a soft box that depends only on "
-    "the object size that was set. This keeps the background calm."
+    "the object size that was set. This keeps stray texture out of the background."
 )
 
 
@@ -58,7 +58,7 @@ class Pooled(Windowed, Pyramidal):
         return "It matches the statistics of a complex steerable pyramid within windows that grow with eccentricity"
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
-        limits = "The descent kept the pixels within the range of the original."
+        limits = "The descent kept the pixels within the range of the whole prepared frame."
         if self.color:
             limits = (
                 "The pixels were kept within the original's range along six directions of hue, and those too dark or "
@@ -156,7 +156,7 @@ class FsMetamer(Pooled):
     papers = (FREEMAN,)
     departures = (
         *_POOLED_DEPARTURES,
-        "The statistics are matched more closely than by the original software, kurtosis included.",
+        "Kurtosis is matched too, which the original software never imposes above 3.",
         "The original is kept within the fovea's radius, and blends into the innermost ring of windows outside it.",
     )
     coarse_shares = 0.25, 0.25

@@ -16,6 +16,7 @@ _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
 _SECONDS_BY_BLOCK = (0.3, 1.4, 2.4, 3.9, 4.5, 5.5)  # for a megapixel and a step, as far as a block's first layer
 
+_VGG_16 = "The network is VGG-16 instead of VGG-19."
 _RESCALED = (
     "The network's filters are rescaled to a mean activation of 1 over seven photographs, where Gatys et al. (2015) "
     "used ImageNet."
@@ -29,10 +30,10 @@ _AVERAGE_POOLING = (
     "Pooling is by average, as in the code of Gatys et al. (2015); the text of Wallis et al. (2017) has max pooling."
 )
 _HELD = (
-    "The descent prepares for the histogram matching; Wallis et al. (2017) matched the histogram only once, after the "
-    "descent."
+    "The histogram is imposed during the last part of the descent; Wallis et al. (2017) matched it only once, after "
+    "the descent."
 )
-_FEWER_ITERATIONS = "There are fewer iterations than in Wallis et al. (2017), who ran 1,000 (2,000 for powerspec)."
+_FEWER_ITERATIONS = "There are fewer iterations than in Wallis et al. (2017)."
 _GRID = (
     "On a grid, activations are multiplied by a cell's weights before the product, as by Jagadeesh and Gardner (2022); "
     "each cell's matrix is divided by the sum of its squared weights, and the cells count equally."
@@ -43,7 +44,7 @@ _GRID = (
 class GramTexture(Texture, WithNetwork):
     implementation = f"{__package__}.model:GramModel"
     papers = GATYS, WALLIS
-    departures: ClassVar[tuple[str, ...]] = _RESCALED, _MAYBE_RESCALED, _OPTIMIZER, _AVERAGE_POOLING, _HELD
+    departures: ClassVar[tuple[str, ...]] = _VGG_16, _RESCALED, _MAYBE_RESCALED, _OPTIMIZER, _AVERAGE_POOLING, _HELD
 
     pooling: str = parameter("average", "The network's 2 x 2 pooling", choices=("average", "max"))
 
@@ -87,6 +88,7 @@ class GramTexture(Texture, WithNetwork):
 
     def departure_conditions(self) -> dict[str, bool]:
         return {
+            _VGG_16: self.network == "vgg16",
             _RESCALED: not self.weights,
             _MAYBE_RESCALED: bool(self.weights),
             _AVERAGE_POOLING: self.pooling == "average" and self._poolings() > 0,

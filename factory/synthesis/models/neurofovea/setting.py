@@ -8,7 +8,7 @@ from typing import Self
 from factory.errors import BadInput
 from factory.synthesis.networks.setting import WithNetwork
 from factory.synthesis.objects import CUT_OUT_DEPARTURE
-from factory.synthesis.papers import DEZA
+from factory.synthesis.papers import DEZA, NEUROFOVEA
 from factory.synthesis.parameters import parameter
 from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Provenance, Setting, redefault, truer_rows
 from factory.synthesis.texforms.setting import Texform
@@ -36,7 +36,7 @@ class NeuroFovea(Texform, WithNetwork):
     summary = "NeuroFovea texform: foveated style transfer from noise, in one pass"
     implementation = f"{__package__}.model:NeuroFoveaModel"
     revision = 3
-    papers = (DEZA,)
+    papers = NEUROFOVEA, DEZA
     changes = (
         Change(2, "alpha is 1 by default, the decoder is new, and the background stays gray", {"alpha": 0.8}),
         CLEANER_SOURCES,

@@ -52,7 +52,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
         _UNMATCHED_AS_PUBLISHED,
     )
     departures = (
-        "The statistics are matched by L-BFGS on one loss instead of by alternating projections, and more closely.",
+        "The statistics are matched by L-BFGS on one loss instead of by alternating projections.",
         _MORE_STATISTICS,
         _SHAPED_START,
         "No dither is added to the source before it is measured.",
@@ -100,7 +100,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
         if self.mix_with or self.naturalness is not None:
             sentences.append("Means of magnitudes were averaged as squares, to agree with the bands' mean variances.")
         if not self.matches("marginals"):
-            sentences.append("The pixels' mean and variance were matched although the marginals were left out.")
+            sentences.append("The pixels' mean and variance stayed in the loss when the marginals were left out.")
         return sentences
 
     def departure_conditions(self) -> dict[str, bool]:
