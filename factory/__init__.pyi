@@ -17,6 +17,7 @@ from .execution.trying import try_out as try_out
 from .experiment.naming import naming_trials as naming_trials
 from .experiment.oddity import oddity_trials as oddity_trials
 from .experiment.report.page import report as report
+from .inputs.starter import init as init
 from .sets.picking import pick as pick
 from .sets.statistics import statistics as statistics
 from .sets.verifying import verify as verify
