@@ -62,7 +62,9 @@ def _interval(mean: float, crossed: list[_Clustering], shared: float, n_trials: 
         freedom = variance**2 / sum(one.variance**2 / max(1, one.n_groups - 1) for one in crossed)
         freedom = max(freedom, min(one.n_groups for one in crossed if one.variance) - 1)
         widening = (stdtrit(freedom, _TAIL) / ndtri(_TAIL)) ** 2
-        n_trials = min(n_trials, mean * (1 - mean) / (variance * widening))
+        # At worst, each observer and each source is all right or all wrong, and so counts as one trial.
+        fewest = 1 / sum(1 / one.n_groups for one in crossed if one.n_groups > 1)
+        n_trials = min(n_trials, max(fewest, mean * (1 - mean) / (variance * widening)))
     # Jeffreys's interval for a proportion.
     low, high = betaincinv(mean * n_trials + 0.5, (1 - mean) * n_trials + 0.5, [_TAIL, 1 - _TAIL])
     return float(low), float(high)
