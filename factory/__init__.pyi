@@ -13,12 +13,12 @@ from .execution.one_stimulus import synthesize as synthesize
 from .execution.planning import plan as plan
 from .execution.running import run as run
 from .execution.trying import try_out as try_out
-from .experiment.naming import naming_trials as naming_trials
-from .experiment.oddity import oddity_trials as oddity_trials
-from .experiment.report.page import report as report
 from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
+from .report.page import report as report
 from .sets.picking import pick as pick
 from .sets.verifying import verify as verify
+from .trials.naming import naming_trials as naming_trials
+from .trials.oddity import oddity_trials as oddity_trials
 
 __version__: str

@@ -13,10 +13,10 @@ from PIL import Image
 import factory
 from factory.catalog.csv_files import for_experiments, unguarded
 from factory.errors import Damaged
-from factory.experiment.oddity import spaced
 from factory.store.activity import ActivityFile
 from factory.store.local import LocalStore
 from factory.synthesis import engine
+from factory.trials.oddity import spaced
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import DATA, problems
 

@@ -144,7 +144,7 @@ def test_it_fits_a_phone(made, browser):
 
 
 def test_what_does_not_fit_is_whole_sources_and_where_applies_to_failures(made, browser, tmp_path, monkeypatch):
-    monkeypatch.setattr("factory.experiment.report.contents.SHEET_STIMULI", 40)
+    monkeypatch.setattr("factory.report.contents.SHEET_STIMULI", 40)
     with opened(browser, factory.report(made / "manifest.yaml", tmp_path / "report")) as page:
         assert len(shown(page)) == 30 and "leaves out 15 stimuli" in page.inner_text("#left-out")
         where = page.inner_text("#left-out").split('"')[1]

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from factory.catalog.csv_files import write_csv
 from factory.errors import BadInput, Problems
-from factory.experiment.runners.procedure import Procedure
-from factory.experiment.runners.writing import GAP, write_runner
 from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
 from factory.sets.display import Display
 from factory.sets.reading import carried, display_of, read_set
 from factory.store.base import in_threads
 from factory.store.database import Row
 from factory.store.folders import Location, new_folder, write_file
+from factory.trials.procedure import Procedure
+from factory.trials.runners.writing import GAP, write_runner
 
 MAX_TRIALS = 100_000
 EDGE = 6  # px over which contrast falls to zero

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from factory.catalog.view import shown_variant, users_sql
 from factory.errors import BadInput
-from factory.experiment.report.concerns import CONCERNS, OF_SOURCES, is_kind
+from factory.report.concerns import CONCERNS, OF_SOURCES, is_kind
 from factory.store.database import Database, Row, identifier
 
 SHEET_STIMULI = 2000

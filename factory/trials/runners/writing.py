@@ -11,9 +11,9 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from factory.experiment.runners.procedure import Procedure
 from factory.store.database import Row
 from factory.store.folders import note_facts
+from factory.trials.procedure import Procedure
 
 TEMPLATES = Path(__file__).with_name("templates")
 GAP = 2  # other trials between two of one source

@@ -6,12 +6,12 @@ from typing import Any
 
 from factory.catalog.csv_files import write_csv
 from factory.errors import BadInput
-from factory.experiment.runners.procedure import Procedure
-from factory.experiment.runners.writing import write_runner
 from factory.sets.reading import carried, display_of, read_set
 from factory.store.database import Row
 from factory.store.folders import Location, new_folder, safe_name, write_file
 from factory.synthesis.setting import BACKGROUND
+from factory.trials.procedure import Procedure
+from factory.trials.runners.writing import write_runner
 
 MAX_TRIALS = 1_000_000
 

@@ -9,9 +9,9 @@ from jinja2 import Environment, PackageLoader
 
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Damaged
-from factory.experiment.report.contents import SHEET_STIMULI, gather
-from factory.experiment.report.set_view import SetView
 from factory.inputs.images import decode_png, encode_png
+from factory.report.contents import SHEET_STIMULI, gather
+from factory.report.set_view import SetView
 from factory.sets.reading import set_folder
 from factory.store.base import in_threads
 from factory.store.folders import Location, new_folder, write_file

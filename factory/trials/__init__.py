@@ -1,0 +1,1 @@
+"""Turns a picked set into trials, and into an experiment that shows them."""
