@@ -18,6 +18,7 @@ from .experiment.screening import screen as screen
 from .report.page import report as report
 from .sets.picking import pick as pick
 from .sets.verifying import verify as verify
+from .trials.abx import abx_trials as abx_trials
 from .trials.naming import naming_trials as naming_trials
 from .trials.oddity import oddity_trials as oddity_trials
 

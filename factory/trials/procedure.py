@@ -1,55 +1,146 @@
 """How a task is presented. The defaults for oddity are those of Wallis et al. (2017)."""
 
 import re
-from dataclasses import Field, dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from factory.errors import BadInput, Problems, unknown
-from factory.synthesis.parameters import parameter, read_number, read_value
+from factory.synthesis.parameters import parameter, read_integer, read_number, read_value
 
-_ONLY_ODDITY = ("duration_ms", "gap_degrees")
-_ONLY_JSPSYCH = ("save_url", "local_jspsych")
-_DEGREES = {"oddity": 3.1, "naming": 10.0}
+PAUSE_MS = 400  # between two trials
+AFTER_BREAK_MS = 1000  # of fixation, before the first trial after any screen of text
+ABX_BLANKS_MS = (500, 1000)  # after the first picture, and after the second
+FIRST_PRACTICE_MS = 2000  # oddity is first practiced with a long look at the patches
+TRIALS_BETWEEN_BREAKS = 72
+
+_PRACTICE_TRIALS = {"oddity": 30, "abx": 10, "naming": 0}
+_SHORTEST_MS = 10
+_LONGEST_MS = 60_000
+_MOST_BLOCKS = 8
+_ONLY_JSPSYCH = ("host", "save_url", "datapipe_id", "completion_url", "local_jspsych")
+_ONLY_TASKS = {
+    "duration_ms": ("oddity", "abx"),
+    "practice": ("oddity", "abx"),
+    "gap_degrees": ("oddity",),
+    "response_ms": ("oddity",),
+    "language": ("naming",),
+}
+
+
+def _read_durations(text: str) -> tuple[int, ...]:
+    durations = tuple(read_integer(part.strip()) for part in text.split(","))
+    for duration in durations:
+        if not _SHORTEST_MS <= duration <= _LONGEST_MS:
+            raise BadInput(f"{duration} is out of range; it must be from {_SHORTEST_MS} to {_LONGEST_MS}")
+    if len(set(durations)) < len(durations):
+        raise BadInput("names a duration twice; for more trials, raise --repeats")
+    if len(durations) > _MOST_BLOCKS:
+        raise BadInput(f"names {len(durations)} durations; the limit is {_MOST_BLOCKS}")
+    return durations
+
+
+def _read_save_url(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+|[^\s:]+", text):
+        raise BadInput("must be an http or https address, or a path on the experiment's own host")
+    return text
+
+
+def _read_completion_url(text: str) -> str:
+    if not re.fullmatch(r"https?://\S+", text):
+        raise BadInput("must be a whole http or https address, as Prolific gives it, and not only the code")
+    return text
+
+
+def _read_datapipe_id(text: str) -> str:
+    if not re.fullmatch(r"[\w-]+", text, re.ASCII):
+        raise BadInput("must be the experiment's ID from DataPipe's dashboard, which has only letters and digits")
+    return text
+
+
+def _read_language(text: str) -> str:
+    if not 1 <= len(text) <= 40:
+        raise BadInput("must be the name of a language, such as German")
+    return text
 
 
 @dataclass(frozen=True)
 class Procedure:
+    task: str
     runner: str = parameter("", "The program that shows it", choices=("jspsych", "psychopy"))
-    degrees: float = parameter(0.0, "The width of a patch or a picture", between=(0.1, 40))
+    degrees: float | None = parameter(None, "The width to resample to", read=read_number, between=(0.1, 120))
     gap_degrees: float = parameter(3.0, "From fixation to the nearest edge of a patch", between=(0.5, 40))
-    duration_ms: int = parameter(200, "For which the patches are shown", between=(10, 60_000))
+    duration_ms: tuple[int, ...] = parameter((200,), "Of the pictures; each gets a block", read=_read_durations)
+    response_ms: int = parameter(1200, "For an answer, after the patches are gone", between=(200, _LONGEST_MS))
+    practice: int = parameter(0, "Trials in each round of practice", between=(0, 1000))
+    language: str = parameter("English", "In which observers name the objects", read=_read_language)
     distance_cm: float = parameter(60.0, "From the eyes to the screen", between=(10, 1000))
     screen_cm: float | None = parameter(None, "The screen's width", read=read_number, between=(5, 1000))
-    save_url: str | None = parameter(None, "To which the data are posted")
-    local_jspsych: bool = parameter(False, "Whether jsPsych comes from the folder's own node_modules")
+    host: str | None = parameter(None, "What receives the data", choices=("datapipe", "jatos", "php", "json", "form"))
+    save_url: str | None = parameter(None, "To which the data are posted", read=_read_save_url)
+    datapipe_id: str | None = parameter(None, "The experiment's ID at DataPipe", read=_read_datapipe_id)
+    completion_url: str | None = parameter(None, "Where observers go at the end", read=_read_completion_url)
+    local_jspsych: bool = parameter(False, "Whether jsPsych comes from the site's own node_modules")
 
     @classmethod
     def read(cls, task: str, runner: str | None, options: dict[str, Any]) -> Self | None:
         """None without a runner. Options that are None keep their defaults."""
         given = {name: value for name, value in options.items() if value is not None and value is not False}
-        declared: dict[str, Field[Any]] = {field.name: field for field in fields(cls)}
-        problems, values = Problems(), dict[str, Any](degrees=_DEGREES[task])
-        for name, value in (({"runner": runner} if runner else {}) | given).items():
+        if isinstance(given.get("duration_ms"), list | tuple):
+            given["duration_ms"] = ",".join(map(str, given["duration_ms"]))
+        if runner:
+            given["runner"] = runner
+
+        declared = {field.name: field for field in fields(cls) if field.name != "task"}
+        values: dict[str, Any] = {"practice": _PRACTICE_TRIALS[task]}
+        problems = Problems()
+        for name, value in given.items():
             with problems.collect(f"--{name.replace('_', '-')}"):
                 if name not in declared:
                     raise BadInput(unknown("option", name, declared))
-                if not runner or (name in _ONLY_JSPSYCH and runner.lower() != "jspsych"):
-                    raise BadInput(f"goes with --runner{' jspsych' * (name in _ONLY_JSPSYCH)}")
-                if name in _ONLY_ODDITY and task != "oddity":
-                    raise BadInput("is for the oddity task")
+                _check_applies(name, task, runner)
                 values[name] = read_value(declared[name], value)
-                if name == "save_url" and not re.fullmatch(r"https?://\S+|[^\s:]+", values[name]):
-                    raise BadInput("must be an http or https address, or a path on the experiment's own host")
         problems.raise_any()
         if not runner:
             return None
-        procedure = cls(**values)
-        # The patches' centers are a triangle's corners, and so the root of 3 times their eccentricity apart.
-        if task == "oddity" and 3**0.5 * (procedure.gap_degrees + procedure.degrees / 2) < procedure.degrees:
+
+        procedure = cls(task, **values)
+        # With a smaller gap, the square of the lowest patch would reach into those of the upper two.
+        if task == "oddity" and procedure.degrees and procedure.gap_degrees < procedure.degrees / 6:
             raise BadInput("patches this wide would overlap; raise --gap-degrees, or lower --degrees")
-        return procedure
+        return procedure._with_host()
+
+    def _with_host(self) -> Self:
+        """An address or an ID alone is enough to tell the host."""
+        host = self.host
+        if not host and self.datapipe_id:
+            host = "datapipe"
+        if not host and self.save_url:
+            host = "json"
+
+        if host == "datapipe" and not self.datapipe_id:
+            raise BadInput("--host datapipe needs --datapipe-id, the experiment's ID from DataPipe's dashboard")
+        if host != "datapipe" and self.datapipe_id:
+            raise BadInput(f"--datapipe-id does not go with --host {host}")
+        if host in ("json", "form") and not self.save_url:
+            raise BadInput(f"--host {host} needs --save-url, the address to which the data are posted")
+        if host in ("datapipe", "jatos") and self.save_url:
+            raise BadInput(f"--save-url does not go with --host {host}, which saves the data itself")
+        if host == "jatos" and self.local_jspsych:
+            raise BadInput("--local-jspsych does not go with --host jatos, as the study is packed without jsPsych")
+        if host == "php" and not self.save_url:
+            return replace(self, host=host, save_url="save.php")
+        return replace(self, host=host)
 
     @property
     def site(self) -> str:
         """The part of a trial folder that observers may get, as the start of a path. The key stays outside it."""
         return "site/" if self.runner == "jspsych" else ""
+
+
+def _check_applies(name: str, task: str, runner: str | None) -> None:
+    if name in _ONLY_JSPSYCH and (runner or "").lower() != "jspsych":
+        raise BadInput("goes with --runner jspsych")
+    if not runner:
+        raise BadInput("goes with --runner")
+    if task not in _ONLY_TASKS.get(name, (task,)):
+        raise BadInput(f"is for {' and '.join(_ONLY_TASKS[name])} trials")

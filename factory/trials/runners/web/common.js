@@ -1,0 +1,60 @@
+// What all parts share. Text from settings, addresses and observers only ever goes into text nodes.
+const settings = JSON.parse(document.getElementById("settings").textContent);
+const jsPsych = initJsPsych();
+
+const wait = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const rounded = (number, digits) => Number(number.toFixed(digits));
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function paragraphs(texts) {
+  return texts.map((text) => element("p", {}, text).outerHTML).join("");
+}
+
+// The first button then takes Enter and the space bar.
+function focusButton() {
+  document.querySelector(".jspsych-btn")?.focus({ preventScroll: true });
+}
+
+// A jsPsych trial. Its `response` is the index of the button that was pressed.
+function message(texts, choices = ["Continue"], picture = "") {
+  return { type: jsPsychHtmlButtonResponse, stimulus: paragraphs(texts) + picture, choices, on_load: focusButton };
+}
+
+// Replaces whatever the page shows. `actions` maps each button's label to what it does.
+function showScreen(id, texts, actions = {}) {
+  const lines = texts.map((text) => element("p", {}, text));
+  const buttons = Object.entries(actions).map(([label, onclick]) => element("button", { className: "jspsych-btn", onclick }, label));
+  jsPsych.getDisplayElement().replaceChildren(element("div", { id }, ...lines, ...buttons));
+  focusButton();
+}
+
+// Trials and pixels come as scripts that call `deliver`, since a page that is opened from disk may not fetch files.
+function deliver(content) {
+  document.currentScript.content = content;
+}
+
+function loadData(path) {
+  const script = element("script", { src: `${path}.js` });
+  const loaded = new Promise((resolve, reject) => {
+    script.onload = () => (script.content ? resolve(script.content) : reject(new Error(`${path} is damaged`)));
+    script.onerror = () => reject(new Error(`${path} could not be loaded`));
+  });
+  document.head.append(script);
+  return within(120_000, loaded).finally(() => script.remove());
+}
+
+function within(ms, promise) {
+  const timeout = wait(ms).then(() => Promise.reject(new Error("there was no reply in time")));
+  return Promise.race([promise, timeout]);
+}
+
+// A key that is held down would otherwise press one button after another.
+addEventListener("keydown", (event) => {
+  const isTyping = event.target.id === "answer" && event.key !== "Enter";
+  if (event.repeat && !isTyping) event.preventDefault();
+}, { capture: true });
