@@ -97,6 +97,7 @@ def note_set(folder: Path, rule: Rule, how: Treatment, is_linear: bool, backgrou
         display=asdict(how.monitor or Display()),
         is_srgb=how.monitor is None,
         is_linear=is_linear,
+        has_aperture=how.aperture,
         background=None if background is None else float(how.display.levels_for(background)),
         selection={"where": rule.where, "best": rule.best, "by": rule.by, "per": rule.per, "balance": rule.balance},
     )
