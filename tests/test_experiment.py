@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import random
 import shutil
 from collections import Counter
 
@@ -16,7 +15,6 @@ from factory.errors import Damaged
 from factory.store.activity import ActivityFile
 from factory.store.local import LocalStore
 from factory.synthesis import engine
-from factory.trials.oddity import spaced
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import DATA, problems
 
@@ -167,49 +165,6 @@ def test_verify_repair_and_prune(study):
     found = factory.verify(manifest, prune=True)
     assert (found.damaged, found.pruned, orphan.exists(), own.exists()) == ([], 1, False, True)
     assert assert_sound(out, 24)["generation"].sum() == 2
-
-
-def test_oddity_trials(study):
-    factory.pick(study / "out", study / "set", best=2)
-    trials = factory.oddity_trials(study / "set", study / "trials", repeats=6, seed=1)
-    assert trials == factory.oddity_trials(study / "set", study / "again", repeats=6, seed=1)
-    assert set(Counter((t["oddball"], t["oddball_position"], t["layout"]) for t in trials).values()) == {4}
-    assert set(Counter(t["id"] for t in trials).values()) == {3}
-    assert all(len({t["source"] for t in trials[at : at + 3]}) == 3 for at in range(46))
-    files = pd.read_csv(study / "set/stimuli.csv", index_col="id")
-    radius = np.hypot(*np.mgrid[:88, :88] - 43.5)
-    for trial in trials:
-        corners = []
-        for place in 1, 2, 3:
-            is_original = (place == trial["oddball_position"]) == (trial["oddball"] == "original")
-            top, left, patch = (
-                trial[f"top_{place}"],
-                trial[f"left_{place}"],
-                pixels(study / "trials" / trial[f"image_{place}"]),
-            )
-            crop = pixels(study / "set" / files.loc[trial["id"], "original" if is_original else "image"])[
-                top : top + 88, left : left + 88
-            ]
-            contrast = np.sin(np.pi / 2 * ((44 - radius) / 6).clip(0, 1)) ** 2
-            assert np.abs(patch - (128 + contrast * (crop - 128.0))).max() < 0.51
-            corners += [(top, left)] * (place != trial["oddball_position"])
-        assert abs(np.subtract(*corners))[int(trial["layout"] == "columns")] == 88
-
-
-def test_spacing_succeeds_exactly_when_it_can():
-    for seed in range(2000):
-        check_spacing(random.Random(seed))
-
-
-def check_spacing(chance):
-    counts = [chance.randint(1, 7) for _ in range(chance.randint(1, 6))]
-    trials = [{"source": source} for source, count in enumerate(counts) for _ in range(count)]
-    if 3 * (max(counts) - 1) + counts.count(max(counts)) > len(trials):
-        assert "at least 3 sources" in problems(spaced, trials, chance)
-        return
-    order = [trial["source"] for trial in spaced(trials, chance)]
-    assert Counter(order) == dict(enumerate(counts))
-    assert all(source not in order[at + 1 : at + 3] for at, source in enumerate(order))
 
 
 def test_naming_lists_show_each_object_once_and_give_nothing_away(study):

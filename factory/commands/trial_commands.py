@@ -11,10 +11,11 @@ from factory.commands.experiment_commands import To
 from factory.commands.terminal import say
 
 Set = Annotated[str, typer.Argument(metavar="SET", help="A folder that `factory pick` wrote.")]
+Against = Annotated[str, typer.Option(metavar="original|synthesis", help="What a stimulus is paired with.")]
 Observers = Annotated[int | None, typer.Option(help="How many lists to draw, one for each.  [default: 36]")]
 Repeats = Annotated[int, typer.Option(help="Trials for each source and variant, in each block.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same trials.")]
-Background = Annotated[int | None, typer.Option(help="The screen's gray level.  [default: 128, or as corrected]")]
+Background = Annotated[int | None, typer.Option(help="The screen's gray level.  [default: the set's, or 128]")]
 Runner = Annotated[str | None, typer.Option(metavar="jspsych|psychopy", help="Add an experiment that runs.")]
 
 Durations = Annotated[
@@ -26,13 +27,11 @@ Screen = Annotated[float | None, typer.Option(help="The screen's width. Without 
 
 Host = Annotated[
     str | None,
-    typer.Option(metavar="datapipe|jatos|php|json|form", help="What receives the data. Without it, they download."),
+    typer.Option(metavar="datapipe|jatos|php|json|form", help="What receives the data."),
 ]
 DataPipeId = Annotated[str | None, typer.Option(metavar="ID", help="The experiment's ID at DataPipe.")]
 SaveUrl = Annotated[str | None, typer.Option(metavar="URL", help="A server of your own, to which the data are posted.")]
-CompletionUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="Where observers go at the end, as to Prolific.")
-]
+CompletionUrl = Annotated[str | None, typer.Option(metavar="URL", help="Where observers go at the end.")]
 Local = Annotated[bool, typer.Option("--local-jspsych", help="Load jsPsych from `npm install`, not unpkg.com.")]
 
 trials = typer.Typer(help="Write trials, and an experiment that runs them, from a picked set.", no_args_is_help=True)
@@ -108,9 +107,7 @@ def abx(
     context: typer.Context,
     stimulus_set: Set,
     to: To,
-    against: Annotated[
-        str, typer.Option(metavar="original|synthesis", help="What a stimulus is paired with.")
-    ] = "original",
+    against: Against = "original",
     observers: Observers = None,
     repeats: Repeats = 4,
     seed: Seed = 0,

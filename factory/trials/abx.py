@@ -39,7 +39,7 @@ def abx_trials(
     procedure = Procedure.read("abx", runner, presentation)
     sources, stimuli = read_set(stimulus_set)
     display = display_of(sources)
-    gray = background_level(background, float(display.levels_for(MEAN_GRAY)))
+    gray = background_level(background, sources, MEAN_GRAY)
     chance = random.Random(seed)
     stimuli_in_trial = 2 if against == "synthesis" else 1
     design = Design(cells_of(stimuli, chance), repeats, observers, procedure, stimuli_in_trial)
@@ -51,7 +51,7 @@ def abx_trials(
     with new_folder(to, "trial list") as folder:
         site = procedure.site if procedure else ""
         trials = []
-        copies = {}
+        copies: dict[str, str] = {}
         for draw in design.draw(chance):
             pair = _pair(draw)
             copies |= {f"{site}images/{pictures[path].name}": path for path in pair}

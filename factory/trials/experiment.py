@@ -1,10 +1,12 @@
 """What a task's design hands on, to be written as tables, a runner and a methods text."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import BadInput
 from factory.sets.display import Display
+from factory.sets.reading import background_of, display_of
 from factory.store.database import Row
 from factory.trials.drawing import Design
 from factory.trials.procedure import Procedure
@@ -41,10 +43,13 @@ class Experiment:
         return lists
 
 
-def background_level(given: int | None, default: float) -> int:
-    """The screen's gray level, of 255. `default` is from 0 to 1."""
-    if given is None:
-        return round(255 * default)
-    if not 0 <= given <= 255:
-        raise BadInput(f"--background must be a gray level from 0 to 255, not {given}")
-    return given
+def background_level(given: int | None, stimulus_set: Path, usual: int) -> int:
+    """The screen's gray level, of 255: as given, or the set's own, or else the `usual` one after its correction."""
+    if given is not None:
+        if not 0 <= given <= 255:
+            raise BadInput(f"--background must be a gray level from 0 to 255, not {given}")
+        return given
+    own = background_of(stimulus_set)
+    if own is not None:
+        return round(255 * own)
+    return round(255 * float(display_of(stimulus_set).levels_for(usual / 255)))

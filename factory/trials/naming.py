@@ -25,7 +25,7 @@ def naming_trials(
     site = procedure.site if procedure else ""
     sources, stimuli = read_set(stimulus_set)
     display = display_of(sources)
-    gray = background_level(None, float(display.levels_for(BACKGROUND / 255)))
+    gray = background_level(None, sources, BACKGROUND)
     lists = _lists(stimuli, random.Random(seed))
     pictures = describe_pictures(sources, (row["image"] for row in stimuli))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from factory.errors import BadInput
 from factory.sets.reading import carried, display_of, read_set
 from factory.store.database import Row
-from factory.store.folders import Location, new_folder
+from factory.store.folders import Location, facts_of, new_folder
 from factory.trials.drawing import MAX_TRIALS, OBSERVERS, Design, Draw, cells_of
 from factory.trials.experiment import Experiment, Trial, background_level
 from factory.trials.ordering import SPACING
@@ -39,16 +39,16 @@ def oddity_trials(
 ) -> list[Row]:
     """Draws a list for each observer, with `repeats` trials of each source and variant in each block.
 
-    `background` is by default the level that the monitor shows as mean gray. Returns the rows of trials.csv.
+    `background` is by default the set's own, or the level of mean gray. Returns the rows of trials.csv.
     """
     procedure = Procedure.read("oddity", runner, presentation)
     sources, stimuli = read_set(stimulus_set)
     display = display_of(sources)
-    gray = background_level(background, float(display.levels_for(MEAN_GRAY)))
+    gray = background_level(background, sources, MEAN_GRAY)
     chance = random.Random(seed)
     design = Design(cells_of(stimuli, chance), repeats, observers, procedure, stimuli_in_trial=1)
     design.check_size(MAX_TRIALS if procedure else MAX_TRIALS_AS_PATCHES)
-    _check_suitable(stimuli, design)
+    _check_suitable(sources, stimuli, design)
     pictures = describe_pictures(sources, (row[name] for row in stimuli for name in ("image", "original")))
 
     with new_folder(to, "trial list") as folder:
@@ -71,7 +71,12 @@ def oddity_trials(
         return write_experiment(folder, experiment)
 
 
-def _check_suitable(stimuli: Sequence[Row], design: Design) -> None:
+def _check_suitable(sources: Path, stimuli: Sequence[Row], design: Design) -> None:
+    if facts_of(sources).get("has_aperture"):
+        raise BadInput(
+            "this set was picked with --aperture, and oddity's crops would show pieces of that window; "
+            "pick it again without, as the patches get a window of their own"
+        )
     for row in stimuli:
         if is_scene_metamer(row.get("model", "")):
             raise BadInput(

@@ -11,7 +11,7 @@ from factory.store.base import in_threads
 from factory.store.folders import write_file
 from factory.synthesis.registry import MODELS
 
-MEAN_GRAY = 128 / 255
+MEAN_GRAY = 128
 _BIT_DEPTH_AT = 24  # in a PNG file
 
 

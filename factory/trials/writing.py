@@ -53,7 +53,7 @@ def _write_lists(folder: Path, experiment: Experiment) -> None:
 
 def _name(experiment: Experiment, procedure: Procedure) -> str:
     """By this, `factory results` finds the key that belongs to a file of data."""
-    digest = hashlib.sha256(json.dumps([asdict(procedure), asdict(experiment.display), experiment.background]).encode())
+    digest = hashlib.sha256(json.dumps([asdict(procedure), repr(experiment.display), experiment.background]).encode())
     for trial in experiment.trials:
         digest.update(json.dumps(trial.row).encode())
     return "x" + digest.hexdigest()[:15]

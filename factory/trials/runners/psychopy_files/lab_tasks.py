@@ -204,11 +204,12 @@ class Naming:
         box.text = ""
         onset = now = screen.show([picture, box, hint])
         while True:
+            # Enter before any word is a slip, or a key that is held down.
+            if box.text != box.text.lstrip():
+                box.text = box.text.lstrip()
             typed, enter, _ = box.text.partition("\n")
-            if enter and typed.strip():
-                break
             if enter:
-                box.text = ""  # an empty answer is a slip, or a key that is held down
+                break
             box.hasFocus = True
             now = screen.show([picture, box, hint])
         event.clearEvents()

@@ -79,6 +79,7 @@ async function* measureScreen(session) {
         "If you have no card, use a ruler: the box must be 8.6 cm (3.4 inches) wide.",
       ]),
       adjustment_button_prompt: "The box has the right size",
+      on_load: focusButton,
     };
     const { width } = windowSize();
     const pixelsPerCm = (devicePixelRatio * card.item_width_px) / (card.item_width_mm / 10);

@@ -17,9 +17,10 @@ function fileToSend(session, isWhole) {
 
 async function post(body, bytes, headers = {}) {
   const keepalive = bytes < KEEPALIVE_BYTES;
-  const reply = await fetch(settings.save_url, { method: "POST", body, headers, keepalive, signal: AbortSignal.timeout(REPLY_MS) });
-  // A sign-in page, or a script that could not write, also replies with 200.
-  if (reply.redirected || reply.status !== 201) throw new Error(`the server replied with ${reply.status}, and not with 201`);
+  const signal = AbortSignal.timeout(REPLY_MS);
+  // A redirect leads to a sign-in page or the like. That replies with 200, and so does a script that could not write.
+  const reply = await fetch(settings.save_url, { method: "POST", body, headers, keepalive, signal, redirect: "error" });
+  if (reply.status !== 201) throw new Error(`the server replied with ${reply.status}, and not with 201`);
   return reply;
 }
 
