@@ -19,7 +19,8 @@ class Firefox:
     def __init__(self, socket):
         self.socket, self.numbers = socket, itertools.count()
         self.send("session.new", capabilities={"alwaysMatch": {"unhandledPromptBehavior": "accept"}})
-        self.tab = self.send("browsingContext.getTree")["contexts"][0]["context"]
+        # In the first tab, the address bar has the keyboard.
+        self.tab = self.send("browsingContext.create", type="tab")["context"]
 
     def send(self, method, **params):
         self.socket.send(json.dumps({"id": next(self.numbers), "method": method, "params": params}))
