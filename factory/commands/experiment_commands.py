@@ -72,6 +72,8 @@ def pick(
         with_sources=with_sources,
     )
     say(f"Picked {len(picked.rows):,} stimuli into {picked.folder}")
+    for remark in picked.remarks:
+        say(remark)
     if picked.balanced:
         say(f"Balanced by {balance}: " + ", ".join(f"{n:,} {cell_name(cell)}" for cell, n in picked.balanced.items()))
     if picked.proof:

@@ -35,6 +35,7 @@ class Picked:
     proof: list[Row]  # of equating, as in equating.csv
     kept_contrast: float = 1  # the share of the set's average SD that equating could keep
     limiting_image: str | None = None  # the one that would have clipped with more
+    remarks: Sequence[str] = ()  # on marks of the choice that match nothing
 
 
 def pick(
@@ -89,6 +90,7 @@ def pick(
         checksums.write(folder)
 
     picked = Picked(Path(to), rows, selection.short, counts_of(rows, selection.rule.balance), proof)
+    picked.remarks = selection.remarks
     if written.target:
         picked.kept_contrast = written.target.kept_contrast
         picked.limiting_image = written.target.limiting_image

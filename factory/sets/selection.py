@@ -38,6 +38,7 @@ class Selection:
     passing: int  # those that met `where` and the choice
     disguise_order: str  # the column by which disguised objects are ranked, unless the rule says
     naming: Naming | None
+    remarks: list[str]  # on marks of the choice that match nothing
 
 
 def _with_known_columns(database: Database, rule: Rule) -> Rule:
@@ -58,8 +59,10 @@ def select(database: Database, rule: Rule, has_study: bool) -> Selection:
     if rule.best is not None and rule.best < 1:
         raise BadInput(f"--best must be at least 1, not {rule.best}")
     where, per = f"({rule.where or 'true'}\n)", ", ".join(map(identifier, rule.per))
+    remarks: list[str] = []
     if rule.marks:
-        where = f"({where} AND {choices.condition(database, rule.marks)})"
+        chosen, remarks = choices.apply_marks(database, rule.marks)
+        where = f"({where} AND {chosen})"
     kept = ", ".join(map(identifier, dict.fromkeys(["id", *_DESCRIPTIVE, *rule.per, *rule.balance])))
     with users_sql(database, "--where"):
         disguise_order = _disguise_order(database, where)
@@ -92,7 +95,7 @@ def select(database: Database, rule: Rule, has_study: bool) -> Selection:
         SELECT * EXCLUDE (loss_curve, loss_curve_iterations)
                  REPLACE (strftime(finished_at, '%Y-%m-%dT%H:%M:%SZ') AS finished_at)
         FROM stimuli SEMI JOIN picked USING (id) ORDER BY source, variant, seed""")
-    return Selection(rule, rows, short, total, passing, disguise_order, naming_task(database))
+    return Selection(rule, rows, short, total, passing, disguise_order, naming_task(database), remarks)
 
 
 def is_disguise(model: str) -> bool:
