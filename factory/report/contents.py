@@ -8,8 +8,15 @@ from factory.report.concerns import CONCERNS, OF_SOURCES, is_kind
 from factory.store.database import Database, Row, identifier
 
 SHEET_STIMULI = 2000
-PLOTTED_VARIANTS, DOTS, CURVES, EXAMPLES = 48, 300, 8, 20
-_PLOTTED = """loss_after_matching, loss_after_matching / nullif(loss_before_matching, 0) AS damage,
+MOST_MEMBERS = 20_000  # of an output; the page then knows exactly which stimuli a choice takes
+PLOTTED_VARIANTS = 48
+DOTS = 300  # of each variant
+CURVES = 2400  # of all variants together
+EXAMPLES = 20  # of each concern
+# Release 0.2.0 stored the same loss twice under the refined recipe, which says nothing of what matching cost.
+_DAMAGE = """if((params ->> 'recipe') = 'refined' AND loss_after_matching = loss_before_matching, NULL,
+               loss_after_matching / nullif(loss_before_matching, 0))"""
+_PLOTTED = f"""loss_after_matching, {_DAMAGE} AS damage,
               xcorr_64 - self_xcorr_64 AS copying, ms_ssim, likeness, mean_luminance, rms_contrast, total_seconds"""
 
 
@@ -24,9 +31,10 @@ class Contents:
     variants: list[Row]
     dots: list[Row]
     curves: list[Row]
+    members: list[tuple[str, str, str]] | None  # each stimulus of the target, whatever `where` says, if there are few
 
 
-def gather(database: Database, where: str | None) -> Contents:
+def gather(database: Database, where: str | None, is_set: bool) -> Contents:
     counts = _list(database, where)
     if not counts["stimuli"] and not counts["failures"]:
         raise BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
@@ -61,7 +69,15 @@ def gather(database: Database, where: str | None) -> Contents:
         variants=variants,
         dots=dots,
         curves=[{name: row[name] for name in of_curves} for row in rows if row["id"] in curves],
+        members=_members(database, is_set),
     )
+
+
+def _members(database: Database, is_set: bool) -> list[tuple[str, str, str]] | None:
+    """A set's are always listed, as `pick` reads the output and knows nothing of the set."""
+    if not is_set and database.value("SELECT count(*) FROM stimuli") > MOST_MEMBERS:
+        return None
+    return database.execute("SELECT id, source, image_sha256 FROM stimuli ORDER BY source, id").fetchall()
 
 
 def _list(database: Database, where: str | None) -> Row:
@@ -115,6 +131,7 @@ def _plotted(database: Database) -> tuple[list[Row], list[Row]]:
             SELECT *, row_number() OVER (PARTITION BY variant ORDER BY turn, is_worst DESC, id) AS place FROM turns
         )
         SELECT id, source, variant, seed, loss_after_matching, damage, copying, ms_ssim, likeness, mean_luminance,
-               rms_contrast, total_seconds, descends AND place <= {CURVES} AS has_curve
+               rms_contrast, total_seconds,
+               descends AND place * (SELECT count(*) FROM plotted WHERE descends) <= {CURVES} AS has_curve
         FROM places WHERE place <= {DOTS} ORDER BY variant, place""")
     return database.rows("FROM plotted ORDER BY variant"), dots

@@ -24,7 +24,7 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
     view: CatalogView | SetView = SetView(picked) if (picked := set_folder(target)) else open_view(target)
     location = str(view.folder.absolute()) if isinstance(view, SetView) else view.store.location
     with new_folder(to, "report", replace=True) as folder:
-        contents = view.read(lambda database: gather(database, where))
+        contents = view.read(lambda database: gather(database, where, isinstance(view, SetView)))
         hashes = {row["original"]: None for row in contents.rows} | {
             r["image"]: r["image_sha256"] for r in contents.rows
         }
@@ -47,7 +47,11 @@ def report(target: Location, to: Location, where: str | None = None) -> Path:
             row |= {"pictures": [paths[row["image"]], paths[row["original"]]]}
         # The page may be sent to others, so it says nothing of where the output lies.
         about = {"name": PurePosixPath(location.replace("\\", "/")).name, "key": _digest(location), "where": where}
-        data = _finite(vars(contents) | about | {"damaged": damaged, "most_tiles": SHEET_STIMULI})
+        data = _finite(
+            vars(contents)
+            | about
+            | {"is_set": isinstance(view, SetView), "damaged": damaged, "most_tiles": SHEET_STIMULI}
+        )
         page = Environment(loader=PackageLoader(__package__), autoescape=True).get_template("report.html")
         (folder / "index.html").write_text(page.render(data=data), encoding="utf-8")
     return Path(to) / "index.html"

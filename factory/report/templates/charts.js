@@ -1,5 +1,5 @@
 // Two kinds of chart, as SVG: strips of dots, and loss curves.
-const WIDTH = 340;
+const WIDTH = 380;
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -28,40 +28,57 @@ const across = (x, top, bottom) => x.ticks.flatMap((tick) => [
   shape("text", { x: x.place(tick), y: bottom + 12, "text-anchor": "middle" }, tickText(tick)),
 ]);
 
-// `groups` maps each variant to its dots. With `ownScales`, each strip has an axis of its own. `spans` are values that
-// the axis must reach, so that it does not magnify what is too small to matter.
-function strips(groups, { column, isLog, ownScales, spans = [] }) {
-  const scale = (dots) => axis([...spans, ...dots.map((dot) => dot[column])], isLog, 22, WIDTH - 22);
-  const pitch = ownScales ? 48 : 32, height = pitch * groups.size, shared = scale([...groups.values()].flat());
-  const parts = [...groups].flatMap(([variant, dots], index) => {
-    const top = pitch * index, x = ownScales ? scale(dots) : shared;
-    const circles = dots.map((dot) => {
-      const cy = top + 18 + (10 * parseInt(dot.id.slice(-2), 16)) / 255, opens = rows.has(dot.id);
-      const circle = shape("circle", { class: opens ? "dot opens" : "dot", cx: x.place(dot[column]), cy, r: 3 },
-        shape("title", {}, `${dot.source}, seed ${dot.seed}: ${brief(dot[column])}`));
-      if (opens) circle.onclick = () => openViewer(dot.id);
-      return circle;
-    });
-    const name = variant.length > 52 ? `${variant.slice(0, 22)}…${variant.slice(-29)}` : variant;
-    return [...(ownScales ? across(x, top + 14, top + 31) : []), shape("text", { x: 0, y: top + 11, "font-weight": 600 }, name), ...circles];
-  });
-  return shape("svg", { viewBox: `0 0 ${WIDTH} ${height + 16}` }, ...(ownScales ? [] : across(shared, 0, height)), ...parts);
+function dotAt(dot, cx, top, column) {
+  const cy = top + (10 * parseInt(dot.id.slice(-2), 16)) / 255; // ids are random, so this spreads the dots
+  const opens = rows.has(dot.id);
+  const title = shape("title", {}, `${dot.source}, seed ${dot.seed}: ${brief(dot[column])}`);
+  const circle = shape("circle", { class: opens ? "dot opens" : "dot", cx, cy, r: 3.5 }, title);
+  if (opens) circle.onclick = () => openViewer(dot.id);
+  return circle;
 }
 
-const pointsOf = (row) => (row.loss_curve ?? []).map((loss, at) => [row.loss_curve_iterations[at], loss]).filter(([, loss]) => loss > 0);
+// `groups` maps each variant to its dots. With `ownScales`, each strip has an axis of its own. `spans` are values that
+// the axis must reach, so that it does not magnify what is too small to matter. `reference` gets a dashed line.
+function strips(groups, { column, isLog, ownScales, spans = [], reference }) {
+  const scale = (dots) => axis([...spans, ...dots.map((dot) => dot[column])], isLog, 24, WIDTH - 24);
+  const shared = scale([...groups.values()].flat());
+  const lines = [...groups].flatMap(([variant, dots], index) => {
+    const x = ownScales ? scale(dots) : shared;
+    const hasLabels = ownScales || index === groups.size - 1;
+    const grid = across(x, 0, 20).filter((part) => hasLabels || part.tagName === "line");
+    if (reference !== undefined) grid.push(shape("line", { class: "reference", x1: x.place(reference), x2: x.place(reference), y1: 0, y2: 20 }));
+    const circles = dots.map((dot) => dotAt(dot, x.place(dot[column]), 5, column));
+    const middle = element("small", {}, ` median ${brief(median(dots.map((dot) => dot[column])))}`);
+    return [
+      element("div", {}, element("b", {}, ...wrappable(variant)), middle),
+      shape("svg", { viewBox: `0 0 ${WIDTH} ${hasLabels ? 38 : 20}` }, ...grid, ...circles),
+    ];
+  });
+  return element("div", { className: "strips" }, ...lines);
+}
 
-function curves(some, worst) {
-  const points = some.flatMap(pointsOf), [left, bottom] = [50, 140];
-  const x = axis(points.map(([step]) => step), false, left, WIDTH - 16), y = axis(points.map(([, loss]) => loss), true, bottom, 8);
-  return shape("svg", { viewBox: `0 0 ${WIDTH} ${bottom + 28}` },
-    ...across(x, 8, bottom),
-    ...y.ticks.flatMap((tick) => [
-      shape("line", { class: "grid", x1: left, x2: WIDTH - 16, y1: y.place(tick), y2: y.place(tick) }),
-      shape("text", { x: left - 4, y: y.place(tick) + 4, "text-anchor": "end" }, tickText(tick)),
-    ]),
-    shape("text", { x: WIDTH / 2, y: bottom + 25, "text-anchor": "middle" }, "loss, by iteration"),
-    ...some.map((row) => shape("polyline", {
-      class: row.id === worst ? "curve worst" : "curve",
-      points: pointsOf(row).map(([step, loss]) => [x.place(step), y.place(loss)]).join(" "),
-    }, shape("title", {}, row.source))));
+// As [iteration, loss].
+function pointsOf(row) {
+  const points = (row.loss_curve ?? []).map((loss, at) => [row.loss_curve_iterations[at], loss]);
+  return points.filter(([, loss]) => loss > 0);
+}
+
+// The curve of `worst` is drawn last, and in red.
+function curves(stimuli, worst) {
+  const [left, right, top, bottom] = [48, WIDTH - 16, 8, 230];
+  const points = stimuli.flatMap(pointsOf);
+  const x = axis(points.map(([step]) => step), false, left, right);
+  const y = axis(points.map(([, loss]) => loss), true, bottom, top);
+  const levels = y.ticks.flatMap((tick) => [
+    shape("line", { class: "grid", x1: left, x2: right, y1: y.place(tick), y2: y.place(tick) }),
+    shape("text", { x: left - 4, y: y.place(tick) + 4, "text-anchor": "end" }, tickText(tick)),
+  ]);
+  const opacity = Math.max(0.15, Math.min(0.8, 3 / Math.sqrt(stimuli.length)));
+  const lines = stimuli.toSorted((a, b) => (a.id === worst) - (b.id === worst)).map((row) => {
+    const path = pointsOf(row).map(([step, loss]) => [x.place(step).toFixed(1), y.place(loss).toFixed(1)]).join(" ");
+    const title = shape("title", {}, `${row.source}, seed ${row.seed}`);
+    return shape("polyline", { class: row.id === worst ? "curve worst" : "curve", opacity, points: path }, title);
+  });
+  const label = shape("text", { x: (left + right) / 2, y: bottom + 28, "text-anchor": "middle" }, "loss, by iteration");
+  return shape("svg", { viewBox: `0 0 ${WIDTH} ${bottom + 32}` }, ...across(x, top, bottom), ...levels, label, ...lines);
 }

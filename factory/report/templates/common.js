@@ -7,8 +7,8 @@ const distinct = (values) => [...new Set(values)].sort(inOrder);
 const counted = (count, one, many = one + "s") => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 const labelNames = Object.keys(data.rows[0] ?? data.failures[0] ?? {}).filter((name) => name.startsWith("label_"));
 const SCORES = [
-  "loss_after_matching", "loss_before_matching", "likeness", "recognized_fraction", "ms_ssim", "xcorr_32", "xcorr_64",
-  "xcorr_128", "mean_luminance", "rms_contrast", "clipped_fraction", "classifier_rank", "total_seconds",
+  "loss_after_matching", "loss_before_matching", "response_correlation", "likeness", "recognized_fraction", "ms_ssim",
+  "xcorr_32", "xcorr_64", "xcorr_128", "mean_luminance", "rms_contrast", "clipped_fraction", "classifier_rank", "total_seconds",
 ].filter((name) => data.rows.some((row) => row[name] != null));
 
 function brief(value) {
@@ -24,8 +24,22 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// A long name then wraps between its parameters, and not within a value.
-const wrappable = (variant) => variant.split(/(?=_[a-z_]+=|\+)/).flatMap((part) => [part, element("wbr", {})]);
+// A long name then wraps between its words, and not within a word or a number.
+function wrappable(name) {
+  return name.split(/(?<=[_/:+])|(?=\.[a-z])/i).flatMap((part) => [part, element("wbr", {})]);
+}
+
+// The second click of a double click would undo the first.
+function onFirstClick(action) {
+  return (event) => {
+    if (event.detail < 2) action();
+  };
+}
+
+function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
 
 function groupedBy(items, key) {
   const groups = new Map();
@@ -49,4 +63,3 @@ function draw() {
   drawMarks();
 }
 addEventListener("hashchange", draw);
-addEventListener("pageshow", draw);

@@ -4,10 +4,13 @@ function section(title, count, rule, shown, ...content) {
   return [element("h3", {}, `${title}: ${count.toLocaleString("en")}`), element("p", { className: "note" }, rule + more), ...content];
 }
 
-function example({ id, reason }, ofSource) {
-  const row = rows.get(id), where = ofSource ? "" : `${row.variant}, seed ${row.seed}`;
-  return element("div", { className: "example" }, tile(row, "", row.pictures[+ofSource]),
-    element("div", {}, element("b", {}, row.source), element("div", {}, where), element("div", {}, reason)));
+// A doubt about a source holds for all that was made of it, so its button drops the whole source.
+function example({ id, reason }, ofSource, list) {
+  const row = rows.get(id);
+  const picture = ofSource ? tileOf(row, thumbnail(row, row.pictures[1], list), sourceButton(row.source)) : tile(row, "", list);
+  const which = ofSource ? [] : [...wrappable(row.variant), `, seed ${row.seed}`];
+  const words = element("div", {}, element("b", {}, ...wrappable(row.source)), element("div", {}, ...which), element("div", {}, reason));
+  return element("div", { className: "example" }, picture, words);
 }
 
 const failure = ({ source, variant, seeds, count, error }) => element("p", { className: "failure" }, element("b", {}, source),
@@ -17,7 +20,7 @@ const raised = data.concerns.filter((concern) => concern.count), calm = data.con
 
 byId("concern-list").append(
   ...raised.flatMap(({ title, count, rule, examples, of_sources }) => section(title, count, rule, examples.length,
-    element("div", { className: "examples" }, ...examples.map((one) => example(one, of_sources))))),
+    element("div", { className: "examples" }, ...examples.map((one) => example(one, of_sources, examples.map(({ id }) => id)))))),
   ...(data.counts.failures
     ? section("Failures", data.counts.failures, "The next run tries them again.", sum(data.errors), ...data.errors.map(failure))
     : []),
