@@ -68,7 +68,7 @@ def test_oddity_of_16_bits_on_a_retina_screen_goes_on_after_a_crash(tmp_path, mo
     assert data["shown_degrees"].tolist() == pytest.approx(
         [math.degrees(math.atan(centimeters / 60)) - 3] * 6, abs=0.002
     )
-    assert (data["shown_ms"] > 150).all()  # although each key came in the first frame
+    assert (data["shown_ms"] > 240).all()  # although each key came in the first frame
 
 
 def test_abx_takes_no_key_before_the_third_picture(tmp_path):

@@ -220,6 +220,10 @@ def test_abx_shows_whole_pictures_at_their_fixation_point(context, tmp_path):
 def test_naming_cannot_be_skipped_by_enter_or_stopped_by_a_click(stimuli, context, tmp_path):
     trials = factory.naming_trials(stimuli, tmp_path, language="<b>Swahili", **QUICK)
     observer = Observer(context, on_disk(tmp_path) + "?list=2")
+    observer.go_on(until="Welcome")
+    observer.page.mouse.click(5, 5)
+    observer.page.keyboard.press("Enter")
+    observer.page.get_by_text("Please sit").wait_for()
     observer.go_on()
     assert "in <b>Swahili" in " ".join(observer.read) and "Picture 1 of 3" in observer.text()
     (shown,) = [trial for trial in trials if (trial["list"], str(trial["trial"])) == (2, observer.trial())]

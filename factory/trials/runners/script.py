@@ -63,7 +63,7 @@ def list_of(trials: Sequence[Trial], procedure: Procedure) -> Row:
         for offset in range(0, len(stretch), TRIALS_BETWEEN_BREAKS):
             count = min(TRIALS_BETWEEN_BREAKS, len(stretch) - offset)
             if is_practice:
-                heading = f"Next is practice, with {len(stretch) - offset:,} trials that do not count."
+                heading = f"Next is practice, which does not count. It has {_trials(len(stretch) - offset)}."
             elif offset:
                 heading = f"You have done {tested:,} of {total:,} trials. Take a break if you like."
             else:
@@ -85,12 +85,16 @@ def list_of(trials: Sequence[Trial], procedure: Procedure) -> Row:
     return {"runs": runs, "trials": [{"trial": trial.row["trial"]} | trial.shown for trial in trials]}
 
 
+def _trials(count: int) -> str:
+    return "1 trial" if count == 1 else f"{count:,} trials"
+
+
 def _block_heading(block: int | None, count: int, procedure: Procedure) -> str:
     if procedure.task == "naming":
         return f"There are {count:,} pictures."
     if len(procedure.duration_ms) > 1:
-        return f"Next is part {block} of {len(procedure.duration_ms)} of the real task, with {count:,} trials."
-    return f"Next is the real task, with {count:,} trials."
+        return f"Next is part {block} of {len(procedure.duration_ms)} of the real task, with {_trials(count)}."
+    return f"Next is the real task, with {_trials(count)}."
 
 
 def _viewing(duration_ms: int | None, procedure: Procedure) -> list[str]:

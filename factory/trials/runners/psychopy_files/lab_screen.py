@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from PIL import Image
 from psychopy import core, event, visual
 
 SPOT_DEGREES = 0.6
+LONGEST_FRAME = 1 / 30  # in seconds; a longer one is a busy computer's, and not the screen's
 
 
 class Screen:
@@ -25,8 +28,8 @@ class Screen:
         self.window.mouseVisible = False
         self.width, self.height = (int(side) for side in self.window.size)
         self.distance = settings["distance_cm"] * self.width / width_cm
-        self.frame_hz = self.window.getActualFrameRate(infoMsg="")
-        self.frame_seconds = 1 / (self.frame_hz or 60)
+        self.last_frame = core.getTime()
+        self.frame_times = deque([1 / 60], maxlen=31)
         self.reminder = self.text(settings["keys"], height=0.022, y=-0.48)
 
     def pixels(self, degrees: float) -> float:
@@ -41,7 +44,7 @@ class Screen:
         return {
             "pixels_per_degree": round(self.pixels(1), 2),
             "zoom": round(self.width / float(self.window.clientSize[0]), 4),
-            "frame_hz": round(self.frame_hz, 2) if self.frame_hz else "",
+            "frame_hz": round(1 / statistics.median(self.frame_times), 2),
         }
 
     def position(self, x: float, y: float) -> tuple[float, float]:
@@ -62,6 +65,7 @@ class Screen:
         ink = {"pos": self.position(x, y), "fillColor": self.settings["ink"], "lineColor": None}
         gap = ink | {"fillColor": self.gray, "colorSpace": "rgb255"}
         return [
+            visual.Circle(self.window, 1.15 * radius, **gap),  # so that it stands out on any picture
             visual.Circle(self.window, radius, **ink),
             visual.Rect(self.window, 2 * radius, 2 * radius / 3, **gap),
             visual.Rect(self.window, 2 * radius / 3, 2 * radius, **gap),
@@ -77,13 +81,16 @@ class Screen:
             part.draw()
         self.window.flip()
         now = core.getTime()
+        self.frame_times.append(now - self.last_frame)
+        self.last_frame = now
         if event.getKeys(["escape"]):
             core.quit()
         return now
 
     def hold(self, parts: Sequence[Any], until: float, each_frame: Callable[[], None] = lambda: None) -> None:
         """Goes on showing them, so that the next frame is the one nearest to the time `until`."""
-        while core.getTime() < until - 1.5 * self.frame_seconds:
+        frame = min(statistics.median(self.frame_times), LONGEST_FRAME)
+        while core.getTime() < until - 1.5 * frame:
             self.show(parts)
             each_frame()
 

@@ -53,8 +53,10 @@ function within(ms, promise) {
   return Promise.race([promise, timeout]);
 }
 
-// A key that is held down would otherwise press one button after another.
 addEventListener("keydown", (event) => {
+  // A key that is held down would otherwise press one button after another.
   const isTyping = event.target.id === "answer" && event.key !== "Enter";
   if (event.repeat && !isTyping) event.preventDefault();
+  // A click beside the button has taken the keyboard away from it.
+  if (["Enter", " "].includes(event.key) && !event.target.closest("button, input")) focusButton();
 }, { capture: true });

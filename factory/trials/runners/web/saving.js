@@ -43,7 +43,6 @@ async function finish(session) {
   if (host && !session.isSaved) {
     const texts = ["That was the last trial. Your answers are being saved.", "Please keep this page open. It can take a minute."];
     showScreen("saving", texts, { "Download a copy meanwhile": () => session.download() });
-    document.activeElement.blur();
     await sending;
     for (const pause of PAUSES_BEFORE_ATTEMPTS_MS) {
       await wait(pause);

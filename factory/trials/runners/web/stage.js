@@ -99,17 +99,19 @@ class Stage {
   drawSpot({ x, y }) {
     const { context } = this;
     const radius = this.geometry.pixels(SPOT_DEGREES / 2);
-    const disc = (size) => {
-      context.fillStyle = settings.ink;
+    const gray = document.body.style.background;
+    const disc = (size, color) => {
+      context.fillStyle = color;
       context.beginPath();
       context.arc(x, y, size, 0, 2 * Math.PI);
       context.fill();
     };
-    disc(radius);
-    context.fillStyle = document.body.style.background;
+    disc(1.15 * radius, gray); // so that it stands out on any picture
+    disc(radius, settings.ink);
+    context.fillStyle = gray;
     context.fillRect(x - radius, y - radius / 3, 2 * radius, (2 * radius) / 3);
     context.fillRect(x - radius / 3, y - radius, (2 * radius) / 3, 2 * radius);
-    disc(radius / 3);
+    disc(radius / 3, settings.ink);
   }
 
   remindOfKeys() {
