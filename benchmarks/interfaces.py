@@ -68,13 +68,12 @@ def commands() -> None:
             row(name, first, *(command(call[0], manifest, *call[1:])[0] for call in calls))
 
 
-def _answers(trials: Path, observers: int) -> Path:
+def _answers(trials: Path) -> Path:
     """Guesses, as a table of scored trials."""
     with (trials / "trials.csv").open() as key, (trials / "answers.csv").open("w") as file:
         rows, chance = list(csv.DictReader(key)), np.random.default_rng(0)
         file.write("participant,source,variant,correct\n")
-        for observer in range(observers):
-            file.writelines(f"{observer},{r['source']},{r['variant']},{int(chance.random() < 1 / 3)}\n" for r in rows)
+        file.writelines(f"{r['list']},{r['source']},{r['variant']},{int(chance.random() < 1 / 3)}\n" for r in rows)
     return trials / "answers.csv"
 
 
@@ -93,10 +92,10 @@ def study() -> None:
                 ["statistics", manifest, "--to", folder / "statistics.parquet"],
                 ["pick", manifest, "--to", picked, "--equate", "luminance", "--gamma", 2.2, "--with-sources"],
                 ["verify", picked],
-                ["trials", "oddity", picked, "--to", trials, "--repeats", 10, "--runner", "jspsych"],
+                ["trials", "oddity", picked, "--to", trials, "--repeats", 10, "--observers", 10, "--runner", "jspsych"],
             ]
             seconds = [command(*call)[0] for call in calls]
-            seconds.append(command("results", _answers(trials, 10), "--to", folder / "results")[0])
+            seconds.append(command("results", _answers(trials), "--to", folder / "results")[0])
             row(f"{10 * sources:,}", *seconds, command("remove", manifest, "--where", "seed = 0", "--yes")[0])
             if sources == 4:
                 tried = command("try", "sample:grass", "ps", "--to", folder / "sheet.png")[0]

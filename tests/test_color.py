@@ -122,7 +122,7 @@ def test_color_goes_from_a_run_to_the_trials_and_gray_ids_stay(tmp_path):
     picked = factory.pick(manifest, tmp_path / "set", "params ->> 'color'")
     text = (tmp_path / "set/methods.md").read_text()
     assert "joint distribution" in text and "sliced Wasserstein" in text and "converted to gray" not in text
-    trial = factory.oddity_trials(picked.folder, tmp_path / "trials", repeats=1)[0]
+    trial = factory.oddity_trials(picked.folder, tmp_path / "trials", repeats=1, observers=1)[0]
     patch = np.asarray(Image.open(tmp_path / "trials" / trial["image_1"]))
     assert patch.shape == (32, 32, 3) and (patch[0, 0] == 128).all() and np.ptp(patch.astype(int), axis=2).max() > 20
     assert factory.report(manifest, tmp_path / "report").exists() and factory.verify(manifest).is_whole

@@ -86,7 +86,10 @@ def test_a_larger_texture_goes_through_a_whole_study(tmp_path):
         decode_png((tmp_path / "out" / rows(manifest)[0][key]).read_bytes()) for key in ("image", "original")
     )
     assert (image.shape, original.shape) == ((1, 64, 64), (1, 32, 32))
-    assert len(factory.oddity_trials(factory.pick(manifest, tmp_path / "set").folder, tmp_path / "trials")) == 36 * 15
+    assert (
+        len(factory.oddity_trials(factory.pick(manifest, tmp_path / "set").folder, tmp_path / "trials", observers=1))
+        == 15
+    )
     assert factory.statistics(manifest, tmp_path / "s.parquet") == 6 and factory.report(manifest, tmp_path / "report")
 
 

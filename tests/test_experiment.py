@@ -101,7 +101,7 @@ def test_labels_stay_text_for_psychopy_and_spreadsheets(study):
     pd.DataFrame(cells).to_csv(study / "t.csv", index=False)
     factory.pick(study / "manifest.yaml", study / "set", best=1)
     factory.naming_trials(study / "set", study / "naming")
-    factory.oddity_trials(study / "set", study / "oddity", repeats=1)
+    factory.oddity_trials(study / "set", study / "oddity", repeats=1, observers=1)
     for table in "set/stimuli.csv", "naming/trials.csv", "oddity/trials.csv":
         row = pd.read_csv(study / table).iloc[0]  # as PsychoPy does, before it runs what stands in brackets
         found = [row[f"label_k{index}"] for index in range(len(LABELS))]

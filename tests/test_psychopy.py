@@ -12,7 +12,7 @@ import pytest
 
 import factory
 from harness.studies import ROOT
-from tests.trial_sets import assert_at_fixation, assert_triangle, levels, locate, write_set
+from tests.trial_sets import assert_at_fixation, assert_papers_degrees, assert_triangle, levels, locate, write_set
 
 PSYCHOPY = Path(os.environ.get("FACTORY_TEST_PSYCHOPY", ROOT / ".ci/psychopy/bin/python"))
 pytestmark = [
@@ -69,6 +69,12 @@ def test_oddity_of_16_bits_on_a_retina_screen_goes_on_after_a_crash(tmp_path, mo
         [math.degrees(math.atan(centimeters / 60)) - 3] * 6, abs=0.002
     )
     assert (data["shown_ms"] > 240).all()  # although each key came in the first frame
+
+
+def test_degrees_hold_on_a_retina_screen(tmp_path):
+    factory.oddity_trials(write_set(tmp_path / "set", 3), tmp_path / "trials", degrees=3.1, observers=1, **LAB)
+    run(tmp_path / "trials", [None], retina=True)
+    assert_papers_degrees(levels(tmp_path / "trials/shown0.png"), 1280 / 40)
 
 
 def test_abx_takes_no_key_before_the_third_picture(tmp_path):

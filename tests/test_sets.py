@@ -53,7 +53,7 @@ def test_gamma_corrects_the_set_and_the_trials_fade_in_light(made, tmp_path):
     assert "monitor gamma of 2.2" in (corrected.folder / "methods.md").read_text("utf-8")
     patches = []
     for picked in linear, corrected:
-        trial = factory.oddity_trials(picked.folder, picked.folder / "trials", 1)[0]
+        trial = factory.oddity_trials(picked.folder, picked.folder / "trials", 1, observers=1)[0]
         patches.append(np.asarray(Image.open(picked.folder / "trials" / trial["image_1"])) / 65535)
     assert 255 * patches[1][0, 0] == pytest.approx(186) and np.abs(patches[1] ** 2.2 - patches[0]).max() < 1 / 255
 

@@ -17,7 +17,7 @@ from harness.servers import Server
 from harness.studies import wait_until
 from tests.firefox import ENTER, firefox
 from tests.support import chromium
-from tests.trial_sets import assert_at_fixation, assert_triangle, levels, locate, write_set
+from tests.trial_sets import assert_at_fixation, assert_papers_degrees, assert_triangle, levels, locate, write_set
 from tests.web_hosts import DataPipe, serving
 from tests.web_observer import ARROWS, JSPSYCH, WAITING, Observer, new_context, table
 
@@ -112,6 +112,13 @@ def test_patches_are_drawn_pixel_for_pixel_at_any_zoom(browser, tmp_path, zoom, 
         screen = observer.screen()
         assert observer.page.evaluate("getComputedStyle(document.elementFromPoint(9, 9)).cursor") == "none"
     assert_triangle(screen, stimuli, trials[0], 320 / 8.56, background=150, gamma=look.get("gamma", 1))
+
+
+def test_patches_are_resampled_to_the_degrees_that_are_asked_for(stimuli, context, tmp_path):
+    factory.oddity_trials(stimuli, tmp_path, 1, degrees=3.1, screen_cm=40, **STILL)
+    observer = Observer(context, on_disk(tmp_path))
+    observer.go_on()
+    assert_papers_degrees(observer.screen(), 1280 / 40)
 
 
 @pytest.mark.skipif(not shutil.which("firefox-esr"), reason="needs Firefox")

@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy import ndimage
 
 from factory.sets import checksums
 from harness.studies import save, texture
@@ -90,3 +91,12 @@ def assert_at_fixation(screen, picture, fixation_x):
     assert 10 < np.ptp(rows) < 30 and 10 < np.ptp(columns) < 30
     assert abs((rows.min() + rows.max() + 1) / 2 - height / 2) <= 1
     assert abs((columns.min() + columns.max() + 1) / 2 - fixation_x * width) <= 1
+
+
+def assert_papers_degrees(screen, pixels_per_cm):
+    """The patches are 3.1 degrees wide, and the lowest begins 3 degrees under the center, at 60 cm."""
+    areas, _ = ndimage.label(ndimage.binary_closing(np.abs(screen[..., 0] - 128) > 1, iterations=4))
+    boxes = [box for box in ndimage.find_objects(areas) if box[0].stop - box[0].start > 50]
+    assert len(boxes) == 3 and np.ptp([side.stop - side.start for box in boxes for side in box]) <= 3
+    edges = np.array([boxes[-1][0].start, boxes[-1][0].stop]) - screen.shape[0] / 2
+    assert np.allclose(np.degrees(np.arctan(edges / pixels_per_cm / 60)), [3, 6.1], atol=0.07)

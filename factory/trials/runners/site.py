@@ -74,7 +74,7 @@ def _write_script(site: Path, path: str, content: object) -> None:
 
 
 def _write_pixels(folder: Path, site: Path) -> None:
-    """The page cuts and fades its own patches, as the patches of all observers would be twenty times as large.
+    """The page cuts and fades its own patches, as the patches of all observers would be many times as large.
 
     It needs the pixels for that. Browsers withhold those of an image on disk, and some add noise to them for privacy.
     """
