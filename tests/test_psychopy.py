@@ -72,7 +72,8 @@ def test_oddity_of_16_bits_on_a_retina_screen_goes_on_after_a_crash(tmp_path, mo
 
 
 def test_degrees_hold_on_a_retina_screen(tmp_path):
-    factory.oddity_trials(write_set(tmp_path / "set", 3), tmp_path / "trials", degrees=3.1, observers=1, **LAB)
+    stimuli = write_set(tmp_path / "set", 3, seeds=1, shape=(256, 256))
+    factory.oddity_trials(stimuli, tmp_path / "trials", degrees=3.1, observers=1, **LAB)
     run(tmp_path / "trials", [None], retina=True)
     assert_papers_degrees(levels(tmp_path / "trials/shown0.png"), 1280 / 40)
 

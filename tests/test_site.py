@@ -14,9 +14,9 @@ import pytest
 
 import factory
 from harness.servers import Server
-from harness.studies import wait_until
+from harness.studies import rows, save, texture, wait_until, write_manifest
 from tests.firefox import ENTER, firefox
-from tests.support import chromium
+from tests.support import chromium, problems
 from tests.trial_sets import assert_at_fixation, assert_papers_degrees, assert_triangle, levels, locate, write_set
 from tests.web_hosts import DataPipe, serving
 from tests.web_observer import ARROWS, JSPSYCH, WAITING, Observer, new_context, table
@@ -114,9 +114,10 @@ def test_patches_are_drawn_pixel_for_pixel_at_any_zoom(browser, tmp_path, zoom, 
     assert_triangle(screen, stimuli, trials[0], 320 / 8.56, background=150, gamma=look.get("gamma", 1))
 
 
-def test_patches_are_resampled_to_the_degrees_that_are_asked_for(stimuli, context, tmp_path):
-    factory.oddity_trials(stimuli, tmp_path, 1, degrees=3.1, screen_cm=40, **STILL)
-    observer = Observer(context, on_disk(tmp_path))
+def test_patches_are_resampled_to_the_degrees_that_are_asked_for(context, tmp_path):
+    stimuli = write_set(tmp_path / "set", 3, seeds=1, shape=(256, 256))
+    factory.oddity_trials(stimuli, tmp_path / "trials", 1, degrees=3.1, screen_cm=40, **STILL)
+    observer = Observer(context, on_disk(tmp_path / "trials"))
     observer.go_on()
     assert_papers_degrees(observer.screen(), 1280 / 40)
 
@@ -372,3 +373,37 @@ def test_a_study_for_jatos_runs_from_its_archive(stimuli, context, tmp_path):
     data, ended = server.files.values()
     assert table(data)[["participant", "list"]].drop_duplicates().to_numpy().tolist() == [["p1", 2]] and ended == ""
     assert list(table(data)["answer"]) == ["one", "two", "three"] and json.loads(server.batch) == {"next_turn": 2}
+
+
+def test_the_files_of_a_real_study_give_back_the_accuracy_that_was_simulated(context, tmp_path):
+    typed = {"zebra.png": "Zebras", "otter.png": "?", "camel.png": "camle"}
+    for seed, name in enumerate(typed):
+        save(tmp_path / name, texture(seed))
+    pd.DataFrame({"path": typed.keys(), "names": [name[:-4] for name in typed]}).to_csv(tmp_path / "t.csv", index=False)
+    factory.run(write_manifest(tmp_path, 0, images=["t.csv"], seeds=1), workers=1)
+    stimuli = factory.pick(tmp_path / "out", tmp_path / "set").folder
+
+    trials = factory.naming_trials(stimuli, tmp_path / "naming", **QUICK)
+    observer = Observer(context, on_disk(tmp_path / "naming"))
+    while observer.go_on() == "trial":
+        observer.type(typed[trials[int(observer.trial()) - 1]["source"]])
+    (tmp_path / "named.csv").write_text(observer.downloaded())
+    factory.screen(tmp_path / "out", tmp_path / "named.csv")
+    named = {row["source"]: row["recognized_fraction"] for row in rows(tmp_path / "out")}
+    assert named == {"zebra.png": 1, "otter.png": 0, "camel.png": 1}
+
+    options = {"duration_ms": 50, "response_ms": 200, "practice": 0, "observers": 2}
+    trials = factory.oddity_trials(stimuli, tmp_path / "oddity", 2, **QUICK, **options)
+    plan = {}
+    for trial in trials[6:]:
+        slip = trial["source"] == "otter.png"
+        plan[str(trial["trial"])] = [[0, ARROWS[(trial["oddball_position"] - 1 + slip) % 3 + 1]]]
+    observer = Observer(context, on_disk(tmp_path / "oddity") + "?list=2", plan)
+    observer.go_on()
+    data = tmp_path / "far/away/from/the/key/data.csv"
+    data.parent.mkdir(parents=True)
+    data.write_text(observer.downloaded())
+    assert "factory results" in problems(factory.screen, tmp_path / "out", data)
+    assert "--trials" in problems(factory.results, data, tmp_path / "results")
+    summary = factory.results(data, tmp_path / "results", by="source", trials=tmp_path / "oddity").summary
+    assert {row["source"]: row["proportion_correct"] for row in summary} == named

@@ -28,6 +28,7 @@ def spread(trials, within, of):
     return (counts.max(axis=1) - counts.min(axis=1)).max()
 
 
+@pytest.mark.slow
 def test_the_papers_design_is_balanced_within_observers_and_exactly_across_them(tmp_path):
     stimuli = write_set(tmp_path / "set", 12, "abcdef", seeds=10, shape=(32, 32))
     options = {"runner": "psychopy", "duration_ms": [200, 2000], "observers": 30}

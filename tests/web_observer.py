@@ -28,7 +28,7 @@ new MutationObserver((changes) => {
 # What asks for the observer's attention: a last page, a button that is new, or a trial that has no plan.
 WAITING = """() => {
   const last = document.querySelector("#end, #other, #failed");
-  const button = document.querySelector("button:focus:not([data-pressed])");
+  const button = document.querySelector("button:focus:not([data-pressed], #saving *)");
   const trial = document.getElementById("stage")?.dataset.trial;
   if (last) return "end";
   if (button) return document.getElementById("item") ? "card" : "text";

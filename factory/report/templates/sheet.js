@@ -82,7 +82,7 @@ function sourceHeading(source, stimuli) {
   const labels = labelNames.filter((name) => stimuli[0][name] != null);
   return element("th", { scope: "row" },
     element("div", { className: "originals" }, ...images),
-    element("div", {}, ...wrappable(source)),
+    element("div", { className: "name" }, ...wrappable(source)),
     ...labels.map((name) => element("small", {}, `${name.replace("label_", "")}: ${stimuli[0][name]}`)),
     sourceButton(source));
 }
