@@ -14,6 +14,7 @@ from .execution.running import run as run
 from .execution.trying import try_out as try_out
 from .experiment.results.analysis import results as results
 from .experiment.screening import screen as screen
+from .inputs.starter import init as init
 from .report.page import report as report
 from .sets.picking import pick as pick
 from .sets.statistics import statistics as statistics
