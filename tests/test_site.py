@@ -262,6 +262,14 @@ def test_a_phone_or_a_tablet_is_sent_to_a_computer_at_once(stimuli, browser, tmp
         assert not observer.faults and not observer.page.locator("button").count()
 
 
+def test_no_storage_and_too_small_a_screen_are_said_before_the_first_trial(stimuli, context, tmp_path):
+    factory.abx_trials(stimuli, tmp_path, degrees=30, observers=1, **QUICK)
+    context.add_init_script("Object.defineProperty(window, 'localStorage', { get() { throw new Error('refused'); } })")
+    observer = Observer(context, on_disk(tmp_path))
+    assert observer.go_on(until="do not fit on this screen") == "text"
+    assert len(observer.read) == 1 and "do not close or reload this page" in observer.read[0]
+
+
 @pytest.mark.skipif(not shutil.which("php"), reason="needs PHP")
 def test_a_php_server_has_each_answer_once_through_a_closed_tab_and_a_second_one(stimuli, context, tmp_path):
     factory.naming_trials(stimuli, tmp_path, host="php", **QUICK)

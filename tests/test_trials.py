@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import factory
+from factory.store.folders import note_facts
 from factory.trials.drawing import Design, cells_of
 from factory.trials.ordering import block_orders, possible_spacing, spaced
 from tests.support import problems
@@ -59,6 +60,7 @@ def test_the_papers_design_is_balanced_within_observers_and_exactly_across_them(
     )
     methods = (tmp_path / "trials/methods.md").read_text()
     assert "30 lists of 720 trials" in methods and "720 stimuli, made from 12 source images" in methods
+    assert "After every 72 trials" in methods and "They had patches of 128 px.\n" in methods
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -152,9 +154,12 @@ def test_the_methods_count_only_the_stimuli_that_are_shown(small, tmp_path):
     methods = (tmp_path / "trials/methods.md").read_text()
     for part in "showed 8 of the set's 16 stimuli", "no practice", "resampled to a width of 2 degrees", "128 px":
         assert part in methods
+    assert "a break" not in methods
 
 
-def test_a_set_that_does_not_suit_the_task_is_refused(small, tmp_path):
+def test_a_set_that_does_not_suit_the_task_is_refused(tmp_path):
+    note_facts(write_set(tmp_path / "round"), has_aperture=True)
+    assert "--aperture" in problems(factory.oddity_trials, tmp_path / "round", tmp_path / "no")
     scenes = write_set(tmp_path / "scenes", seeds=1, **SCENES)
     assert "factory trials abx" in problems(factory.oddity_trials, scenes, tmp_path / "no")
     assert "at least two seeds" in problems(factory.abx_trials, scenes, tmp_path / "no", "synthesis")

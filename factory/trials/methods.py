@@ -21,7 +21,10 @@ def methods_text(experiment: Experiment) -> str:
     procedure = experiment.procedure
     parts = ["# Methods", "## Design", " ".join([*_task(experiment), *_lists(experiment)])]
     if procedure:
-        parts += ["## Procedure", " ".join([*_display(experiment, procedure), *_timing(procedure)])]
+        parts += [
+            "## Procedure",
+            " ".join([*_display(experiment, procedure), *_timing(procedure), *_rests(experiment, procedure)]),
+        ]
     if experiment.task == "oddity":
         if procedure:
             parts += ["## Departures from Wallis et al. (2017)", " ".join(_departures(experiment, procedure))]
@@ -130,10 +133,7 @@ def _display(experiment: Experiment, procedure: Procedure) -> list[str]:
 def _timing(procedure: Procedure) -> list[str]:
     durations = f"{_listed(procedure.duration_ms)} ms"
     if procedure.task == "naming":
-        return [
-            "A picture stayed until the observer had typed a name or a guess, or a question mark for no idea.",
-            f"A break was offered after every {TRIALS_BETWEEN_BREAKS} trials.",
-        ]
+        return ["A picture stayed until the observer had typed a name or a guess, or a question mark for no idea."]
     if procedure.task == "oddity":
         sentences = [
             f"The patches appeared together for {durations}, in a downward-pointing triangle around a fixation spot, "
@@ -145,11 +145,20 @@ def _timing(procedure: Procedure) -> list[str]:
             f"Each picture appeared for {durations}, with blanks of {_listed(ABX_BLANKS_MS, 'and')} ms between them.",
             "A spot marked the fixation point throughout, and there was no time limit for the answer.",
         ]
-    sentences += [
-        f"Trials were {PAUSE_MS} ms apart, and had no feedback.",
-        f"After every {TRIALS_BETWEEN_BREAKS} trials of a block, a break showed the proportion correct so far, and "
-        f"was followed by {AFTER_BREAK_MS:,} ms of fixation.",
-    ]
+    return [*sentences, f"Trials were {PAUSE_MS} ms apart, and had no feedback."]
+
+
+def _rests(experiment: Experiment, procedure: Procedure) -> list[str]:
+    """The breaks, if a block is long enough to have one, and the practice."""
+    has_breaks = experiment.rows[-1]["trial"] / len(procedure.duration_ms) > TRIALS_BETWEEN_BREAKS
+    if procedure.task == "naming":
+        return [f"A break was offered after every {TRIALS_BETWEEN_BREAKS} trials."] if has_breaks else []
+    sentences = []
+    if has_breaks:
+        sentences.append(
+            f"After every {TRIALS_BETWEEN_BREAKS} trials of a block, a break showed the proportion correct so far, and "
+            f"was followed by {AFTER_BREAK_MS:,} ms of fixation."
+        )
     practice = _counted(procedure.practice, "trial")
     if not procedure.practice:
         sentences.append("There was no practice.")
