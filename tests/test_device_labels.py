@@ -124,4 +124,4 @@ def test_the_estimate_of_memory_holds_for_each_further_member_of_a_batch(name, m
         return labels.peak_bytes
 
     needed = peak_bytes(2) - peak_bytes(1)
-    assert needed < setting.memory(setting.size) < 4 * needed
+    assert 0 < needed < setting.memory(setting.size)

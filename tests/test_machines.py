@@ -136,7 +136,7 @@ def test_a_read_only_install_and_home(tmp_path):
     python(
         script, tmp_path, PYTHONPATH=install.parent, HOME=tmp_path / "home", TMPDIR=tmp_path / "temporary", **nowhere
     )
-    assert list((tmp_path / "temporary").glob("stimulus-factory-*/kernels/*/*.nbi"))
+    assert list((tmp_path / "temporary").glob("stimulus-factory-*/kernels/*/*/*.nbi"))
 
 
 @linux_only

@@ -19,11 +19,11 @@ class Naming(NamedTuple):
 
 
 def naming_task(database: Database) -> Naming | None:
-    """It needs the table `picked`. A doubtful answer counts only once a person has settled it."""
+    """It needs the table `picked`. A stimulus counts only once all its doubtful answers are settled."""
     database.execute("""
         CREATE TABLE scored AS SELECT *, image_sha256 IN (SELECT image_sha256 FROM stimuli SEMI JOIN picked USING (id))
             AS is_picked
-        FROM responses_log SEMI JOIN stimuli USING (image_sha256) WHERE recognized IS NOT NULL""")
+        FROM responses_log SEMI JOIN (FROM stimuli WHERE recognized_fraction IS NOT NULL) USING (image_sha256)""")
 
     def tally(condition: str) -> Tally:
         counts = "count(DISTINCT image_sha256), count(*), count(*) FILTER (recognized)"

@@ -66,8 +66,8 @@ def _naming(naming: Naming) -> list[str]:
     ]
     if naming.has_typed_answers:
         sentences.append(
-            "Typed answers were compared automatically with each object's accepted names; a doubtful one counted only "
-            "once a person had settled it."
+            "Typed answers were compared automatically with each object's accepted names; a stimulus counted only "
+            "once a person had settled its doubtful answers."
         )
     return sentences
 
