@@ -14,12 +14,13 @@ from .execution.one_stimulus import synthesize as synthesize
 from .execution.planning import plan as plan
 from .execution.running import run as run
 from .execution.trying import try_out as try_out
-from .experiment.naming import naming_trials as naming_trials
-from .experiment.oddity import oddity_trials as oddity_trials
-from .experiment.report.page import report as report
 from .inputs.starter import init as init
+from .report.page import report as report
 from .sets.picking import pick as pick
 from .sets.statistics import statistics as statistics
 from .sets.verifying import verify as verify
+from .trials.abx import abx_trials as abx_trials
+from .trials.naming import naming_trials as naming_trials
+from .trials.oddity import oddity_trials as oddity_trials
 
 __version__: str
