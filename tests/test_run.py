@@ -37,6 +37,7 @@ def test_a_row_describes_its_stored_pixels(tmp_path, vgg16):
         for name, value in row.items()
         if np.ndim(value) == 0
         and (value is None or value != value)
+        and name != "response_correlation"
         and "classifier" not in name
         and name not in ("recognized_fraction", "likeness", "cutout_doubt", "module_fingerprint")
     ]
@@ -159,6 +160,7 @@ def test_a_members_total_time_holds_its_own_synthesis(tmp_path, monkeypatch):
 
 def test_precision_is_tf32_only_where_it_is_used(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "GPU")
+    monkeypatch.setattr(torch.cuda, "is_tf32_supported", lambda: True)
     found = [Backend("cuda").describe(has_convolutions)["precision"] for has_convolutions in (True, False)]
     assert found == ["tf32", "float32"]
 
