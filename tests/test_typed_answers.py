@@ -77,7 +77,7 @@ def test_doubts_wait_for_a_person_and_every_answer_counts_once(study, tmp_path):
     assert factory.screen(study, list(data.iterdir())) == (2, 3)
     assert [(row["n_responses"], row["recognized_fraction"]) for row in rows(study)] == [(3, 1 / 3), (2, 0.5)]
     methods = (factory.pick(study, tmp_path / "set").folder / "methods.md").read_text()
-    assert all(part in methods for part in ("naming task", "3 observers gave 5 answers", "Long et al., 2018", "accepted names"))
+    assert all(part in methods for part in ("naming task", "3 observers gave 5 answers", "Long et al., 2018", "Typed"))
     stored = b"".join(path.read_bytes() for top in ("out", "set") for path in (tmp_path / top).rglob("?*.*"))
     assert b"byron" not in stored.lower()
 
