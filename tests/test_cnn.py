@@ -38,6 +38,7 @@ def step(model, images, targets):
     return losses.detach(), torch.autograd.grad(losses.sum(), images)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(("name", "pooling"), [*((name, "average") for name in STATISTICS), ("conv3", "max")])
 def test_loss_gradient_and_number_of_statistics(vgg16, name, pooling):
@@ -99,6 +100,7 @@ def test_the_gram_distance_agrees_with_pytorch_on_any_shape(shape):
     assert relative(*(torch.autograd.grad(result, features, pull)[0] for result in (found, expected))) < 1e-5
 
 
+@pytest.mark.slow
 def test_the_kernels_agree_with_pytorch_in_the_shape_for_other_processors(tmp_path):
     """Without AVX-512 the blocks of a product have other sizes."""
     command = sys.executable, "-m", "pytest", "-q", "-n0", __file__, "-k", "on_any_shape and not no_kernels"
@@ -168,6 +170,7 @@ def test_only_a_descent_that_keeps_the_histogram_is_shorter_than_the_papers(name
     assert MODELS[name].defaults(1)["iterations"] == published
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("recipe", "is_same"), [("paper", True), ("refined", False)])
 def test_only_the_refined_powerspec_has_a_history_of_its_own(monkeypatch, recipe, is_same):
     given = {"network": "vgg16", "size": 32, "iterations": 8, "recipe": recipe}

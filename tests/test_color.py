@@ -85,6 +85,7 @@ def test_contrast_in_color_is_the_mean_and_the_covariance():
     assert torch.allclose(match("contrast", original, original, noise), original, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", IN_COLOR)
 @pytest.mark.parametrize("picture", [texture(0, (64, 64)), TWO_COLORS], ids=["gray", "two colors"])
 def test_sources_whose_colors_lie_on_a_line_work(name, picture):
@@ -97,6 +98,7 @@ def test_sources_whose_colors_lie_on_a_line_work(name, picture):
         assert np.abs((image.reshape(-1, 3) - colors.mean(0)) @ across.T).mean() < 6 / 255
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("picture", [STAIN, texture(0, (64, 64))], ids=["color", "gray"])
 def test_refined_keeps_the_statistics_with_the_colors(picture):
     paper, refined = (
@@ -107,6 +109,7 @@ def test_refined_keeps_the_statistics_with_the_colors(picture):
     assert opponent_error(refined.image, np.broadcast_to(np.atleast_3d(picture), (64, 64, 3))) < 1.5
 
 
+@pytest.mark.slow
 def test_color_goes_from_a_run_to_the_trials_and_gray_ids_stay(tmp_path):
     for index in range(3):
         save(tmp_path / f"photos/{index}.png", np.roll(STAIN, 9 * index, 0))
@@ -163,6 +166,7 @@ def test_color_ps_stores_the_statistics_and_the_colors():
     assert scores["loss_after_matching"] < 0.01 * scores["loss_initial"] and opponent_error(image, STAIN) < 1.5
 
 
+@pytest.mark.slow
 def test_a_dark_saturated_picture_does_not_stall_its_texform():
     """Clipping single channels would feed the weak components, which the loss magnifies."""
     given = {"size": 192, "scales": 3, "iterations": 60}

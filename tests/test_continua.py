@@ -27,6 +27,7 @@ def loss_against(original, image, name, weights):
     return model.loss(image, model.analyze(source)).item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEXTURES)
 def test_distance_from_the_texture_falls_steadily_with_naturalness(vgg16, name):
     images = [factory.synthesize(BRICK, name, **small(name, naturalness=one)).image for one in (0, 0.25, 0.5, 0.75, 1)]
@@ -37,6 +38,7 @@ def test_distance_from_the_texture_falls_steadily_with_naturalness(vgg16, name):
     assert np.abs(np.log(ring_powers(images[0]) / ring_powers(images[-1])))[1:6].max() < np.log(1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEXTURES)
 def test_a_morphs_ends_are_the_plain_syntheses_and_its_middle_has_the_mean_statistics(tmp_path, vgg16, name):
     second = save(tmp_path / "gravel.png", GRAVEL)
@@ -54,6 +56,7 @@ def test_a_morphs_ends_are_the_plain_syntheses_and_its_middle_has_the_mean_stati
     assert (found - 0.75 * first - 0.25 * other).norm() < 0.05 * (first - other).norm()
 
 
+@pytest.mark.slow
 def test_the_second_pictures_content_enters_the_id(tmp_path):
     entry = {"model": "conv1", "network": "vgg16", "size": 32, "iterations": 3, "mix": [0.25, 0.5]}
     save(tmp_path / "other.png", texture(8))
@@ -68,6 +71,7 @@ def test_the_second_pictures_content_enters_the_id(tmp_path):
     assert "other.png: is flat" in problems(factory.plan, manifest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEXTURES)
 def test_a_larger_texture_keeps_the_scale_and_has_no_seam(name):
     image, scores = factory.synthesize(GRAVEL, name, **small(name, output_size="96x160", tile=True))
@@ -79,6 +83,7 @@ def test_a_larger_texture_keeps_the_scale_and_has_no_seam(name):
         assert steps[0] < steps[1:].max()
 
 
+@pytest.mark.slow
 def test_a_larger_texture_goes_through_a_whole_study(tmp_path):
     entry = {"model": "conv1", "network": "vgg16", "size": 32, "iterations": 3, "output_size": 64}
     factory.run(manifest := write_manifest(tmp_path, 3, models=[entry], seeds=1))
@@ -125,6 +130,7 @@ OWN_GROUPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("omitted", OWN_GROUPS)
 def test_an_omitted_group_is_the_one_that_is_not_matched(omitted):
     def errors(omit):

@@ -77,6 +77,7 @@ def warped_places(seed=0, side=200, **parameters):
     return image[..., :2], np.dstack([x, y])
 
 
+@pytest.mark.slow
 def test_one_step_is_a_field_of_1_to_6_cycles_with_the_stated_size():
     places, own = warped_places(side=1000, steps=1, distortion=4)
     moved = places - own

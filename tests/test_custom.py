@@ -32,6 +32,7 @@ def study(folder, code=None, seeds=2, **more):
     return write_manifest(folder, 1, seeds=seeds, models=[ENTRY | more])
 
 
+@pytest.mark.slow
 def test_a_sweep_is_made_resumed_picked_and_described(tmp_path):
     manifest = study(tmp_path / "a", filters=[4, 6])
     assert factory.run(manifest).made == 4
@@ -83,6 +84,7 @@ def test_a_metamer_matches_the_response_and_knows_nothing_else_of_its_source():
     assert np.allclose(np.sort(image, None), np.sort(second, None), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("response", "cause"),
     [
@@ -174,6 +176,7 @@ def test_a_changed_checkpoint_is_noticed(tmp_path):
     assert "no longer responds as it did" in problems(factory.statistics, manifest, tmp_path / "s.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installed", [False, True])
 def test_no_command_that_reads_runs_the_code(tmp_path, monkeypatch, installed):
     trace, package = tmp_path / "ran", tmp_path / "site/watched_lab"

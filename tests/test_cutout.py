@@ -110,6 +110,7 @@ def test_a_large_picture_is_cut_alike_and_keeps_its_detail():
     assert (found.gray[800:880, 650:730] == picture.luminance()[800:880, 650:730]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("background", [(255, 255, 255, 255), (20, 230, 30, 255), (0, 0, 0, 0)])
 @pytest.mark.parametrize(("radius", "shrunk"), [(1000, True), (300, False)])
 def test_a_large_picture_is_shrunk_only_as_far_as_its_object_allows(monkeypatch, background, radius, shrunk):

@@ -23,6 +23,7 @@ from tests.support import LAB_CODE, problems
 SMALL = {name: value for name, value in TINY.items() if name not in ("model", "name")}
 
 
+@pytest.mark.slow
 def test_try_lays_out_a_sweep_with_the_pixels_of_a_run(tmp_path, cli):
     factory.run(manifest := write_manifest(tmp_path, 1))
     given = [f"{name}={value}" for name, value in SMALL.items()]
@@ -35,6 +36,7 @@ def test_try_lays_out_a_sweep_with_the_pixels_of_a_run(tmp_path, cli):
     assert (np.lib.stride_tricks.sliding_window_view(sheet[:200], (1, 32)) == stored[9]).all((2, 3)).any()
 
 
+@pytest.mark.slow
 def test_try_names_its_problems_and_shows_a_failure_as_a_tile(tmp_path):
     photo = save(tmp_path / "photo.png", texture(0))
     for options, cause in [
@@ -52,6 +54,7 @@ def test_try_names_its_problems_and_shows_a_failure_as_a_tile(tmp_path):
     assert len(factory.try_out(photo, "custom", code=LAB_CODE, size=32, iterations=[2, 3]).results) == 2
 
 
+@pytest.mark.slow
 def test_remove_lists_first_and_frees_the_name(tmp_path, cli):
     factory.run(manifest := write_manifest(tmp_path))
     out, before = tmp_path / "out", rows(manifest)
@@ -67,6 +70,7 @@ def test_remove_lists_first_and_frees_the_name(tmp_path, cli):
     assert len(rows(out)) == 4 and not factory.remove(out, "seed = 9", yes=True).is_done
 
 
+@pytest.mark.slow
 def test_remove_says_so_where_people_have_answered(tmp_path, cli):
     factory.run(manifest := write_manifest(tmp_path))
     answered = rows(manifest)[0]
@@ -109,6 +113,7 @@ def test_an_excluded_file_is_never_read_and_a_wrong_name_is_refused(tmp_path):
     assert "leaves no image" in problems(factory.plan, write_manifest(tmp_path, exclude="*.png"))
 
 
+@pytest.mark.slow
 def test_plan_estimates_the_disk_and_learns_the_time_from_the_output(tmp_path, cli):
     models = [TINY | {"size": 128, "color": True}, {"model": "custom", "code": LAB_CODE, "size": 64, "iterations": 3}]
     manifest = write_manifest(tmp_path, models=models, resources={"workers": 1})
@@ -156,6 +161,7 @@ def test_a_result_has_its_original_and_still_unpacks():
     assert "ps_" in repr(result) and scores["iterations"] == 4
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_progress_and_the_result(tmp_path):
     import nbformat
     from nbclient import NotebookClient

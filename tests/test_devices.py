@@ -71,6 +71,7 @@ def machine(tmp_path, monkeypatch):
     return call
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("cuda", "capability", "cause"),
@@ -121,6 +122,7 @@ def test_a_wrong_device_writes_no_row(tmp_path, monkeypatch):
     assert_sound(tmp_path / "out", 2)
 
 
+@pytest.mark.slow
 def test_check_passes_every_model_here_and_fails_a_wrong_device(monkeypatch, cli):
     given = {"size": 64, "network": "vgg16", "iterations": 3, "scales": 2, "neighborhood": 5}
     results = factory.check(**given)
@@ -145,6 +147,7 @@ class Tf32(TorchDispatchMode):
         return operator(*arguments, **options or {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "more"), [("conv5", {}), ("conv5", {"pooling": "max"}), ("powerspec", {}), ("neurofovea-texform", {})]
 )
@@ -205,6 +208,7 @@ def recorded_graphs(monkeypatch):
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["conv2", "gram", "powerspec", "ps", "fast-fs-texform", "fs-texform"])
 def test_a_recorded_step_replays_as_the_descent_goes(recorded_graphs, monkeypatch, name):
     replay = Mock(side_effect=RecordedGraph.replay)
@@ -234,6 +238,7 @@ def test_a_module_that_needs_the_host_takes_plain_steps(recorded_graphs):
     assert (tuned.pixels == plain.pixels).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["conv2", "ps", "fast-fs-texform"])
 def test_the_check_notices_a_graph_that_replays_nothing(recorded_graphs, monkeypatch, name):
     setting = small(name, iterations=100)
@@ -267,6 +272,7 @@ def test_each_setting_that_takes_other_code_is_checked_once(tmp_path, monkeypatc
     assert paths == [(False, False), (False, True), (True, False), (True, True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [
@@ -340,6 +346,7 @@ def test_one_batch_is_prepared_and_another_stored_while_a_third_has_the_device(t
     assert len(list((tmp_path / "out/images").rglob("*.png"))) == 2
 
 
+@pytest.mark.slow
 def test_a_source_is_prepared_once_for_all_variants_that_prepare_alike(tmp_path, monkeypatch):
     prepare, calls = worker.prepare, []
     monkeypatch.setattr(worker, "prepare", lambda picture, how: calls.append(how.size) or prepare(picture, how))
@@ -353,6 +360,7 @@ def test_a_source_is_prepared_once_for_all_variants_that_prepare_alike(tmp_path,
     assert rows(tmp_path / "out", same) == rows(tmp_path / "again", same)
 
 
+@pytest.mark.slow
 def test_without_ray_a_fault_of_the_only_gpu_ends_the_run_with_its_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(planning, "may_use_gpu", lambda device: True)
     monkeypatch.setattr(backend, "gpu_count", lambda *given: 1)

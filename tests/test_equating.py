@@ -12,7 +12,7 @@ import factory
 from harness.studies import TINY, save, texture, write_manifest
 from tests.support import light_of_file, problems
 
-pytestmark = pytest.mark.xdist_group("equating")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("equating")]
 KINDS = "luminance", "histogram", "spectrum"
 
 

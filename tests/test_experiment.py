@@ -18,7 +18,7 @@ from factory.synthesis import engine
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import DATA, problems
 
-pytestmark = pytest.mark.xdist_group("experiment")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("experiment")]
 NASTY = "=1+1 <img src=x onerror=document.title='hit'> $\\frac$ \"q\""
 SOURCES = {"a/cat.png": "animal", "b/cat.png": "animal", "b/Dog é.png": "animal", "-it's.png": NASTY}
 

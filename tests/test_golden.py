@@ -20,6 +20,7 @@ from tests import golden
 WAY_OUT = "if that is meant, raise the revision, say so in `changes`, and run `python -m tests.golden`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", golden.CASES)
 def test_it_is_made_as_it_was(case):
     assert golden.difference(case, golden.CASES[case][1]()) is None, WAY_OUT

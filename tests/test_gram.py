@@ -32,6 +32,7 @@ def test_a_preset_is_gram_with_its_layers(vgg16, name):
     assert len({model.loss(image, model.analyze(source)).item() for model in models}) == 1
 
 
+@pytest.mark.slow
 def test_every_layer_is_the_hubs_but_for_each_filters_scale(vgg16):
     weights, image = weights_of(gram(layers="pool5")), read_gray("ps/gravel.png").float()[None, None, :64, :96]
     assert all(relative(weights[key], value) < 1e-4 for key, value in vgg16.items())

@@ -18,6 +18,8 @@ from factory.store.schema import JOURNAL, LOGS, RETRACTIONS
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import DATA, contents, problems
 
+pytestmark = pytest.mark.slow
+
 CONV1 = {"model": "conv1", "size": 32, "iterations": 3, "network": "vgg16"}
 WHOLE = DATA / "format2/out"
 EVERYTHING = "SELECT * EXCLUDE (finished_at), epoch(finished_at) FROM stimuli ORDER BY id"

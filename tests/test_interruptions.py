@@ -17,6 +17,8 @@ from factory.store.local import LocalStore
 from harness.studies import ROOT, assert_sound, rows, write_manifest
 from tests.support import DATA, contents, problems
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = "SELECT * EXCLUDE (finished_at), epoch(finished_at) FROM stimuli ORDER BY id"
 
 

@@ -91,6 +91,7 @@ def made(store):
     return tables.read(store, lambda database: database.rows("SELECT id, image_sha256 FROM made ORDER BY id"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_no_row_is_lost_or_doubled(seed, monkeypatch):
     for module in "logs", "originals":

@@ -120,6 +120,7 @@ def test_the_cache_follows_the_variable_then_the_platform_and_is_never_read_only
     assert sys.platform != "linux" or cache.writable_folder() == tmp_path / "xdg/stimulus-factory"
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_read_only_install_and_home(tmp_path):
     """Root may write anywhere, but not below a file."""
@@ -139,6 +140,7 @@ def test_a_read_only_install_and_home(tmp_path):
     assert list((tmp_path / "temporary").glob("stimulus-factory-*/kernels/*/*/*.nbi"))
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_callers_process_is_left_as_it_was_found(tmp_path):
     write_manifest(tmp_path, 1, seeds=1)
@@ -295,6 +297,7 @@ LIKE_WINDOWS = """
 """
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_run_needs_no_posix_signal_or_call(tmp_path):
     write_manifest(tmp_path, 1, seeds=1)
@@ -308,6 +311,7 @@ def test_a_run_needs_no_posix_signal_or_call(tmp_path):
     assert "Made 1" in python(LIKE_WINDOWS + script, tmp_path)
 
 
+@pytest.mark.slow
 @posix_only
 def test_the_tests_collect_without_them():
     script = '    sys.exit(pytest.main(["--collect-only", "-q", "-n", "0", "-p", "no:cacheprovider"]))'

@@ -12,7 +12,7 @@ import factory
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import light_of_file
 
-pytestmark = pytest.mark.xdist_group("methods")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("methods")]
 TEXFORM = {"model": "fs-texform", "size": 192, "scales": 2, "neighborhood": 3, "iterations": 3}
 
 

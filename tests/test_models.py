@@ -36,6 +36,7 @@ def small(name, **more):
     return {key: value for key, value in wanted.items() if key in MODELS[name].parameters()} | more
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_seeds_repeat_and_differ_and_the_loss_falls(name):
     first, again, other = (factory.synthesize(data.coffee(), name, seed, **small(name)) for seed in (0, 0, 1))
@@ -46,6 +47,7 @@ def test_seeds_repeat_and_differ_and_the_loss_falls(name):
         assert first.scores["iterations"] == first.scores["loss_curve_iterations"][-1] == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ps", "fast-fs-texform", "fs-texform", "conv2", "powerspec", "neurofovea-texform"])
 def test_awkward_pictures_give_a_finite_result(name):
     y, x = np.mgrid[:64, :64]
@@ -76,6 +78,7 @@ def test_noise_belongs_to_the_pixels_the_model_and_the_seed():
     assert draws[0][:2].tolist() == pytest.approx([-0.7740634, 0.9767647])  # a change would alter every stimulus
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ps", "conv1"])
 def test_a_texture_keeps_nothing_of_its_sources_layout(name):
     source = data.camera()[100:228, 200:328]
@@ -85,6 +88,7 @@ def test_a_texture_keeps_nothing_of_its_sources_layout(name):
     assert abs(np.corrcoef(np.mean(results, 0).ravel(), source.ravel())[0, 1]) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["conv2", "ps", "fast-fs-texform"])
 def test_a_batch_gives_each_member_its_own_result_and_a_bad_one_fails_alone(vgg16, name):
     model = engine.build_model(
@@ -112,6 +116,7 @@ def test_a_nan_stays_with_its_member(vgg16, name):
     assert torch.autograd.grad(losses.sum(), images)[0][1:].isfinite().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["conv5", "gram", "powerspec", "ps", "fast-fs-texform"])
 def test_a_step_mixes_no_devices_and_reads_nothing_back(vgg16, name):
     """The meta device has shapes but no values, so any read would raise."""
@@ -126,6 +131,7 @@ def test_a_step_mixes_no_devices_and_reads_nothing_back(vgg16, name):
     assert optimizer._pixels.is_meta
 
 
+@pytest.mark.slow
 def test_ps_matches_as_well_as_the_original_software():
     source, setting, expected = read_gray("ps/gravel.png"), PortillaSimoncelli(), np.load(DATA / "ps/gravel_stats.npz")
     image, _ = factory.synthesize(source.numpy(), "ps", match="none", iterations=150)
@@ -136,6 +142,7 @@ def test_ps_matches_as_well_as_the_original_software():
     assert {name: error for name, error in ours.items() if error > max(0.005, theirs[name])} == {}
 
 
+@pytest.mark.slow
 def test_a_texform_matches_as_well_as_the_original_software_and_no_closer_to_the_object():
     source, reference, expected = (
         read_gray("fs/coffee_640.png"),
@@ -172,6 +179,7 @@ def test_fixation_keeps_its_meaning_at_another_size():
     assert shares[0] == pytest.approx(shares[1], abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["camera", "chelsea", "coffee"])
 def test_the_decoder_brings_an_unseen_picture_back_on_a_flat_background(name):
     original = prepare_sample(name, NeuroFovea().preparation())[0]
@@ -181,6 +189,7 @@ def test_the_decoder_brings_an_unseen_picture_back_on_a_flat_background(name):
     assert np.abs(255 * image - 130)[distance_transform_edt(~inside) > 32].max() < 2
 
 
+@pytest.mark.slow
 def test_ms_ssim_falls_steadily_as_alpha_rises():
     scores = [
         factory.synthesize(data.chelsea(), "neurofovea-texform", size=256, alpha=alpha).scores["ms_ssim"]
@@ -201,6 +210,7 @@ def test_the_mixed_features_are_those_of_a_loop_over_windows():
     assert (found - expected).norm() < 1e-3 * expected.norm()
 
 
+@pytest.mark.slow
 def test_decoder_training_learns_and_resumes(tmp_path, capsys):
     from training.train_decoder import main
 

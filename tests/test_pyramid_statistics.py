@@ -44,6 +44,7 @@ def test_windows(case):
         ].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "dtype"),
     [
@@ -66,6 +67,7 @@ def test_pooled_statistics(case, dtype):
     assert len(errors) == 12 and max(errors.values()) < 1e-4, errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [

@@ -46,12 +46,14 @@ def operators_by_stage(monkeypatch, name, **given):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("ps", 500), ("fast-fs-texform", 600), ("fs-texform", 600)])
 def test_every_stage_has_few_operators_in_a_step(monkeypatch, name, most):
     counts = operators_by_stage(monkeypatch, name)
     assert len(counts) == 3 and max(counts) <= most, counts
 
 
+@pytest.mark.slow
 def test_more_windows_take_no_more_operators(monkeypatch):
     few, many = (operators_by_stage(monkeypatch, "fast-fs-texform", size=128, scale=scale) for scale in (0.5, 0.1))
     assert few == many
@@ -74,6 +76,7 @@ def test_the_fft_kernel_is_pytorchs_fft_and_its_transpose(grid, turn):
         assert (found - expected).norm() < 1e-6 * expected.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "given"),
     [

@@ -11,7 +11,7 @@ import factory
 from harness.studies import ROOT, TINY, assert_sound, rows, start_run, wait_for_commit, write_manifest
 from tests.support import linux_only
 
-pytestmark = [pytest.mark.xdist_group("ray"), linux_only]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray"), linux_only]
 
 
 def busy_workers(parent):

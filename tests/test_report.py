@@ -17,6 +17,7 @@ from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import chromium
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.xdist_group("report"),
     pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH"),
 ]

@@ -52,6 +52,7 @@ def test_a_row_describes_its_stored_pixels(tmp_path, vgg16):
         assert (np.rint(again * 65535) == image).all() and scores["xcorr_64"] == row["xcorr_64"]
 
 
+@pytest.mark.slow
 def test_only_what_is_new_is_made(tmp_path):
     assert factory.run(write_manifest(tmp_path)).made == 4
     first = rows(tmp_path / "out")
@@ -192,6 +193,7 @@ def test_a_full_disk_stops_the_run_cleanly(tmp_path, monkeypatch):
     assert_sound(tmp_path / "out", 4)
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(("sent", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGHUP", 143), ("SIGINT", 130)])
 def test_an_interrupted_run_resumes_and_makes_nothing_twice(tmp_path, sent, status):
@@ -209,6 +211,7 @@ def test_an_interrupted_run_resumes_and_makes_nothing_twice(tmp_path, sent, stat
     assert_sound(tmp_path / "out", len(done) + 1)
 
 
+@pytest.mark.slow
 def test_s3_for_inputs_and_output(tmp_path, bucket):
     store = open_store(bucket)
     for index, key in enumerate(["in/a b+é.png", "in/deep/a b+é.png"]):
@@ -255,6 +258,7 @@ def test_a_later_format_is_refused(tmp_path):
     assert "upgrade" in problems(factory.status, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_reading_and_a_finished_run_load_neither_pytorch_nor_ray(tmp_path):
     factory.run(
         write_manifest(tmp_path, models=[TINY, {"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}])
@@ -267,6 +271,7 @@ print({"torch", "ray", "boto3", "skimage"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_a_short_outage_is_ridden_out_and_a_long_one_stops_the_run(tmp_path, bucket, monkeypatch):
     from botocore.client import BaseClient
     from botocore.exceptions import EndpointConnectionError

@@ -112,6 +112,7 @@ def test_the_addressing_style_of_the_aws_config_is_honored(tmp_path, monkeypatch
     assert client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": "key"}).startswith(f"{url}?")
 
 
+@pytest.mark.slow
 def test_a_public_bucket_is_read_without_credentials(tmp_path, minio, monkeypatch, request):
     monkeypatch.setenv("AWS_ENDPOINT_URL", minio.url)
     bucket = minio.new_bucket("public")

@@ -203,6 +203,7 @@ def test_gpus_get_few_even_batches(tmp_path, gpus, at_once, sizes):
     assert [worker.sizes for worker in cluster.workers if worker.sizes] == sizes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gpus", [4, 64])
 @pytest.mark.parametrize("costs", [Costs(13, 0.05), Costs(1.7, 0.4, 0.02, 0.01), Costs(120, 1, 0.02, 0.01)])
 @pytest.mark.parametrize("scales", [[0.5], [0.3, 0.4, 0.5, 0.6]])
@@ -213,6 +214,7 @@ def test_gpus_are_kept_busy(tmp_path, gpus, costs, scales):
     assert sum(len(worker.sizes) for worker in cluster.workers) < 1.3 * 10_000 / 64  # and not with small batches
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "most", "nodes", "rounds"), [(1000, 16, 16, 1), (9000, 64, 64, 2), (10, 16, 2, 1)])
 def test_an_autoscaler_is_asked_for_many_nodes_at_once_if_there_is_work(tmp_path, seeds, most, nodes, rounds):
     cluster = Cluster(0, Costs(13, 0.1), most_gpus=most, node_seconds=100)

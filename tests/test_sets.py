@@ -16,7 +16,7 @@ from factory.store.schema import JOURNAL
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import DATA, problems
 
-pytestmark = pytest.mark.xdist_group("sets")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sets")]
 LABELS = {"Animacy": ["animate"] * 3 + ["=inanimate"] * 2, "Size": ["big", "small", "small", "big", "small"]}
 
 

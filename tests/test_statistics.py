@@ -16,6 +16,7 @@ def group(row, name):
     return row[f"stat_{name}"].reshape(json.loads(row["shapes"])[name])
 
 
+@pytest.mark.slow
 def test_every_model_gives_a_row_for_each_stimulus_and_original(tmp_path, cli):
     small = {"size": 64, "network": "vgg16", "iterations": 3, "scales": 2, "neighborhood": 5, "code": LAB_CODE}
     manifest = write_manifest(tmp_path, 1, models=list(MODELS), defaults=small)

@@ -30,6 +30,7 @@ def alike(observer, *images):
     return likeness(*(observer.embedding(torch.from_numpy(image.copy())[None]) for image in images))
 
 
+@pytest.mark.slow
 def test_the_observer_names_a_cat_and_knows_it_in_a_mirror(observer):
     cat, cup = color.rgb2gray(data.chelsea()), color.rgb2gray(data.coffee())
     chances = observer.probabilities(torch.from_numpy(cat)[None])
@@ -38,6 +39,7 @@ def test_the_observer_names_a_cat_and_knows_it_in_a_mirror(observer):
     assert alike(observer, cat, cat[:, ::-1]) > 0.9 and alike(observer, cat, cup) < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fs-texform", "fast-fs-texform", "neurofovea-texform"])
 def test_a_default_texform_is_a_calm_unrecognizable_form(observer, name):
     setting = MODELS[name]()
@@ -63,6 +65,7 @@ def test_the_default_alpha_goes_with_the_decoder():
     assert [NeuroFovea.read(one).alpha for one in given] == [1, 1, 0.8, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [(0, 16), (12, 20), (0, 48)])
 @pytest.mark.parametrize("wave", [lambda phase: phase % 1, lambda phase: 1.0 * (phase % 1 < 0.5)], ids=["saw", "bars"])
 def test_stripes_come_out_as_stripes(wave, turns):
@@ -73,6 +76,7 @@ def test_stripes_come_out_as_stripes(wave, turns):
     assert image.std() > 0.85 * source.std() and 2 * near.sum() > 0.45 * power.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("color", [False, True])
 def test_a_scenes_metamer_keeps_its_fovea_and_the_statistics_of_the_rest(color):
     given = {"size": 128, "scales": 2, "neighborhood": 5, "iterations": 60, "color": color, "fixation_x": 0.25}

@@ -55,6 +55,7 @@ def correlation_at_best_shift(image, original):
     return np.fft.ifft2(first * second.conj()).real.max() / image.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "picture", "iterations"),
     [
@@ -73,6 +74,7 @@ def test_refined_stores_the_histogram_and_the_statistics_in_the_same_kind_of_pic
     assert refined.scores["iterations"] <= refined.scores["loss_curve_iterations"][-1] == iterations
 
 
+@pytest.mark.slow
 def test_the_edges_of_a_two_tone_picture_are_not_dithered():
     paper, refined = both(TWO_TONE, "conv1", iterations=200)
     assert refined.scores["loss_after_matching"] < paper.scores["loss_after_matching"]
@@ -183,12 +185,14 @@ PERIODIC = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", PERIODIC)
 def test_ps_keeps_a_periodic_pattern(kind):
     image, _ = factory.synthesize(PERIODIC[kind], "ps", size=64, scales=3, neighborhood=7, iterations=80)
     assert correlation_at_best_shift(image, PERIODIC[kind].astype(float)) > 0.8
 
 
+@pytest.mark.slow
 def test_a_pattern_too_fine_for_ps_is_a_failure():
     with pytest.raises(SynthesisFailed, match="pattern was lost"):
         factory.synthesize(X % 2 > 0, "ps", **small("ps"))

@@ -27,6 +27,7 @@ def clipped_share(image):
     return np.mean((image == 0) | (image == 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "more"), [("ps", SMALL_PS), ("conv1", {"size": 64, "network": "vgg16"})])
 def test_the_loss_before_matching_is_that_of_a_descent_that_never_matches(model, more):
     """The refined recipe descends freely for two thirds of its iterations."""
@@ -59,6 +60,7 @@ def test_an_original_whose_noise_fits_is_kept():
     assert (np.rint(255 * factory.synthesize(brick, "phase-scrambled", size=64).original) == brick).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"source_mean": 120, "source_sd": 30}], ids=str)
 def test_all_levels_of_a_continuum_have_one_original_and_one_contrast(more):
     source = HIGH_CONTRAST["print"][:64, :64]
@@ -170,6 +172,7 @@ def test_a_texture_that_the_network_cannot_reach_is_a_failure():
         factory.synthesize(ramp, "gram", layers="relu4_1", size=64, network="vgg16", iterations=100, recipe="paper")
 
 
+@pytest.mark.slow
 def test_the_report_lists_weak_matches_and_metamers_that_are_copies(tmp_path, cli):
     save(tmp_path / "photos/scene.png", data.moon())
     copy = {"model": "fs-metamer", "name": "copy", "size": 192, "scale": 0.25, "scales": 3, "iterations": 40}

@@ -32,6 +32,7 @@ def finished(old):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format1", "format2"])
 def test_every_format_opens_whole(name):
     found, published = factory.read_catalog(DATA / name / "out"), pd.read_parquet(DATA / name / "out/catalog.parquet")
@@ -45,6 +46,7 @@ def test_every_format_opens_whole(name):
     assert len(rows(DATA / name / "out", "FROM failures")) == 1 and factory.verify(DATA / name / "out").is_whole
 
 
+@pytest.mark.slow
 def test_a_finished_study_shows_picks_and_reports_as_before_and_makes_nothing(old):
     manifest, expected = finished(old), rows(old / "out", "FROM stimuli WHERE seed = 0 ORDER BY source")
     before = {key: data for key, data in contents(old / "out").items() if not key.startswith("inputs/")}
@@ -58,6 +60,7 @@ def test_a_finished_study_shows_picks_and_reports_as_before_and_makes_nothing(ol
     assert before.items() <= contents(old / "out").items()  # still format 1
 
 
+@pytest.mark.slow
 def test_an_unfinished_study_is_refused_until_it_is_remade(old, cli):
     manifest, before = old / "manifest.yaml", rows(old / "out")
     assert rows(manifest) == before and factory.status(manifest).failed == 1
@@ -80,6 +83,7 @@ def test_an_unfinished_study_is_refused_until_it_is_remade(old, cli):
     assert all(name in factory.report(old / "out", old / "report").read_text("utf-8") for name in names)
 
 
+@pytest.mark.slow
 def test_a_study_stays_as_it_was_while_another_overlaps_it_at_the_new_revision(old):
     manifest, before = finished(old), rows(finished(old))
     (old / "cat.yaml").write_text(manifest.read_text().replace("objects.csv", "cat.png"))
@@ -89,6 +93,7 @@ def test_a_study_stays_as_it_was_while_another_overlaps_it_at_the_new_revision(o
     assert {row["revision"] for row in rows(manifest)} == {PS.revision}
 
 
+@pytest.mark.slow
 def test_a_remade_study_with_a_failure_shows_the_new_revision(old, monkeypatch):
     make, calls = engine.make, []
     monkeypatch.setattr(engine, "make", lambda *given: calls.append(1) or (make(*given) if len(calls) > 1 else 1 / 0))
@@ -97,6 +102,7 @@ def test_a_remade_study_with_a_failure_shows_the_new_revision(old, monkeypatch):
     assert factory.run(finished(old)).made == 1
 
 
+@pytest.mark.slow
 def test_a_sweep_is_not_extended_across_revisions_but_another_model_may_join(old):
     manifest = finished(old)
     text = manifest.read_text()
@@ -107,6 +113,7 @@ def test_a_sweep_is_not_extended_across_revisions_but_another_model_may_join(old
     assert [row["revision"] for row in rows(manifest) if row["model"] == "ps"] == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_means_what_release_1_did_and_is_named_from_then_on(old):
     manifest, before = finished(old), rows(finished(old))
     text = manifest.read_text()
@@ -125,6 +132,7 @@ def test_a_name_of_an_earlier_revision_does_not_pass_to_another_setting(old):
     assert "'tiny' already stands for" in problems(factory.run, manifest)
 
 
+@pytest.mark.slow
 def test_a_changed_default_keeps_its_old_meaning_and_name_for_old_stimuli(tmp_path, monkeypatch):
     manifest = write_manifest(tmp_path, 1, models=[UNNAMED, UNNAMED | {"orientations": 3}], seeds=1)
     factory.run(manifest)

@@ -16,7 +16,7 @@ from harness.studies import texture, write_manifest
 from harness.weights import weights_of
 from tests.support import problems
 
-pytestmark = pytest.mark.xdist_group("weights")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("weights")]
 VGG19 = [64, 64, 0, 128, 128, 0, 256, 256, 256, 256, 0, 512, 512, 512, 512, 0, 512]
 DECODER = [256, 0, 256, 256, 256, 128, 0, 128, 64, 0, 64, 3]
 
