@@ -40,6 +40,7 @@ def answer(trials, folder, **answers):
     )
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_pictures_to_the_figure(tmp_path, cli):
     for index in range(3):
         save(tmp_path / f"photos/{index}.jpg", texture(index, (260, 300)))
@@ -71,6 +72,7 @@ def test_the_tutorial_leads_from_pictures_to_the_figure(tmp_path, cli):
     assert len(kept) == 2 and "objects/rabbit.png" in kept
 
 
+@pytest.mark.slow
 def test_the_examples_of_the_catalog_and_of_python(tmp_path, cli):
     write_manifest(tmp_path)
     subprocess.run([sys.executable, "-c", *blocks("python.md", "python")], cwd=tmp_path, check=True)
@@ -90,6 +92,7 @@ def test_every_link_leads_somewhere():
             ], (path, anchor)
 
 
+@pytest.mark.slow
 def test_a_plenoptic_model_and_a_timm_layer_through_ray(tmp_path, cli):
     for name, code in zip(("resnet.py", "gain.py"), blocks("custom.md", "python"), strict=True):
         assert len(code.splitlines()) < 10
@@ -105,6 +108,7 @@ def test_a_plenoptic_model_and_a_timm_layer_through_ray(tmp_path, cli):
     assert "response_correlation" in cli(*commands("custom.md")[1])
 
 
+@pytest.mark.slow
 def test_a_new_model_is_its_folder_and_one_line(tmp_path):
     package = shutil.copytree(ROOT / "factory", tmp_path / "factory", ignore=shutil.ignore_patterns("__pycache__"))
     folder, registry = package / "synthesis/models/spectrum", package / "synthesis/registry.py"

@@ -30,6 +30,7 @@ def imported(out, text, name="answers.csv", **options):
     return factory.screen(out, out.parent / name, **options)
 
 
+@pytest.mark.slow
 def test_psychopys_files_and_a_second_session(out, cli):
     first, second = (DATA / f"responses/psychopy_session{number}.csv" for number in (1, 2))
     assert factory.screen(out, first) == (2, 0)
@@ -45,6 +46,7 @@ def test_psychopys_files_and_a_second_session(out, cli):
     assert tallies(out) == [(2, 0.5), (2, 0.5)]
 
 
+@pytest.mark.slow
 def test_jspsychs_files(out, cli):
     assert "ran out of time" in cli("screen", out, "--responses", DATA / "responses/jspsych.csv")
     assert factory.screen(out, DATA / "responses/jspsych.json") == (0, 2)
@@ -79,6 +81,7 @@ def test_an_unscored_column_is_not_replaced_by_a_key_press(out):
     assert "recognized is ''" in problems(imported, out, "participant,id,recognized,key.corr\na,{0},,0\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("heading", "first", "saved_again", "second"),
     [
@@ -95,6 +98,7 @@ def test_a_second_session_with_the_same_scores_counts_too(out, heading, first, s
     assert [imported(out, table(mark)) for mark in (first, saved_again, second)] == [(2, 0), (0, 2), (2, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "saved_again", "second"),
     [("1234.56", '"1,234.6"', "1236"), ("812", "8.12E+02", "82"), ("0.123456789012", "0.123456789", "0.4")],
@@ -117,6 +121,7 @@ def test_answers_stored_by_format_1_count_once_too(out):
     assert "would count twice" in problems(factory.screen, out, out.parent / "a.csv")
 
 
+@pytest.mark.slow
 def test_answers_stored_by_0_2_0_keep_their_counts_and_their_files_add_nothing(tmp_path):
     out = shutil.copytree(DATA / "format2/out", tmp_path / "out")
     shutil.copytree(DATA / "answers_of_0_2_0/responses", out / "notes/responses", dirs_exist_ok=True)

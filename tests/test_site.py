@@ -400,14 +400,14 @@ def test_the_files_of_a_real_study_give_back_the_accuracy_that_was_simulated(con
     named = {row["source"]: row["recognized_fraction"] for row in rows(tmp_path / "out")}
     assert named == {"zebra.png": 1, "otter.png": 0, "camel.png": 1}
 
-    options = {"duration_ms": 50, "response_ms": 200, "practice": 0, "observers": 2}
+    options = {"duration_ms": 50, "response_ms": 200, "practice": 1, "observers": 2}
     trials = factory.oddity_trials(stimuli, tmp_path / "oddity", 2, **QUICK, **options)
-    plan = {}
+    plan = {name: [[0, ARROWS[1]]] for name in pd.read_csv(tmp_path / "oddity/practice.csv")["trial"]}
     for trial in trials[6:]:
         slip = trial["source"] == "otter.png"
         plan[str(trial["trial"])] = [[0, ARROWS[(trial["oddball_position"] - 1 + slip) % 3 + 1]]]
     observer = Observer(context, on_disk(tmp_path / "oddity") + "?list=2", plan)
-    observer.go_on()
+    assert observer.go_on() == "end" and "p1" in observer.downloaded()
     data = tmp_path / "far/away/from/the/key/data.csv"
     data.parent.mkdir(parents=True)
     data.write_text(observer.downloaded())

@@ -73,6 +73,7 @@ def study(tmp_path):
     return manifest
 
 
+@pytest.mark.slow
 def test_doubts_wait_for_a_person_and_every_answer_counts_once(study, tmp_path):
     horse, giraffe = (row["id"] for row in rows(study))
     (data := tmp_path / "data").mkdir()
@@ -93,6 +94,7 @@ def test_doubts_wait_for_a_person_and_every_answer_counts_once(study, tmp_path):
     assert b"byron" not in stored.lower()
 
 
+@pytest.mark.slow
 def test_every_distinct_answer_is_listed_once_and_a_persons_additions_stay(study, tmp_path):
     horse = rows(study)[0]["id"]
 
@@ -136,6 +138,7 @@ def test_results_count_open_answers_as_wrong_and_say_so_in_the_table(tmp_path):
     assert row["proportion_correct"] == 0.5 and "n_unsettled" not in row
 
 
+@pytest.mark.slow
 def test_a_persons_score_stands_and_a_survey_is_unwrapped(study, tmp_path):
     horse, giraffe = (row["id"] for row in rows(study))
     table = {"trial_type": "survey-text", "participant": "a", "id": [horse, giraffe], "recognized": ["1", ""]}
