@@ -11,6 +11,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from factory.synthesis import colors
+from factory.synthesis.models.freeman_simoncelli import gamut
+from factory.synthesis.pyramid import whitening
+
 aten = torch.ops.aten
 DEVICE = torch.device("meta")  # only as a name: these tensors do have values
 _COPIES = {aten._to_copy.default, aten.copy_.default}
@@ -101,7 +105,17 @@ class _FromPython(TorchFunctionMode):
         return function(*arguments, **options)
 
 
+def _forget_constants():
+    """These are kept for each device, and other tests mean PyTorch's own meta device by the same name."""
+    for constant in colors._turns, gamut._directions, whitening._patch_lags:
+        constant.cache_clear()
+
+
 @contextmanager
 def labeled_device():
-    with _FromPython(), Labels() as labels:
-        yield labels
+    _forget_constants()
+    try:
+        with _FromPython(), Labels() as labels:
+            yield labels
+    finally:
+        _forget_constants()
