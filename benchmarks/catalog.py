@@ -15,8 +15,8 @@ import typer
 import factory
 from benchmarks.common import header, row
 from benchmarks.stores import command, scratch_and_minio
-from factory.inputs.images import encode_png
-from factory.inputs.study import load_study
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.study.building import load_study
 from factory.store import catalog, files, originals
 from factory.store.base import in_threads
 from factory.store.database import Database

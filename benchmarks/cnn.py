@@ -20,14 +20,14 @@ import typer
 
 import factory
 from benchmarks.common import header, one_core, row
-from factory.inputs.images import WHITE, decode, encode_png, quantize
-from factory.inputs.preparation import prepare
-from factory.inputs.samples import sample_path
+from factory.inputs.pictures.files import WHITE, decode, encode_png, quantize
+from factory.inputs.pictures.preparation import prepare
+from factory.inputs.pictures.samples import sample_path
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
 from factory.synthesis.api import Context
-from factory.synthesis.backend import Backend
-from factory.synthesis.matching import match
+from factory.synthesis.devices.backend import Backend
+from factory.synthesis.matching.palette import match
 from factory.synthesis.registry import MODELS
 from harness import plain
 from harness.measures import ring_powers

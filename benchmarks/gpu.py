@@ -21,9 +21,9 @@ from safetensors.torch import load_file
 from benchmarks.common import header, row
 from factory.synthesis import engine
 from factory.synthesis.api import Context
-from factory.synthesis.backend import Backend
-from factory.synthesis.devices import Tuning
-from factory.synthesis.matching import match
+from factory.synthesis.devices.backend import Backend
+from factory.synthesis.devices.kinds import Tuning
+from factory.synthesis.matching.palette import match
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.gram.setting import Conv5
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
@@ -101,7 +101,7 @@ def main() -> None:
         return print(weights_file(NeuroFovea()))
     if options.device == "cuda" and not torch.cuda.is_available():
         return print("Skipped: there is no GPU.")
-    tests = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "tests/test_gpu.py"]
+    tests = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "tests/synthesis/test_gpu.py"]
     status = subprocess.run(tests, env=os.environ | {"FACTORY_TEST_WEIGHTS": options.weights or ""}).returncode
 
     weights = load_file(options.weights or weights_file(NeuroFovea()))

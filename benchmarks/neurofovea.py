@@ -11,14 +11,14 @@ import numpy as np
 import torch
 
 from benchmarks.common import header, one_core, row
-from factory.inputs.images import encode_png, quantize
-from factory.inputs.preparation import prepare_sample
+from factory.inputs.pictures.files import encode_png, quantize
+from factory.inputs.pictures.preparation import prepare_sample
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine
 from factory.synthesis.api import Context
-from factory.synthesis.backend import Backend
+from factory.synthesis.devices.backend import Backend
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
-from factory.synthesis.scores import Scorer
+from factory.synthesis.quality.scores import Scorer
 from harness import plain
 from harness.weights import weights_of
 

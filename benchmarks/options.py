@@ -10,11 +10,11 @@ import typer
 
 import factory
 from benchmarks.common import header, one_core, peak_gigabytes, row
-from factory.inputs.preparation import prepare_sample
+from factory.inputs.pictures.preparation import prepare_sample
 from factory.machine import keep_freed_memory
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.windows import log_polar
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings.parameters import Size
 from harness.measures import ring_powers
 
 SHORT = {"network": "vgg16", "iterations": 45}  # each step costs the same, and the recipe's shares stay

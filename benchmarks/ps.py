@@ -20,9 +20,9 @@ from PIL import Image
 
 import factory
 from benchmarks.common import header, one_core, row
-from factory.inputs.images import WHITE, decode
-from factory.inputs.preparation import prepare
-from factory.inputs.scan import read_file
+from factory.inputs.manifest.image_list import read_file
+from factory.inputs.pictures.files import WHITE, decode
+from factory.inputs.pictures.preparation import prepare
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 
 PICTURES = "sample:grass", "sample:immunohistochemistry", "sample:brick"

@@ -10,8 +10,8 @@ from pathlib import Path
 import typer
 
 from benchmarks import texforms, texture_quality
-from factory.inputs.manifest import is_picture_name
-from factory.inputs.samples import sample_path
+from factory.inputs.manifest.reading import is_picture_name
+from factory.inputs.pictures.samples import sample_path
 
 
 def pictures(folders: list[Path] | None) -> list[Path]:

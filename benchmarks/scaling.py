@@ -9,7 +9,7 @@ import time
 import factory
 from benchmarks.common import header, row
 from benchmarks.stores import scratch_and_minio
-from factory.execution import scheduler
+from factory.execution.schedule import scheduler
 from harness.studies import TINY, rows, write_manifest
 
 ONE_SECOND = {"model": "ps", "iterations": 45}

@@ -20,13 +20,13 @@ from safetensors.torch import load_file
 
 import factory
 from benchmarks.common import header, row
-from factory.inputs.images import as_floats, decode
-from factory.inputs.model_files import download
-from factory.inputs.preparation import doubt, prepare, resize
+from factory.inputs.pictures.files import as_floats, decode
+from factory.inputs.pictures.preparation import doubt, prepare, resize
+from factory.inputs.study.model_files import download
 from factory.machine import keep_freed_memory
 from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
-from factory.synthesis.parameters import Size
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings.parameters import Size
 from harness.measures import BAND_EDGES, Gray, band_shares, coarse_form, psnr, unrest
 
 FS, FAST, NEURO, PUBLISHED = "fs-texform", "fast-fs-texform", "neurofovea-texform", "published"

@@ -18,9 +18,9 @@ import factory
 from benchmarks.common import header, row
 from benchmarks.ps import plenoptic_loss
 from factory.errors import SynthesisFailed
-from factory.inputs.images import WHITE, decode, encode_png, quantize
-from factory.inputs.preparation import prepare
-from factory.inputs.samples import sample_path
+from factory.inputs.pictures.files import WHITE, decode, encode_png, quantize
+from factory.inputs.pictures.preparation import prepare
+from factory.inputs.pictures.samples import sample_path
 from factory.synthesis.registry import MODELS
 from harness.measures import ring_powers
 

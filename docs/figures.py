@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 import factory
-from factory.inputs.sheets import sheet_png
+from factory.inputs.pictures.sheets import sheet_png
 
 DOCS = Path(__file__).parent
 BRICK, GRAVEL, STAIN = (f"sample:{name}" for name in ("brick", "gravel", "immunohistochemistry"))

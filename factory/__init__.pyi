@@ -9,12 +9,12 @@ from .errors import BadInput as BadInput
 from .errors import Damaged as Damaged
 from .errors import StoreUnavailable as StoreUnavailable
 from .errors import SynthesisFailed as SynthesisFailed
-from .execution.checking import check as check
-from .execution.one_stimulus import synthesize as synthesize
-from .execution.planning import plan as plan
+from .execution.direct.checking import check as check
+from .execution.direct.one_stimulus import synthesize as synthesize
+from .execution.direct.trying import try_out as try_out
+from .execution.plan.planning import plan as plan
 from .execution.running import run as run
-from .execution.trying import try_out as try_out
-from .inputs.starter import init as init
+from .inputs.manifest.starter import init as init
 from .report.page import report as report
 from .sets.picking import pick as pick
 from .sets.statistics import statistics as statistics

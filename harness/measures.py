@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.settings.base import BACKGROUND
 
 Gray = NDArray[np.floating]
 _RING_EDGES = 0, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2  # cycles a pixel

@@ -58,7 +58,7 @@ def ray_cluster(*nodes):
     """A head that takes no work, and a node for each dict of resources. Subprocesses inherit its token."""
     from ray.cluster_utils import Cluster
 
-    from factory.execution.ray_session import loopback_only
+    from factory.execution.ray.session import loopback_only
 
     with loopback_only():
         head = {"num_cpus": 0, "include_dashboard": False, "object_store_memory": 2**27}

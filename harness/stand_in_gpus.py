@@ -9,14 +9,14 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import factory
-from factory.execution import scheduler
-from factory.execution.jobs import Jobs
-from factory.execution.ledger import Ledger
-from factory.execution.messages import LARGEST_BATCH, Heartbeat, Outcome
-from factory.execution.pool import Capacity, Pool, WorkerHandle
-from factory.execution.ray_pool import with_spares
+from factory.execution.plan.jobs import Jobs
+from factory.execution.ray.pool import with_spares
+from factory.execution.schedule import scheduler
+from factory.execution.schedule.ledger import Ledger
+from factory.execution.schedule.pool import Capacity, Pool, WorkerHandle
 from factory.execution.summary import Summary
-from factory.synthesis.devices import GPU
+from factory.execution.worker.messages import LARGEST_BATCH, Heartbeat, Outcome
+from factory.synthesis.devices.kinds import GPU
 
 
 class Costs(NamedTuple):

@@ -4,7 +4,10 @@ from safetensors.torch import load_file
 
 
 def weights_file(setting):
-    from factory.inputs.model_files import converted_file, locate  # a machine with PyTorch alone lacks its libraries
+    from factory.inputs.study.model_files import (  # a machine with PyTorch alone lacks its libraries
+        converted_file,
+        locate,
+    )
 
     return converted_file(locate(setting.files()))
 

@@ -15,12 +15,12 @@ from PIL import Image
 from skimage import data, transform
 
 import factory
-from factory.inputs.images import WHITE, decode
-from factory.inputs.preparation import prepare
-from factory.synthesis import matching
-from factory.synthesis.backend import Backend
-from factory.synthesis.colors import ColorDistribution
-from factory.synthesis.lbfgs import Problem
+from factory.inputs.pictures.files import WHITE, decode
+from factory.inputs.pictures.preparation import prepare
+from factory.synthesis.devices.backend import Backend
+from factory.synthesis.matching import palette as matching
+from factory.synthesis.matching.colors import ColorDistribution
+from factory.synthesis.optimize.lbfgs import Problem
 from factory.synthesis.registry import MODELS
 from tests.support import DATA, LAB_CODE
 

@@ -12,9 +12,9 @@ from PIL import Image
 
 import factory
 from factory.synthesis.api import Context
-from factory.synthesis.backend import Backend
+from factory.synthesis.devices.backend import Backend
 from factory.synthesis.engine import build_model
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 DATA = Path(__file__).parent / "data"
 LAB_CODE = f"{DATA / 'lab.py'}:build"

@@ -9,9 +9,9 @@ import pytest
 
 import factory
 from factory.synthesis import engine
-from factory.synthesis.parameters import parameter
 from factory.synthesis.registry import MODELS
-from factory.synthesis.setting import Change, redefault
+from factory.synthesis.settings.base import Change, redefault
+from factory.synthesis.settings.parameters import parameter
 from harness.studies import TINY, assert_sound, rows, write_manifest
 from tests.golden import released
 from tests.support import DATA, contents, problems
@@ -180,7 +180,7 @@ def test_a_finished_source_is_not_refused_by_a_later_check(tmp_path, monkeypatch
     manifest = write_manifest(tmp_path)
     factory.run(manifest)
     shutil.rmtree(tmp_path / "out/inputs")
-    monkeypatch.setattr("factory.inputs.preparation.check", refuse)
+    monkeypatch.setattr("factory.inputs.pictures.preparation.check", refuse)
     monkeypatch.setenv("FACTORY_CACHE", str(tmp_path / "cache"))
     assert factory.run(manifest).complete
     assert "p0.png: is no longer welcome" in problems(factory.run, write_manifest(tmp_path, seeds=3))

@@ -17,15 +17,15 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
-from factory.inputs.images import decode
-from factory.inputs.model_files import converted_file, locate
-from factory.inputs.samples import sample_path
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.samples import sample_path
+from factory.inputs.study.model_files import converted_file, locate
 from factory.machine import keep_freed_memory
-from factory.synthesis.backend import open_backend
+from factory.synthesis.devices.backend import open_backend
 from factory.synthesis.models.neurofovea import decoder
-from factory.synthesis.networks.setting import network_file
 from factory.synthesis.networks.vgg import Vgg
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.settings.base import BACKGROUND
+from factory.synthesis.settings.network import network_file
 from training.pictures import Pictures
 
 # Public domain or CC0. `camera`, `chelsea` and `coffee` are kept for testing.

@@ -36,9 +36,9 @@ def _classify_rows(view: CatalogView, rows: list[Row], on_progress: Callable[[in
     import torch
     from safetensors.torch import load_file
 
-    from factory.inputs.masters import decode_for_screen
-    from factory.inputs.model_files import download
-    from factory.synthesis.backend import open_backend
+    from factory.inputs.pictures.masters import decode_for_screen
+    from factory.inputs.study.model_files import download
+    from factory.synthesis.devices.backend import open_backend
     from factory.synthesis.engine import as_tensor
     from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
 

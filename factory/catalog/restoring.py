@@ -7,13 +7,13 @@ from pathlib import Path
 
 from factory.catalog.view import CatalogView
 from factory.errors import BadInput, Damaged
-from factory.inputs.scan import read_file
+from factory.inputs.manifest.image_list import read_file
 from factory.store import originals
 from factory.store.database import Database, Row
 from factory.store.opening import is_s3
 from factory.store.schema import original_key
-from factory.synthesis.parameters import Size
 from factory.synthesis.registry import stored_setting
+from factory.synthesis.settings.parameters import Size
 
 
 def restore_originals(view: CatalogView, keys: list[str]) -> list[str]:
@@ -53,8 +53,8 @@ def _sources(view: CatalogView, name: str) -> Iterator[bytes]:
 
 def _prepared_again(view: CatalogView, row: Row) -> bytes:
     """Empty where it cannot be done."""
-    from factory.inputs.images import decode, encode_png
-    from factory.inputs.preparation import prepare
+    from factory.inputs.pictures.files import decode, encode_png
+    from factory.inputs.pictures.preparation import prepare
 
     for data in _sources(view, row["source"]):
         if hashlib.sha256(data).hexdigest() == row["source_sha256"]:

@@ -13,14 +13,14 @@ from pyarrow import parquet
 from factory.catalog.measuring import Measurer
 from factory.catalog.view import open_view, users_sql
 from factory.errors import BadInput, Problems
-from factory.inputs.model_files import FoundFiles, locate
-from factory.inputs.study import Study
+from factory.inputs.study.building import Study
+from factory.inputs.study.model_files import FoundFiles, locate
 from factory.store.base import in_threads
 from factory.store.database import Database, Row
 from factory.store.folders import Location, new_file
 from factory.store.schema import RECIPE
 from factory.synthesis.registry import stored_setting
-from factory.synthesis.setting import Setting
+from factory.synthesis.settings.base import Setting
 
 _KIND = {b"stimulus-factory": b"statistics"}
 _PREFIX = "stat_"  # as with labels, so that no group of a lab's own can be taken for another column

@@ -13,7 +13,7 @@ from factory.execution.summary import RunProgress, describe_progress, duration
 from factory.machine import address_space_advice, gigabytes, keep_freed_memory
 
 if TYPE_CHECKING:
-    from factory.execution.estimates import Estimate
+    from factory.execution.plan.estimates import Estimate
 
 Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file; `factory init` writes one.")]
 Output = Annotated[str | None, typer.Option(help="A folder or s3://bucket/prefix, in place of the manifest's.")]
@@ -147,7 +147,7 @@ def try_out(
     parameters: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE,VALUE...]")] = None,
 ) -> None:
     """One picture under a few settings, with no manifest: a labeled sheet beside the original."""
-    from factory.synthesis.parameters import Unquoted
+    from factory.synthesis.settings.parameters import Unquoted
 
     keep_freed_memory()
     sweeps: dict[str, Any] = {}

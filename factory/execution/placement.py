@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from factory.errors import BadInput
-from factory.execution import ray_session
-from factory.execution.jobs import Jobs
-from factory.execution.memory import most_needed, workers_that_fit
-from factory.execution.messages import WorkerSetup
-from factory.execution.node_check import code_version
-from factory.execution.pool import InProcess, Pool
-from factory.inputs.manifest import Resources
+from factory.execution.plan.jobs import Jobs
+from factory.execution.plan.memory import most_needed, workers_that_fit
+from factory.execution.ray import session as ray_session
+from factory.execution.schedule.pool import InProcess, Pool
+from factory.execution.worker.messages import WorkerSetup
+from factory.execution.worker.node_check import code_version
+from factory.inputs.manifest.reading import Resources
 from factory.machine import allotted_cores, count_in
-from factory.synthesis.devices import CPU, GPU
+from factory.synthesis.devices.kinds import CPU, GPU
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
     )
     if address:
         with ray_session.joined(address):
-            from factory.execution.ray_pool import RayPool
+            from factory.execution.ray.pool import RayPool
 
             pool = RayPool(setup, resources.workers, memory)
             pool.check_nodes()
@@ -61,7 +61,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
                 if not is_alone:
                     raise
             else:
-                from factory.execution.ray_pool import RayPool
+                from factory.execution.ray.pool import RayPool
 
                 yield RayPool(setup, workers)
                 return

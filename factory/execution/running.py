@@ -13,14 +13,14 @@ from dataclasses import replace
 from typing import Any
 
 from factory.errors import BadInput, Damaged, FileLocked, StoreUnavailable, Terminated, WorkerLost
-from factory.execution import ray_session
-from factory.execution.jobs import Jobs
-from factory.execution.ledger import Ledger
 from factory.execution.placement import open_pool
-from factory.execution.planning import Plan, plan
-from factory.execution.scheduler import Scheduler
+from factory.execution.plan.jobs import Jobs
+from factory.execution.plan.planning import Plan, plan
+from factory.execution.ray import session as ray_session
+from factory.execution.schedule.ledger import Ledger
+from factory.execution.schedule.scheduler import Scheduler
 from factory.execution.summary import RunProgress, Summary, describe_progress
-from factory.inputs.sources import OnCheck
+from factory.inputs.study.sources import OnCheck
 from factory.machine import ending_signals
 from factory.notebook import notebook_progress
 from factory.store import catalog, files, logs

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader
 
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Damaged
-from factory.inputs.images import encode_png
-from factory.inputs.masters import decode_for_screen
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.pictures.masters import decode_for_screen
 from factory.report.contents import SHEET_STIMULI, gather
 from factory.sets.reading import set_folder
 from factory.sets.view import SetView

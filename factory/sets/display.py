@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from factory.errors import BadInput, Problems
-from factory.inputs import srgb
+from factory.inputs.pictures import srgb
 from factory.sets.photometer import read_photometer_table
 from factory.store.folders import Location
-from factory.synthesis.parameters import read_number
+from factory.synthesis.settings.parameters import read_number
 
 
 @dataclass(frozen=True)

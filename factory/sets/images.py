@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from factory.catalog.view import CatalogView
-from factory.inputs.images import WHITE, Samples, decode_png, encode_png, quantize
-from factory.inputs.levels import is_at_limit_for_noise
-from factory.inputs.preparation import resize
+from factory.inputs.pictures.files import WHITE, Samples, decode_png, encode_png, quantize
+from factory.inputs.pictures.levels import is_at_limit_for_noise
+from factory.inputs.pictures.preparation import resize
 from factory.sets.aperture import aperture
 from factory.sets.equating import Shaper
 from factory.sets.luminance import (
@@ -30,8 +30,8 @@ from factory.sets.proof import Measures, measure
 from factory.sets.treatment import Treatment
 from factory.store.base import in_threads
 from factory.store.folders import write_file
-from factory.synthesis.parameters import Size
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.settings.base import BACKGROUND
+from factory.synthesis.settings.parameters import Size
 
 
 class SetImage(NamedTuple):

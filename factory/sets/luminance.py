@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from factory.errors import BadInput
 from factory.sets.display import Display
 from factory.sets.treatment import Treatment
-from factory.synthesis.setting import LUMINANCE
+from factory.synthesis.settings.base import LUMINANCE
 
 Gray = NDArray[np.float64]  # (height, width)
 Planes = NDArray[np.float64]  # (channels, height, width)

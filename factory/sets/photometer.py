@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow, read_table_file
-from factory.synthesis.parameters import read_number
+from factory.synthesis.settings.parameters import read_number
 
 # Where a table has several of these headings, the first one in this order holds the levels.
 _LEVEL_NAMES = (

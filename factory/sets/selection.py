@@ -12,8 +12,8 @@ from factory.sets.choices import Mark
 from factory.sets.naming_counts import Naming, naming_task
 from factory.store.database import Database, Row, identifier, literal
 from factory.store.schema import RECIPE, SOURCE
-from factory.synthesis.objects import OfObject
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings.objects import OfObject
 
 MAX_PICKED = 200_000
 _DESCRIPTIVE = (*SOURCE, *RECIPE, "variant")  # with the labels, what all seeds of a source and variant share

@@ -8,9 +8,9 @@ from typing import Any
 from factory import __version__
 from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, Problems
-from factory.inputs.manifest import LONGEST_NAME
-from factory.inputs.study import Study
-from factory.inputs.variants import Variant
+from factory.inputs.manifest.reading import LONGEST_NAME
+from factory.inputs.study.building import Study
+from factory.inputs.study.variants import Variant
 from factory.store.database import Row
 from factory.store.folders import safe_name, write_file
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from factory.catalog.statistics_table import Images, chosen_rows, of_output, write_statistics
-from factory.inputs.images import WHITE, decode_png, encode_png, quantize
-from factory.inputs.preparation import resize
+from factory.inputs.pictures.files import WHITE, decode_png, encode_png, quantize
+from factory.inputs.pictures.preparation import resize
 from factory.sets.reading import background_of, correction_of, set_folder
 from factory.sets.view import SetView
 from factory.store.database import Row
 from factory.store.folders import Location
-from factory.synthesis.parameters import Size
 from factory.synthesis.registry import stored_setting
+from factory.synthesis.settings.parameters import Size
 
 
 def statistics(

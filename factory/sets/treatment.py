@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from factory.errors import BadInput, Problems, unknown
 from factory.sets.display import Display, Srgb
-from factory.synthesis.setting import MAX_SIDE, MIN_SIDE
+from factory.synthesis.settings.base import MAX_SIDE, MIN_SIDE
 
 _EQUATED = ("luminance", "histogram", "spectrum")
 

@@ -10,13 +10,13 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from factory.synthesis import recipes
-from factory.synthesis.backend import Backend, OnProgress
-from factory.synthesis.faults import Attempt
-from factory.synthesis.lbfgs import Descent, Loss
+from factory.synthesis.devices.backend import Backend, OnProgress
+from factory.synthesis.optimize import recipes
+from factory.synthesis.optimize.lbfgs import Descent, Loss
 from factory.synthesis.optimized import Optimized
-from factory.synthesis.parameters import Size
-from factory.synthesis.setting import ModelFile, Setting
+from factory.synthesis.quality.faults import Attempt
+from factory.synthesis.settings.base import ModelFile, Setting
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, whole_range
 
 Weights = Mapping[str, Tensor]

@@ -15,13 +15,13 @@ from torch import Tensor
 from factory.errors import SynthesisFailed
 from factory.synthesis import noise
 from factory.synthesis.api import Context, Model
-from factory.synthesis.backend import OnProgress
-from factory.synthesis.faults import Attempt, general_fault
-from factory.synthesis.lbfgs import Descent
-from factory.synthesis.matching import LEVELS, match
-from factory.synthesis.parameters import Size
-from factory.synthesis.scores import Scorer
-from factory.synthesis.setting import Setting
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching.palette import LEVELS, match
+from factory.synthesis.optimize.lbfgs import Descent
+from factory.synthesis.quality.faults import Attempt, general_fault
+from factory.synthesis.quality.scores import Scorer
+from factory.synthesis.settings.base import Setting
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 
 _CURVE_POINTS = 32

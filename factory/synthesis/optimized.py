@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from factory.synthesis.parameters import Size, parameter
-from factory.synthesis.setting import Provenance, Setting
+from factory.synthesis.settings.base import Provenance, Setting
+from factory.synthesis.settings.parameters import Size, parameter
 
 _HELD_HISTOGRAM = (
     "In its last iterations (up to a third), the descent held the image to the histogram that the stimulus was to "

@@ -4,7 +4,7 @@ import json
 from importlib import import_module
 
 from factory.errors import BadInput, unknown
-from factory.synthesis.setting import Setting
+from factory.synthesis.settings.base import Setting
 
 _FOLDERS = (
     "gram",

@@ -9,7 +9,7 @@ from factory.errors import BadInput
 from factory.sets.reading import carried, display_of, read_set
 from factory.store.database import Row
 from factory.store.folders import Location, new_folder, safe_name
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.settings.base import BACKGROUND
 from factory.trials.drawing import MAX_TRIALS
 from factory.trials.experiment import Experiment, Trial, background_level
 from factory.trials.pictures import Picture, copy_pictures, describe_pictures

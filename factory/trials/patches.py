@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.inputs.images import WHITE, encode_png, quantize
+from factory.inputs.pictures.files import WHITE, encode_png, quantize
 from factory.sets.display import Display
 from factory.store.base import in_threads
 from factory.store.folders import write_file

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import Problems
-from factory.inputs.images import Samples, decode_png, encode_png
+from factory.inputs.pictures.files import Samples, decode_png, encode_png
 from factory.store.base import in_threads
 from factory.store.folders import write_file
 from factory.synthesis.registry import MODELS

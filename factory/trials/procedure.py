@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from factory.errors import BadInput, Problems, unknown
-from factory.synthesis.parameters import parameter, read_integer, read_number, read_value
+from factory.synthesis.settings.parameters import parameter, read_integer, read_number, read_value
 
 PAUSE_MS = 400  # between two trials
 AFTER_BREAK_MS = 1000  # of fixation, before the first trial after any screen of text

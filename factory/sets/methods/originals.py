@@ -4,8 +4,8 @@ from collections.abc import Sequence, Set
 
 from factory.sets.methods.variants import SetVariant, said_once
 from factory.sets.methods.wording import counted, listed, pixels
-from factory.synthesis.parameters import Size
-from factory.synthesis.setting import BACKGROUND, LUMINANCE, Preparation
+from factory.synthesis.settings.base import BACKGROUND, LUMINANCE, Preparation
+from factory.synthesis.settings.parameters import Size
 
 _RESIZED = "by cubic interpolation with antialiasing"
 

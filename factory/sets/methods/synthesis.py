@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from factory.sets.methods.variants import SetVariant, names_of, said_once
 from factory.sets.methods.wording import code, listed, spanned, stimuli
 from factory.synthesis.papers import citation
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 _PHRASES = {
     "scales": "{} scales",

@@ -10,7 +10,7 @@ from factory.errors import BadInput
 from factory.sets.methods.wording import code, listed
 from factory.store.database import Row
 from factory.synthesis.registry import stored_setting
-from factory.synthesis.setting import Provenance, Setting
+from factory.synthesis.settings.base import Provenance, Setting
 
 
 @dataclass(frozen=True, eq=False)

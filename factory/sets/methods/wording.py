@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 
 def code(text: object) -> str:

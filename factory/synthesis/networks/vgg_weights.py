@@ -7,9 +7,9 @@ from torch import Tensor
 
 from factory.errors import BadInput
 from factory.synthesis.api import Conversion, Weights
-from factory.synthesis.networks.setting import layer_names
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.networks.weight_files import read_tensors
+from factory.synthesis.settings.network import layer_names
 
 IMAGENET_MEAN = torch.tensor([0.485, 0.456, 0.406])
 IMAGENET_SD = torch.tensor([0.229, 0.224, 0.225])

@@ -6,7 +6,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 _SLACK = 64  # samples after the last sheet, into which the kernels' vectors may reach; they have to be finite
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from factory.synthesis.colors import FAINTEST, principal_axes
+from factory.synthesis.matching.colors import FAINTEST, principal_axes
 from factory.synthesis.targets import Targets
 
 _FAINT_SHARE = 0.01  # of the strongest variance

@@ -9,8 +9,8 @@ from torch import Tensor, fft
 from torch.nn import functional
 
 from factory.synthesis import kernels
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.atlas import Atlas, joined
+from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:
     from factory.synthesis.pyramid.fourier_kernel import BankKernel

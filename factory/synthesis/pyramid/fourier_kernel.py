@@ -14,9 +14,9 @@ from torch import Tensor
 from factory.synthesis.kernels.common import Floats, Integers, as_array, floats, inlined, vectorized
 from factory.synthesis.kernels.registers import LANES, load, zeros
 from factory.synthesis.kernels.simd import prefetch, store
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.fft_kernel import SLOT, plan, put, room, transform, transpose
+from factory.synthesis.settings.parameters import Size
 
 Planes = Sequence[Floats] | Floats  # of one filter: the atlas of its real part, and that of its imaginary part if any
 

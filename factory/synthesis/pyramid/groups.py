@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from factory.synthesis.colors import covariance
+from factory.synthesis.matching.colors import covariance
 from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, by_map
 from factory.synthesis.pyramid.pooling import Moments

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.atlas import joined
 from factory.synthesis.pyramid.components import Components
 from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.pyramid.pooling import Moments, Pooling, box_side
-from factory.synthesis.pyramid.setting import Pyramidal
 from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.settings.parameters import Size
+from factory.synthesis.settings.pyramid import Pyramidal
 
 Key = tuple[str, int]  # a kind of map, and its level
 Statistics = dict[Key, Moments]

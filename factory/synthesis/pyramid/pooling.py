@@ -7,11 +7,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from factory.synthesis import kernels
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.tiles import Tiles
 from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.settings.parameters import Size
 
 
 class Moments(NamedTuple):

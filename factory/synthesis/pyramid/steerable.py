@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, fft
 
 from factory.synthesis import kernels
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.filter_bank import FilterBank
+from factory.synthesis.settings.parameters import Size
 
 
 def _frequencies(grid: Size) -> tuple[Tensor, Tensor]:

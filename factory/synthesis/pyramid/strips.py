@@ -11,8 +11,8 @@ import numpy as np
 
 from factory.synthesis.kernels.common import Floats, Integers, floats
 from factory.synthesis.kernels.registers import LANES
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.settings.parameters import Size
 
 ROWS = 8  # that the kernels take at a time
 _SAMPLES = 6000  # in a strip; a dozen maps of it fit the second-level cache

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:
     from factory.synthesis.pyramid.strips import Strips

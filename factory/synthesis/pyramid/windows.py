@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 Doubles = NDArray[np.float64]
 

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.api import Model
-from factory.synthesis.backend import OnProgress
-from factory.synthesis.faults import Attempt
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching.scrambling import amplitude_error, amplitudes, scrambled
 from factory.synthesis.models.controls.setting import PhaseScrambled
-from factory.synthesis.scrambling import amplitude_error, amplitudes, scrambled
-from factory.synthesis.source_levels import MOST_CLIPPED
+from factory.synthesis.quality.faults import Attempt
+from factory.synthesis.settings.source_levels import MOST_CLIPPED
 from factory.synthesis.targets import Targets
 
 _FAILED_ERROR = 0.03

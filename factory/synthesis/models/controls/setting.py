@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from factory.errors import BadInput
-from factory.synthesis.objects import CUT_OUT_DEPARTURE, OfObject
 from factory.synthesis.papers import STOJANOSKI
-from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import Change, Provenance, Setting, redefault, truer_rows
-from factory.synthesis.source_levels import WithSourceLevels
+from factory.synthesis.settings.base import Change, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE, OfObject
+from factory.synthesis.settings.parameters import parameter
+from factory.synthesis.settings.source_levels import WithSourceLevels
 
 _LARGEST_STEP = 6  # thousandths of the frame
 

@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.api import Model
-from factory.synthesis.backend import OnProgress
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching.sorting import ordered
 from factory.synthesis.models.controls.setting import Diffeomorphic
-from factory.synthesis.sorting import ordered
 from factory.synthesis.targets import Targets
 
 _CYCLES = 6  # across the frame, at most

@@ -18,9 +18,9 @@ import torch
 
 from factory.errors import BadInput, unknown
 from factory.synthesis.api import Conversion, Weights
-from factory.synthesis.backend import is_broken, is_out_of_memory
+from factory.synthesis.devices.backend import is_broken, is_out_of_memory
 from factory.synthesis.models.custom.setting import Custom
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.parameters import Size
 
 _FRAME_ARGUMENT = "image_shape"  # plenoptic's word for it
 _TAKEN = {"model", "name", *Custom.parameters()}

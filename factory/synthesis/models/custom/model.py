@@ -9,12 +9,12 @@ from torch import Tensor
 
 from factory.errors import BadInput
 from factory.synthesis.api import Context, StatisticsModel
-from factory.synthesis.faults import Attempt, missed_statistics
 from factory.synthesis.models.custom.loading import blaming, build_module
 from factory.synthesis.models.custom.setting import Custom
 from factory.synthesis.models.custom.vetting import vet
 from factory.synthesis.optimized import Optimized
-from factory.synthesis.parameters import Size
+from factory.synthesis.quality.faults import Attempt, missed_statistics
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 
 _JUDGED_FROM = 10  # iterations

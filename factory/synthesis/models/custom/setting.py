@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
-from factory.synthesis.parameters import Unquoted, parameter
-from factory.synthesis.setting import ModelFile, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.settings.base import ModelFile, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.settings.parameters import Unquoted, parameter
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 

@@ -10,25 +10,25 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.api import Context, Model
-from factory.synthesis.backend import OnProgress
-from factory.synthesis.colors import covariance
-from factory.synthesis.faults import Attempt, missed_statistics
-from factory.synthesis.lbfgs import Descent, Problem
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.freeman_simoncelli import gamut
 from factory.synthesis.models.freeman_simoncelli.blending import Blender
 from factory.synthesis.models.freeman_simoncelli.setting import Pooled
-from factory.synthesis.parameters import Size
+from factory.synthesis.optimize.lbfgs import Descent, Problem
 from factory.synthesis.pyramid import steerable, windows
 from factory.synthesis.pyramid.atlas import joined
 from factory.synthesis.pyramid.components import Components, color_basis
+from factory.synthesis.pyramid.envelope import envelope
 from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.pyramid.groups import named_groups
 from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting, floor_under
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.whitening import PatchWhitening
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.quality.faults import Attempt, missed_statistics
+from factory.synthesis.settings.base import BACKGROUND
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, bounds, out_of_reach, per_image, pixel_range
-from factory.synthesis.texforms.envelope import envelope
 
 _WEIGHTING = Weighting(
     floor=0.3,

@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from factory.errors import BadInput
-from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
-from factory.synthesis.parameters import Size, parameter
-from factory.synthesis.pyramid.setting import Pyramidal
-from factory.synthesis.setting import (
+from factory.synthesis.settings.base import (
     CLEANER_SOURCES,
     MAX_SIDE,
     Change,
@@ -19,7 +16,10 @@ from factory.synthesis.setting import (
     redefault,
     truer_rows,
 )
-from factory.synthesis.texforms.setting import Texform, Windowed
+from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
+from factory.synthesis.settings.parameters import Size, parameter
+from factory.synthesis.settings.pyramid import Pyramidal
+from factory.synthesis.settings.texform import Texform, Windowed
 
 _LEAST_FOVEA = 2  # pixels
 _LARGEST_FOVEA = 0.5  # of the way to the farthest corner

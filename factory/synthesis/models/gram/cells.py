@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from factory.synthesis.networks.setting import layer_names
-from factory.synthesis.parameters import Size
+from factory.synthesis.settings.network import layer_names
+from factory.synthesis.settings.parameters import Size
 
 _RAMP = 20 / 256  # across each inner border, as a share of the side
 

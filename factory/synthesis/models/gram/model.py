@@ -5,18 +5,19 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from factory.synthesis import recipes, scrambling
 from factory.synthesis.api import Context, StatisticsModel
-from factory.synthesis.backend import OnProgress
-from factory.synthesis.blending import Blend
-from factory.synthesis.faults import Attempt, missed_statistics
-from factory.synthesis.lbfgs import Descent
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching import scrambling
 from factory.synthesis.models.gram.cells import InCells, cells
 from factory.synthesis.models.gram.matrices import GramDistance, gram_matrix
 from factory.synthesis.models.gram.setting import GramTexture, Powerspec
 from factory.synthesis.networks.convolution import Padding
 from factory.synthesis.networks.vgg import Vgg
-from factory.synthesis.parameters import Size
+from factory.synthesis.optimize import recipes
+from factory.synthesis.optimize.blended_targets import Blend
+from factory.synthesis.optimize.lbfgs import Descent
+from factory.synthesis.quality.faults import Attempt, missed_statistics
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 
 _LAYER_WEIGHT = 1e9 / 4

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from factory.errors import BadInput, unknown
-from factory.synthesis.networks.setting import WithNetwork, layer_names
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
-from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, MIN_SIDE, Provenance, redefault, truer_rows
-from factory.synthesis.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.settings.base import CLEANER_SOURCES, MIN_SIDE, Provenance, redefault, truer_rows
+from factory.synthesis.settings.network import WithNetwork, layer_names
+from factory.synthesis.settings.parameters import parameter
+from factory.synthesis.settings.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
 
 _EVERY_LAYER = layer_names("vgg19")
 _FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")

@@ -12,7 +12,7 @@ from factory.synthesis.models.neurofovea.setting import GRAY_DECODER
 from factory.synthesis.networks.convolution import Convolution
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.networks.weight_files import read_tensors
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.settings.base import BACKGROUND
 
 CELL = 8  # pixels along the side of one relu4_1 position
 

@@ -6,15 +6,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.api import Context, Model
-from factory.synthesis.backend import OnProgress
+from factory.synthesis.devices.backend import OnProgress
 from factory.synthesis.models.neurofovea.decoder import CELL, OwnDecoder, PublishedDecoder, encode
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.networks.vgg import Vgg
-from factory.synthesis.parameters import Size
 from factory.synthesis.pyramid import windows
-from factory.synthesis.setting import BACKGROUND
+from factory.synthesis.pyramid.envelope import envelope
+from factory.synthesis.settings.base import BACKGROUND
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
-from factory.synthesis.texforms.envelope import envelope
 
 _VARIANCE_FLOOR = 1e-5  # as in AdaIN
 _FAINT = 5 / 255  # a decoded pixel this close to the background gets half of a luminance correction

@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import Self
 
 from factory.errors import BadInput
-from factory.synthesis.networks.setting import WithNetwork
-from factory.synthesis.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.papers import DEZA, NEUROFOVEA
-from factory.synthesis.parameters import parameter
-from factory.synthesis.setting import CLEANER_SOURCES, Change, ModelFile, Provenance, Setting, redefault, truer_rows
-from factory.synthesis.texforms.setting import Texform
+from factory.synthesis.settings.base import (
+    CLEANER_SOURCES,
+    Change,
+    ModelFile,
+    Provenance,
+    Setting,
+    redefault,
+    truer_rows,
+)
+from factory.synthesis.settings.network import WithNetwork
+from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
+from factory.synthesis.settings.parameters import parameter
+from factory.synthesis.settings.texform import Texform
 
 _PUBLISHED_ALPHA = 0.8
 GRAY_DECODER = (

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from factory.synthesis.blending import Blend
+from factory.synthesis.optimize.blended_targets import Blend
 from factory.synthesis.pyramid.pooled_statistics import Stacked, single_maps
 
 

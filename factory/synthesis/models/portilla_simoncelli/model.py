@@ -6,17 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from factory.synthesis import recipes
 from factory.synthesis.api import Context, Model
-from factory.synthesis.backend import OnProgress
-from factory.synthesis.blending import Blend
-from factory.synthesis.colors import covariance
-from factory.synthesis.faults import Attempt, missed_statistics
-from factory.synthesis.lbfgs import Descent, Problem
+from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.portilla_simoncelli.averaging import averaged
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
-from factory.synthesis.parameters import Size
+from factory.synthesis.optimize import recipes
+from factory.synthesis.optimize.blended_targets import Blend
+from factory.synthesis.optimize.lbfgs import Descent, Problem
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.groups import named_groups
@@ -24,6 +22,8 @@ from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.whitening import SamplingWhitening
 from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.quality.faults import Attempt, missed_statistics
+from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, bounds, out_of_reach, whole_range
 
 _WEIGHTING = Weighting(

@@ -7,10 +7,10 @@ from typing import Self
 from factory.errors import BadInput, unknown
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import PORTILLA, WALLIS
-from factory.synthesis.parameters import parameter
-from factory.synthesis.pyramid.setting import GROUPS, Pyramidal
-from factory.synthesis.setting import CLEANER_SOURCES, Change, Provenance, redefault, truer_rows
-from factory.synthesis.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.settings.base import CLEANER_SOURCES, Change, Provenance, redefault, truer_rows
+from factory.synthesis.settings.parameters import parameter
+from factory.synthesis.settings.pyramid import GROUPS, Pyramidal
+from factory.synthesis.settings.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
 
 _UNMATCHED_AS_PUBLISHED = Change(3, "with recipe: paper, the histogram is not matched by default")
 _MORE_STATISTICS = (

@@ -1,0 +1,1 @@
+"""Synthesis without a manifest or an output: `synthesize`, `try` and `check`."""

@@ -1,0 +1,1 @@
+"""All that knows Ray: its session, and workers as its actors."""

@@ -1,0 +1,1 @@
+"""Pictures: decoding files, and preparing the frame that a model analyzes."""

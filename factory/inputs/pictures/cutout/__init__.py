@@ -1,0 +1,1 @@
+"""Cuts an object from its background."""

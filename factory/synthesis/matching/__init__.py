@@ -1,0 +1,1 @@
+"""Gives an image the histogram, the colors or the spectrum of another."""

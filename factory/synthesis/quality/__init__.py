@@ -1,0 +1,1 @@
+"""Judges a finished stimulus: whether it failed, and how like its original it is."""

@@ -1,0 +1,1 @@
+"""What models declare of themselves. Nothing here loads PyTorch, so that planning is instant."""

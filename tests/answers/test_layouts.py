@@ -1,0 +1,183 @@
+"""Each program's files give the trials that its rule says, and what is still ambiguous is refused."""
+
+import json
+import random
+
+import pandas as pd
+import pytest
+
+from factory.inputs.tables import read_table_file
+from factory.inputs.text import read_text
+from tests.answers.answer_files import oddity_key, read, runner_table, save, tally, trial_folder, write
+from tests.support import DATA, problems
+
+ANSWERS = DATA / "answers"
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "n_trials", "proportion", "said"),
+    [
+        (["keyboard_for_each_block.csv"], {}, 24, 0.625, "resp_1_corr and resp_2_corr and resp_3_corr"),
+        (["row_for_each_screen.csv"], {}, 8, 0.75, "screens without a response: 13"),
+        (["missing_as_na.tsv"], {}, 6, 2 / 3, "no score: 2"),
+        (["export_monday.csv", "export_friday.csv"], {}, 8, 0.5, "4 repeated rows"),
+        (["export_friday.csv", "export_monday.csv"], {}, 8, 0.5, "8 trials of 2 observers from 2 files"),
+        (["key_without_score.csv"], {"expected_column": "category", "response_column": "object_response"}, 8, 0.75, ""),
+    ],
+)
+def test_the_samples(names, options, n_trials, proportion, said):
+    trials, account = read([ANSWERS / name for name in names], **options)
+    assert len(trials) == n_trials
+    assert sum(score for _, _, score in trials) == pytest.approx(proportion * n_trials)
+    assert said in account
+
+
+def test_a_table_without_a_score_is_told_the_way_on():
+    assert "--expected COLUMN --response COLUMN" in problems(read, ANSWERS / "key_without_score.csv")
+
+
+def test_code_pages_of_other_languages():
+    assert read_table_file(ANSWERS / "names_cp1251.csv", ["path"])[0].cells["names"] == "лошадь; конь"
+    samples = {"cp932": "馬\nb.png,うさぎ", "gbk": "小狗\nb.png,椅子", "cp949": "토끼\nb.png,의자", "cp1252": "camión"}
+    for encoding, names in samples.items():
+        text = f"path,names\na.png,{names}"
+        assert read_text(text.encode(encoding)) == text
+    assert read_text("path\ncafé".encode("cp1252")) == "path\ncafé"  # it ends like half a letter of UTF-8
+    assert read_text("path\ncafé\n\x1a".encode()) == "path\ncafé\n"
+
+
+def test_psychopys_keyboards_are_pooled_only_if_they_are_numbered_versions_of_one(tmp_path):
+    text = "image,practice.corr,test.corr,loop.test.corr,participant\na,0,,,x\nb,,1,1,x\nc,,1,1,x\n"
+    path = write(tmp_path / "a.csv", text)
+    assert "practice_corr, test_corr, each for other rows" in problems(read, path)
+    assert tally(path, score_column="test.corr") == (2, 2)
+    assert tally(path, score_column="test.corr, practice.corr") == (3, 2)
+    assert "they differ" in problems(read, write(path, text.replace("c,,1,1", "c,,1,0")))
+
+
+def test_a_trial_type_alone_does_not_make_a_table_jspsychs(tmp_path):
+    text = "subject,trial_type,stimulus,response,correct\na,go,p.png,j,1\nb,go,p.png,,\n"
+    assert tally(write(tmp_path / "a.csv", text)) == (1, 1)
+
+
+GORILLA = """Participant Private ID,Trial Number,Screen Name,Zone Type,Response,Attempt,Correct,Timed Out,ANSWER,image
+1,1,choice,content_audio,AUDIO STARTED,1,0,,left,a.png
+1,1,choice,response_keyboard,right,1,0,,left,a.png
+1,1,choice,response_keyboard,left,2,1,,left,a.png
+1,2,cross,timelimit_screen,,,0,1,left,b.png
+1,2,choice,response_keyboard,left,1,1,,left,b.png
+1,3,choice,timelimit_screen,,,0,1,left,c.png
+END OF FILE
+"""
+
+
+def test_a_gorilla_trial_is_its_first_response_or_its_timeout(tmp_path):
+    expected = [("1", "a.png", False), ("1", "b.png", True), ("1", "c.png", False)]
+    assert read(write(tmp_path / "a.csv", GORILLA))[0] == expected
+    rating = "1,2,sure,response_slider_endValue,80,1,0,,left,b.png\n"
+    path = write(tmp_path / "a.csv", GORILLA.replace("1,3,", rating + "1,3,"))
+    assert "--where, such as \"zone_type = 'response_keyboard'\"" in problems(read, path)
+    assert read(path, where="screen_name != 'sure'")[0] == expected
+    assert read(path, where="response IS NULL")[0] == expected[2:]
+
+
+def test_gorillas_second_task_builder(tmp_path):
+    text = "Participant Private ID,Trial Number,Response Type,Correct,Spreadsheet: image\n"
+    text += "7,BEGIN,info,0,\n7,1,continue,0,a.png\n7,1,response,1,a.png\n7,2,action,0,b.png\n7,2,response,1,b.png\n"
+    assert tally(write(tmp_path / "a.csv", text)) == (2, 2)
+
+
+def test_a_bids_data_set_names_its_participants_and_runs_in_its_files(tmp_path):
+    write(tmp_path / "dataset_description.json", "{}")
+    write(tmp_path / "participants.tsv", "participant_id\tage\nsub-01\t30\n")
+    text = "onset\tduration\ttrial_type\tstim_file\tcorrect\n0\t1\tcross\tn/a\tn/a\n1\t1\tgo\ta.png\t1\n"
+    for name in "sub-01_task-odd_run-1", "sub-01_task-odd_run-2", "sub-02_task-odd_run-1":
+        write(tmp_path / name[:6] / "func" / f"{name}_events.tsv", text)
+    assert [observer for observer, _, _ in read(tmp_path)[0]] == ["sub-01", "sub-01", "sub-02"]
+
+
+def jspsych_run(participant, chance):
+    """Its participant is noted once. Returns its rows, and the scores that they stand for."""
+    rows = [{"trial_type": "html", "stimulus": "Welcome", "response": " ", "subject": participant}]
+    scores = []
+    for index in range(6):
+        shown = {"trial_type": "image", "stimulus": f"images/{index:032x}.png", "response": None}
+        outcome = chance.choice([True, False, None])
+        rows += [{"trial_type": "html", "stimulus": "+", "response": None}, shown]
+        if outcome is not None:
+            rows.append(shown | {"response": "j", "correct": outcome})
+        scores.append(bool(outcome))
+    return [
+        row | {"trial_index": at, "time_elapsed": 900 * at + chance.randrange(99)} for at, row in enumerate(rows)
+    ], scores
+
+
+@pytest.mark.parametrize("for_catalog", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_merged_jspsych_files_are_read_like_separate_ones(tmp_path, seed, for_catalog):
+    chance = random.Random(seed)
+    runs = {name: jspsych_run(name, chance) for name in "abc"}
+    for name, (rows, _) in runs.items():
+        write(tmp_path / "separate" / f"{name}.json", json.dumps(rows))
+    merged = save(tmp_path / "all.csv", pd.DataFrame([row for rows, _ in runs.values() for row in rows]))
+    expected = [(name, score) for name, (_, scores) in runs.items() for score in scores]
+    for files in tmp_path / "separate", merged, [tmp_path / "separate", merged]:
+        assert [(name, score) for name, _, score in read(files, for_catalog=for_catalog)[0]] == expected
+
+
+def test_leaving_out_an_answer_does_not_turn_its_picture_into_a_timeout(tmp_path):
+    rows, scores = jspsych_run("a", random.Random(1))
+    path = write(tmp_path / "a.json", json.dumps(rows))
+    n_wrong_keys = sum(row.get("correct") is False for row in rows)
+    assert n_wrong_keys and tally(path, where="correct IS DISTINCT FROM 'false'") == (6 - n_wrong_keys, sum(scores))
+    assert tally(path, where="response IS NOT NULL") == (sum(scores) + n_wrong_keys, sum(scores))
+
+
+@pytest.fixture
+def key(tmp_path):
+    return trial_folder(tmp_path / "trials", oddity_key(list=1))
+
+
+def test_a_runners_instructions_and_practice_are_passed_over(tmp_path, key):
+    trials = runner_table(key, key["oddball_position"]).assign(practice=0, trial_type="oddity")
+    practice = trials[:2].assign(practice=1, trial=["p1", "p2"], response=3)
+    screens = trials[:1].assign(task=None, trial=None, response=0, trial_type="html-button-response")
+    found, said = read(save(tmp_path / "data/a.csv", pd.concat([screens, practice, trials])))
+    assert [score for _, _, score in found] == [True] * 6
+    assert "practice: 2; instructions and other screens: 1" in said
+    assert "no trials in 1 file" in read([tmp_path / "data", save(tmp_path / "b.csv", practice)])[1]
+
+
+def test_a_score_that_someone_added_stands_and_the_key_is_still_joined(tmp_path, key):
+    table = runner_table(key, key["oddball_position"]).assign(correct=[0, 1, 1, 1, None, None])
+    trials, said = read(save(tmp_path / "a.csv", table), where="variant = 'easy' OR trial = 6")
+    assert [score for _, _, score in trials] == [False, True, True, True]
+    assert "In 1 trial, the file's own score contradicts" in said
+
+
+def test_parts_and_a_hosts_joined_export_count_each_trial_once(tmp_path, key):
+    ada = runner_table(key, 1)
+    bo = runner_table(key, 2, "bo", "s000000000002")
+    save(tmp_path / "parts/oddity_rows1-4.csv", ada[:4])
+    save(tmp_path / "parts/oddity.csv", ada)
+    assert tally(tmp_path / "parts") == (6, 2)
+    texts = [table.to_csv(index=False) for table in (ada[:4], ada, bo)]
+    assert tally(write(tmp_path / "joined.txt", "\n".join(texts))) == (12, 4)
+    for number, text in enumerate(texts):
+        write(tmp_path / f"jatos/study_result_{number}/comp-result_{number}/data.txt", text)
+    write(tmp_path / "jatos/metadata.json", "{}")
+    assert tally(tmp_path / "jatos", trial_folders=[tmp_path / "trials"]) == (12, 4)
+    assert "same trial as line 2, but response" in problems(
+        read, save(tmp_path / "a.csv", pd.concat([ada, runner_table(key, 3)]))
+    )
+
+
+def test_where_sees_numbers_text_and_missing_values(tmp_path):
+    write(tmp_path / "a.csv", 'subject;image;correct;RT;Phase\na;p;1;"0,5";test\na;q;0;NA;test\nTotal;;0.5;;\n')
+    write(tmp_path / "b.csv", "subject,image,correct,rt\nb,p,1,10\n")
+    assert "leave such rows out with --where" in problems(read, tmp_path)
+    assert tally(tmp_path, where="rt < 9") == (1, 1)
+    assert tally(tmp_path, where="Phase = 'test'") == (2, 1)
+    assert tally(tmp_path, where="image IS NOT NULL") == (3, 2)
+    assert "the columns are subject, image, correct, rt, phase" in problems(read, tmp_path, where="block = 1")
+    assert "--where: 4" in problems(read, tmp_path, where="false")
