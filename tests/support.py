@@ -40,6 +40,10 @@ def read_gray(name):
     return torch.from_numpy(pixels / np.iinfo(pixels.dtype).max)
 
 
+def relative_error(actual, expected):
+    return float((actual - expected).detach().norm() / expected.detach().norm())
+
+
 def built(setting, frame=(64, 64), weights=None, device="cpu"):
     return build_model(setting, Size(*frame), Context(Backend(device), weights or {}))
 

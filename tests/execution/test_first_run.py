@@ -18,9 +18,9 @@ from tests.support import problems
 
 SMALLEST_KERNEL = """
 import torch
-from factory.synthesis.kernels import by_rank, compilation
-by_rank.nearest(torch.rand(1, 9), torch.rand(1, 9))
-print(compilation.ACTIVITY.is_compiling())
+from factory.synthesis import kernels
+kernels.assign_by_rank(torch.rand(1, 9), torch.rand(1, 9))
+print(kernels.is_compiling())
 """
 
 
@@ -39,9 +39,11 @@ def test_each_kind_of_cpu_compiles_once_into_a_folder_of_its_own(tmp_path):
 
 
 def test_a_change_to_any_file_that_a_kernel_draws_on_gives_a_new_folder(tmp_path):
-    package = shutil.copytree(ROOT / "factory/synthesis", tmp_path / "synthesis", ignore=lambda *_: ["__pycache__"])
+    package = shutil.copytree(
+        ROOT / "factory/synthesis/kernels", tmp_path / "kernels", ignore=lambda *_: ["__pycache__"]
+    )
     folders = [cache_folder("znver3", "+avx2", package), cache_folder("znver3", "+avx2,+avx512f", package)]
-    for name in "kernels/simd.py", "kernels/product.py", "pyramid/fft_kernel.py", "pyramid/strips.py":
+    for name in "toolkit/simd.py", "toolkit/product.py", "pyramid/fft.py", "pyramid/strips.py":
         with (package / name).open("a") as file:
             file.write("# changed\n")
         folders.append(cache_folder("znver3", "+avx2", package))

@@ -107,7 +107,7 @@ class _FromPython(TorchFunctionMode):
 
 def _forget_constants():
     """These are kept for each device, and other tests mean PyTorch's own meta device by the same name."""
-    for constant in colors._turns, gamut._directions, whitening._patch_lags:
+    for constant in colors._rotations, gamut._directions, whitening._patch_lags:
         constant.cache_clear()
 
 

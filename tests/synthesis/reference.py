@@ -9,6 +9,7 @@ from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimonce
 from factory.synthesis.pyramid import windows
 from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.filter_bank import FilterBank
+from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, by_map
 from factory.synthesis.pyramid.pooling import Pooling
 from factory.synthesis.settings.parameters import Size
@@ -60,9 +61,10 @@ def _as_original(image, setting, levels, pooled):
     lowpass = np.stack([shape("lowpass", s) for s in range(scales + 1)], 1)
     residual = get("residual", scales, "mean", 1)
     if pooled:  # the mean stays in
-        modulus = FilterBank(Size(*image.shape), [measure.levels[-1].low[None]], image)(image[None])[:, 0].abs()
+        masks = FilterMasks(Size(*image.shape), [measure.levels[-1].low[None]])
+        modulus = FilterBank(masks, image)(image[None])[:, 0].abs()
         residual = (
-            Pooling(measure.windowed[-1:], 0, image).measure(modulus).mean[0, 0].double().numpy() * 255 * 4**scales
+            Pooling(measure.windowed[-1:], 0, image).all_moments(modulus).mean[0, 0].double().numpy() * 255 * 4**scales
         )
     found = {
         "pixel_stats": np.column_stack(

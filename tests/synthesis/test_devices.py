@@ -163,7 +163,7 @@ def test_tf32_is_well_within_the_checks_limits(monkeypatch, name, more):
             return compute(model)
 
     setting = small(name, **more)
-    for part in "_answers", "_short_descent":
+    for part in "_losses_and_gradients", "_short_descent":
         monkeypatch.setattr(device_check, part, partial(in_tf32, getattr(device_check, part)))
     with kernels.switched_off():
         found = device_check.compare(setting, FRAME, context_for(setting, PretendGpu()))

@@ -1,3 +1,5 @@
+"""The optimizer, against SciPy's solution of bounded least squares."""
+
 import numpy as np
 import pytest
 import torch
@@ -60,8 +62,8 @@ def test_a_step_changes_its_state_in_place():
         return {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
 
     before = tensors()
-    places, first = {name: value.data_ptr() for name, value in before.items()}, before["_value"].clone()
+    places, first = {name: value.data_ptr() for name, value in before.items()}, before["_loss"].clone()
     for _ in range(5):
         optimizer.step()
     assert {name: value.data_ptr() for name, value in tensors().items()} == places
-    assert (before["_value"] < first / 2).all()
+    assert (before["_loss"] < first / 2).all()

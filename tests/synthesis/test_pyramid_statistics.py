@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from factory.synthesis import kernels
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
-from factory.synthesis.pyramid.pooling import box_side
+from factory.synthesis.pyramid.windowed_grid import box_size
 from factory.synthesis.settings.parameters import Size
-from tests.support import DATA, built, read_gray
+from tests.support import DATA, built, read_gray, relative_error
 from tests.synthesis.reference import (
     color_statistics,
     metamer_statistics,
@@ -45,9 +46,8 @@ def test_windows(case):
         assert np.abs(stored / 65535 * peak - whole[::7, ::7]).max() < 1e-5
     for level, some in enumerate(levels):
         assert np.allclose([window.weights.sum() for window in some], expected["weight"][:, level], rtol=1e-6)
-        assert [box_side(window, Size(side >> level, side >> level))[0] for window in some] == expected["box"][
-            :, level, 2
-        ].tolist()
+        grid = Size(side >> level, side >> level)
+        assert [box_size(window, grid).height for window in some] == expected["box"][:, level, 2].tolist()
 
 
 @pytest.mark.slow
@@ -85,15 +85,19 @@ def test_pooled_statistics(case, dtype):
         FastFs(scales=2, orientations=6, fixation_x=0.4),
     ],
 )
-def test_the_kernels_gradient_is_autograds(setting, monkeypatch):
+def test_the_kernels_gradient_is_autograds(setting):
     torch.manual_seed(0)
     sources = read_gray("ps/ihc.png").float()[:128, :96, : setting.channels].unflatten(0, (2, 64)).movedim(3, 1)
     images = torch.rand(sources.shape)
-    results = []
-    for has_kernels in True, False:
-        monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", has_kernels)
+
+    def loss_and_gradient():
         model = built(setting, (64, 96))
         loss = model.loss(images.requires_grad_(), model.analyze(sources))
-        results.append((loss.detach(), *torch.autograd.grad(loss.sum(), images)))
-    for found, expected in zip(*results, strict=True):
-        assert (found - expected).norm() < 1e-4 * expected.norm()
+        (gradient,) = torch.autograd.grad(loss.sum(), images)
+        return loss, gradient
+
+    loss, gradient = loss_and_gradient()
+    with kernels.switched_off():
+        expected_loss, expected_gradient = loss_and_gradient()
+    assert relative_error(loss, expected_loss) < 1e-4
+    assert relative_error(gradient, expected_gradient) < 1e-4

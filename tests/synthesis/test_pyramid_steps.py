@@ -4,12 +4,10 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from factory.synthesis import kernels
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.optimize.lbfgs import Lbfgs
-from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.steerable import levels
 from factory.synthesis.registry import MODELS
-from factory.synthesis.settings.parameters import Size
 from tests.support import built, read_gray
 
 
@@ -59,23 +57,6 @@ def test_more_windows_take_no_more_operators(monkeypatch):
     assert few == many
 
 
-@pytest.mark.parametrize("turn", [None, 1j])
-@pytest.mark.parametrize("grid", [(64, 96), (56, 88), (24, 8), (120, 640), (72, 200)])
-def test_the_fft_kernel_is_pytorchs_fft_and_its_transpose(grid, turn):
-    """Float32 takes the kernel. The sides have each kind of radix, and vectors that are not full."""
-    random, some = torch.Generator().manual_seed(0), levels(Size(*grid), 2, 3)
-    masks = [level.bands() if turn else torch.stack([level.low, level.ring]) for level in some]
-    columns = [range(16, 32) if level.grid.width > 40 else range(level.grid.width) for level in some]
-    images = torch.randn(2, *grid, generator=random, dtype=torch.float64)
-    kernel, plain = (FilterBank(Size(*grid), masks, like, turn, columns) for like in (images.float(), images))
-    maps = plain.apply(images)
-    pull = torch.randn(maps.shape, generator=random, dtype=torch.float64)
-    back = plain.transposed(pull)
-    assert (maps * pull).sum() == pytest.approx((back * images).sum())
-    for found, expected in (kernel.apply(images.float()), maps), (kernel.transposed(pull.float()), back):
-        assert (found - expected).norm() < 1e-6 * expected.norm()
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "given"),
@@ -85,16 +66,20 @@ def test_the_fft_kernel_is_pytorchs_fft_and_its_transpose(grid, turn):
         ("ps", {"size": "48x80", "scales": 1, "neighborhood": 21}),
     ],
 )
-def test_the_kernels_take_the_steps_of_plain_pytorch(monkeypatch, name, given):
-    setting, results = MODELS[name].read(given | {"iterations": 3, "match": "none"}), []
+def test_the_kernels_take_the_steps_of_plain_pytorch(name, given):
+    setting = MODELS[name].read(given | {"iterations": 3, "match": "none"})
     source = read_gray("ps/gravel.png").float()[None, None, : setting.size.height, : setting.size.width]
     noise = torch.randn(source.shape, generator=torch.Generator().manual_seed(0))
-    for has_kernels in True, False:
-        monkeypatch.setattr("factory.synthesis.kernels._HAS_NUMBA", has_kernels)
+
+    def descend():
         model = built(setting, setting.size)
-        results.append(model.synthesize(noise, model.analyze(source), lambda share: None))
-    assert results[0].losses[0].tolist() == pytest.approx(results[1].losses[0].tolist(), rel=1e-3)
-    assert (results[0].images - results[1].images).abs().max() < 1e-3
+        return model.synthesize(noise, model.analyze(source), lambda share: None)
+
+    descent = descend()
+    with kernels.switched_off():
+        expected = descend()
+    assert descent.losses[0].tolist() == pytest.approx(expected.losses[0].tolist(), rel=1e-3)
+    assert (descent.images - expected.images).abs().max() < 1e-3
 
 
 def test_the_distances_gradient_is_its_slope():

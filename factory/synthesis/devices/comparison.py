@@ -1,4 +1,7 @@
-"""Whether a device computes what PyTorch's plain operators do on the CPU."""
+"""Compares a device with the reference: PyTorch's plain operators on the CPU.
+
+The device may be a GPU, or the CPU with its kernels. Each computes a loss, its gradient and a short descent.
+"""
 
 import math
 from collections.abc import Hashable
@@ -21,12 +24,12 @@ from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.settings.texture import Texture
 
-# Beyond these sides, the CPU's part would take long.
+# Beyond these sides, the reference would take long.
 _LARGEST_SIDE = 640
 _LARGEST_SIDE_OF_DESCENT = 192
-_DESCENT_ITERATIONS = 12  # enough for each stage of a recipe to go past the steps that come before a graph
+_DESCENT_ITERATIONS = 12  # With so many, each stage of a recipe goes past the steps that come before a CUDA graph.
 
-# TF32 and half precision stay well below these, and a wrong kernel is off by about 1.
+# TF32 and half precision stay well below these relative errors, and a wrong kernel is off by about 1.
 _LOSS_LIMIT = 0.03
 _GRADIENT_LIMIT = 0.2
 _DESCENT_LIMIT = 0.3
@@ -37,7 +40,7 @@ class Disagreement(NamedTuple):
 
     loss: float
     gradient: float
-    descent: float  # of how far a short descent lowers the logarithm of the loss
+    descent: float  # This is the error in how far a short descent lowers the logarithm of the loss.
 
     @property
     def is_small(self) -> bool:
@@ -49,45 +52,48 @@ def code_path(setting: Setting) -> Hashable:
     path = {}
     for name, value in setting.named_values().items():
         if isinstance(value, float):
-            path[name] = (value == 0, value == 1)  # the ends of a share leave a part out
+            path[name] = (value == 0, value == 1)  # A share at either end leaves a part of the code out.
         elif name != "iterations":
             path[name] = value
     return setting.model, tuple(path.items())
 
 
 def compare(setting: Setting, frame: Size, context: Context) -> Disagreement:
-    on_device, on_cpu = _small_models(setting, frame, context, _LARGEST_SIDE)
-    losses, gradients = _answers(on_device)
+    on_device, reference = _small_models(setting, frame, context, _LARGEST_SIDE)
+    losses, gradients = _losses_and_gradients(on_device)
     with kernels.switched_off():
-        expected_losses, expected_gradients = _answers(on_cpu)
-    descent_error = _descent_error(setting, frame, context) if isinstance(setting, Optimized) else 0.0
-    return Disagreement(_error(losses, expected_losses), _error(gradients, expected_gradients), descent_error)
+        expected_losses, expected_gradients = _losses_and_gradients(reference)
+    return Disagreement(
+        loss=_relative_error(losses, expected_losses),
+        gradient=_relative_error(gradients, expected_gradients),
+        descent=_descent_error(setting, frame, context) if isinstance(setting, Optimized) else 0.0,
+    )
 
 
 def refuse_if_wrong(setting: Setting, frame: Size, context: Context) -> None:
-    found = compare(setting, frame, context)
-    if not found.is_small:
+    errors = compare(setting, frame, context)
+    if not errors.is_small:
         raise WrongDevice(
-            f"its {context.device.type} device computes {setting.model} wrongly (the loss is off by {found.loss:.1%}, "
-            f"the gradient by {found.gradient:.1%} and a short descent by {found.descent:.1%}); run `factory check` "
+            f"its {context.device.type} device computes {setting.model} wrongly (the loss is off by {errors.loss:.1%}, "
+            f"the gradient by {errors.gradient:.1%} and a short descent by {errors.descent:.1%}); run `factory check` "
             "there, or set device: cpu"
         )
 
 
-def _error(found: Tensor, expected: Tensor) -> float:
-    return float((found - expected).double().norm() / expected.double().norm())
+def _relative_error(actual: Tensor, expected: Tensor) -> float:
+    return float((actual - expected).double().norm() / expected.double().norm())
 
 
 def _small_frame(setting: Setting, frame: Size, largest_side: int) -> Size:
     """The frame itself, unless it is over `largest_side` and the model can take a smaller one."""
-    if setting.runs_users_code:  # a lab's module may take only its own size
+    if setting.runs_users_code:  # A lab's module may take only its own size.
         return frame
-    shortest, step = setting.size_rule()
-    side = max(shortest, largest_side // step * step)
+    shortest, multiple = setting.size_rule()
+    side = max(shortest, largest_side // multiple * multiple)
     while side < max(frame):
         try:
             setting.check_size(Size(side, side))
-        except BadInput:  # a large fovea, for one, needs a large frame
+        except BadInput:  # A large fovea, for one, needs a large frame.
             side *= 2
         else:
             return Size(side, side)
@@ -95,7 +101,7 @@ def _small_frame(setting: Setting, frame: Size, largest_side: int) -> Size:
 
 
 def _small_models(setting: Setting, frame: Size, context: Context, largest_side: int) -> tuple[Model[Any], Model[Any]]:
-    """The same model on the device and on the CPU, with the frame and all that goes with it shrunk."""
+    """The model on the device and its reference, with the frame and all that goes with it shrunk."""
     frame = _small_frame(setting, frame, largest_side)
     if isinstance(setting, Texture) and setting.output_size:
         setting = replace(setting, output_size=_small_frame(setting, setting.output_size, largest_side))
@@ -104,11 +110,11 @@ def _small_models(setting: Setting, frame: Size, context: Context, largest_side:
         context = replace(context, weights={**context.weights, "mix_with": second_picture})
     on_device = build_model(setting, frame, context)
     with kernels.switched_off():
-        on_cpu = build_model(setting, frame, replace(context, backend=Backend()))
-    return on_device, on_cpu
+        reference = build_model(setting, frame, replace(context, backend=Backend()))
+    return on_device, reference
 
 
-def _probes(model: Model[Any]) -> tuple[Tensor, Tensor]:
+def _sources_and_noise(model: Model[Any]) -> tuple[Tensor, Tensor]:
     """Two sources with a photograph's falling spectrum, and white noise. Two show whether a batch's members mix."""
     random = np.random.RandomState(0)
     frame = model.frame
@@ -121,9 +127,9 @@ def _probes(model: Model[Any]) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def _answers(model: Model[Any]) -> tuple[Tensor, Tensor]:
-    """The losses of the probes, and their gradients or else the images that the model makes of them."""
-    sources, noise = _probes(model)
+def _losses_and_gradients(model: Model[Any]) -> tuple[Tensor, Tensor]:
+    """A model that does not descend gives its images in place of gradients."""
+    sources, noise = _sources_and_noise(model)
     targets = model.analyze(sources)
     if not isinstance(model.setting, Optimized):
         images = model.synthesize(noise, targets, lambda share: None)
@@ -138,7 +144,7 @@ def _answers(model: Model[Any]) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def _short_descent(model: Model[Any]) -> Descent:
-    sources, noise = _probes(model)
+    sources, noise = _sources_and_noise(model)
     descent = model.synthesize(noise, model.analyze(sources), lambda share: None)
     assert isinstance(descent, Descent)
     return descent
@@ -146,19 +152,20 @@ def _short_descent(model: Model[Any]) -> Descent:
 
 @torch.no_grad()
 def _descent_error(setting: Optimized, frame: Size, context: Context) -> float:
-    """Rounding soon sends two descents to different pixels. So the CPU judges how far each has lowered the loss."""
+    """Rounding soon sends two descents to different pixels. So the reference judges how far each lowered the loss."""
     brief = replace(setting, iterations=min(setting.iterations, _DESCENT_ITERATIONS))
-    on_device, on_cpu = _small_models(brief, frame, context, _LARGEST_SIDE_OF_DESCENT)
+    on_device, reference = _small_models(brief, frame, context, _LARGEST_SIDE_OF_DESCENT)
     try:
         images = _short_descent(on_device).images.cpu()
     except WrongDevice:
         return math.inf
     with kernels.switched_off():
-        expected = _short_descent(on_cpu)
-        targets = on_cpu.analyze(_probes(on_cpu)[0])
-        reached = on_cpu.loss(images, targets).log()
-        expected_reached = on_cpu.loss(expected.images, targets).log()
+        expected = _short_descent(reference)
+        sources, _ = _sources_and_noise(reference)
+        targets = reference.analyze(sources)
+        log_loss = reference.loss(images, targets).log()
+        expected_log_loss = reference.loss(expected.images, targets).log()
     # A descent that has hardly begun is judged as if it had lowered the loss by a factor of e.
-    expected_fall = (expected.losses[:, 0].log() - expected_reached).clamp_min(1)
-    error = float(((reached - expected_reached).abs() / expected_fall).max())
+    expected_fall = (expected.losses[:, 0].log() - expected_log_loss).clamp_min(1)
+    error = float(((log_loss - expected_log_loss).abs() / expected_fall).max())
     return math.inf if math.isnan(error) else error

@@ -1,25 +1,16 @@
-"""CPU kernels, compiled by Numba. Other devices use PyTorch's own operators."""
+"""Faster forms of a few operations, for CPUs. Nobody needs to read them to understand a model.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from importlib.util import find_spec
+Each kernel stands in for a plain PyTorch function, and must equal it up to rounding. Its caller chooses:
 
-import torch
+    if kernels.can_take(rows):
+        return kernels.gram_matrix(rows)
+    return plain_gram_matrix(rows)
 
-_HAS_NUMBA = find_spec("numba") is not None  # a machine with PyTorch alone can still synthesize
-_ALLOWED = ContextVar("kernels are allowed", default=True)
+`__init__.pyi` lists the kernels with their plain functions. It is the whole interface: no other code imports from the
+files in here.
+"""
 
+import lazy_loader
 
-@contextmanager
-def switched_off() -> Iterator[None]:
-    """In this thread, the CPU then takes the path of other devices."""
-    token = _ALLOWED.set(False)
-    try:
-        yield
-    finally:
-        _ALLOWED.reset(token)
-
-
-def can_take(tensor: torch.Tensor) -> bool:
-    return _HAS_NUMBA and _ALLOWED.get() and tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64)
+# A kernel is imported on first use. Numba is slow to load, and a machine with a GPU may not have it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

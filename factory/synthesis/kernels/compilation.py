@@ -6,12 +6,12 @@ from pathlib import Path
 
 from factory.cache import writable_folder
 
-_SYNTHESIS = Path(__file__).parents[1]
+_KERNELS = Path(__file__).parent
 # A kernel is compiled when it is first called, so a little work lies between one compilation and the next.
 _PAUSE_SECONDS = 1.0
 
 
-def cache_folder(cpu_name: str, cpu_features: str, package: Path = _SYNTHESIS) -> Path:
+def cache_folder(cpu_name: str, cpu_features: str, package: Path = _KERNELS) -> Path:
     """A folder of its own for each kind of CPU and each version of the kernels' sources.
 
     Numba would keep all kinds of CPU in one index, which two of them can corrupt by compiling at once in a shared
@@ -19,15 +19,15 @@ def cache_folder(cpu_name: str, cpu_features: str, package: Path = _SYNTHESIS) -
     """
     digest = hashlib.sha256(cpu_features.encode())
     for path in sorted(package.rglob("*.py"), key=Path.as_posix):
-        source = path.read_bytes()
-        if path.parent.name == "kernels" or b"factory.synthesis.kernels." in source:
-            digest.update(source)
+        digest.update(path.read_bytes())
     return writable_folder() / "kernels" / f"{cpu_name}-{digest.hexdigest()[:16]}"
 
 
 class CompilerActivity:
+    """Follows the compiler, so that a run can say why its first stimulus takes so long."""
+
     def __init__(self) -> None:
-        self._under_way = 0  # a kernel's compilation starts those of the kernels that it calls
+        self._under_way = 0  # A count, since compiling a kernel also compiles those that it calls.
         self._last_ended = -_PAUSE_SECONDS
 
     def note_start(self) -> None:
@@ -42,3 +42,7 @@ class CompilerActivity:
 
 
 ACTIVITY = CompilerActivity()
+
+
+def is_compiling() -> bool:
+    return ACTIVITY.is_compiling()

@@ -12,16 +12,23 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import kernels
-from factory.synthesis.matching.sorting import ordered, with_levels
+from factory.synthesis.matching.sorting import assign_by_rank, ordered, with_levels
 
-FAINTEST = 1 / 255  # an SD; below it, a direction holds only rounding
-_OPPONENT = (1, 1, 1), (1, -1, 0), (1, 1, -2)  # light-dark, red-green and yellow-blue
-_HELD, _FIRST, _FURTHER = 2, 3, 16  # turns of the axes: that a descent holds, that matching tries, and that it adds
-_NEAR, _FAR = 0.03, 0.1  # in SDs
+FAINTEST_SD = 1 / 255  # A direction with a lower SD holds only rounding.
+_OPPONENT_AXES = (1, 1, 1), (1, -1, 0), (1, 1, -2)  # light-dark, red-green and yellow-blue
+
+# A rotation of the axes gives three directions.
+_ROTATIONS_IN_DISTANCE = 2
+_FIRST_ROTATIONS = 3  # Matching always goes through these.
+_FURTHER_ROTATIONS = 16  # It adds these if the colors had far to go.
+
+# These count in the palette's SDs.
+_NEAR = 0.03
+_FAR = 0.1
 
 
 def covariance(images: Tensor) -> Tensor:
-    """Of the channels, in double precision, as single would blur the weakest direction."""
+    """The covariance of the channels. It is in double precision, as single would blur the weakest direction."""
     centered = images.flatten(2).double()
     centered = centered - centered.mean(2, keepdim=True)
     return centered @ centered.mT / centered.shape[2]
@@ -30,31 +37,30 @@ def covariance(images: Tensor) -> Tensor:
 def principal_axes(covariances: Tensor) -> tuple[Tensor, Tensor]:
     """The variances, weakest first, and their directions as columns."""
     variances, axes = torch.linalg.eigh(covariances.nan_to_num())
-    # Libraries differ in which way they point an axis.
-    return variances.clamp_min(0), axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
+    # Libraries differ in which way they point an axis, so its largest entry is made positive.
+    largest_entries = axes.gather(1, axes.abs().argmax(1, keepdim=True))
+    return variances.clamp_min(0), axes * largest_entries.sign()
 
 
 @cache
-def _turns(device: torch.device) -> Tensor:
-    """Always the same rotations, of which the first turns nothing."""
-    turned = np.linalg.qr(np.random.RandomState(0).standard_normal((_FIRST + _FURTHER - 1, 3, 3))).Q
-    return torch.from_numpy(np.stack([np.eye(3), *turned])).float().to(device)
+def _rotations(device: torch.device) -> Tensor:
+    """They are always the same, and the first is the identity."""
+    count = _FIRST_ROTATIONS + _FURTHER_ROTATIONS
+    random_rotations = np.linalg.qr(np.random.RandomState(0).standard_normal((count - 1, 3, 3))).Q
+    return torch.from_numpy(np.stack([np.eye(3), *random_rotations])).float().to(device)
 
 
-def _nearest(values: Tensor, ascending: Tensor) -> Tensor:
-    return torch.empty_like(ascending).scatter_(2, ordered(values.detach())[1], ascending)
+class _SlicedDistance(torch.autograd.Function):
+    """Small moves change no ranks, so the gradient is that of a distance to fixed goals."""
 
-
-class _Distance(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor, directions: Tensor, ascending: Tensor) -> Tensor:
-        along = directions @ points
-        if kernels.can_take(along):
-            from factory.synthesis.kernels.by_rank import nearest
-
-            errors = along.sub_(nearest(along, ascending))
+        projections = directions @ points
+        if kernels.can_take(projections):
+            goals = kernels.assign_by_rank(projections, ascending)
         else:
-            errors = along.sub_(_nearest(along, ascending))
+            goals = assign_by_rank(projections, ascending)
+        errors = projections.sub_(goals)
         ctx.gradient = (2 / errors[0].numel() * directions.mT) @ errors
         return errors.square_().mean((1, 2))
 
@@ -64,59 +70,70 @@ class _Distance(torch.autograd.Function):
 
 
 class ColorDistribution:
-    """That of a palette, which has as many pixels as the images. Distances count in its SDs, along its own axes."""
+    """The colors of a palette, which has as many pixels as the images. Distances count in its SDs, along its axes."""
 
     def __init__(self, palette: Tensor) -> None:
+        self._colors = palette.flatten(2)
+        self._rotations = _rotations(palette.device)
         variances, axes = principal_axes(covariance(palette))
-        sds = (variances + FAINTEST**2).sqrt()
-        self._whitener, self._inverse = (axes.mT / sds[..., None]).float(), (axes * sds[:, None]).float()
-        self._keeping = ((axes * (variances / sds**2)[:, None]) @ axes.mT).float()
-        self._colors, self._turns = palette.flatten(2), _turns(palette.device)
-        self._is_solid = variances[:, 0] > FAINTEST**2
-        fixed = torch.cat([self._turns[0], palette.new_tensor(_OPPONENT)])
-        fixed = fixed / ((fixed @ self._colors).std(2, keepdim=True) + FAINTEST)
-        self._directions = torch.cat([self._turns[:_HELD].flatten(0, 1) @ self._whitener, fixed], 1)
-        self._ascending = ordered(self._directions @ self._colors)[0]
+        sds = (variances + FAINTEST_SD**2).sqrt()
+        self._whitener = (axes.mT / sds[..., None]).float()
+        self._unwhitener = (axes * sds[:, None]).float()
+        self._projector = ((axes * (variances / sds**2)[:, None]) @ axes.mT).float()
+        self._varies_along_all_axes = variances[:, 0] > FAINTEST_SD**2
+
+        whitened_directions = self._rotations[:_ROTATIONS_IN_DISTANCE].flatten(0, 1) @ self._whitener
+        red_green_blue = self._rotations[0]
+        fixed_directions = torch.cat([red_green_blue, palette.new_tensor(_OPPONENT_AXES)])
+        fixed_sds = (fixed_directions @ self._colors).std(2, keepdim=True)
+        self._directions = torch.cat([whitened_directions, fixed_directions / (fixed_sds + FAINTEST_SD)], 1)
+        self._ascending, _ = ordered(self._directions @ self._colors)
 
     def distance(self, images: Tensor) -> Tensor:
         """The mean squared change that matching would make along each direction: a sliced Wasserstein distance."""
-        return _Distance.apply(images.flatten(2), self._directions, self._ascending)
+        return _SlicedDistance.apply(images.flatten(2), self._directions, self._ascending)
 
     def within(self, changes: Tensor) -> Tensor:
-        """Without their parts along directions in which the colors do not vary, as those of a gray picture."""
-        return (self._keeping @ changes.flatten(2)).view(changes.shape)
+        """Removes the parts of the changes along which the colors do not vary, as hues do not in a gray picture."""
+        return (self._projector @ changes.flatten(2)).view(changes.shape)
 
     def between(self, images: Tensor, others: Tensor) -> Tensor:
-        """Their mean squared difference."""
+        """The mean squared difference between two batches."""
         return (self._whitener @ (images - others).flatten(2)).square().mean((1, 2))
 
-    def _flowed(self, images: Tensor, turns: Tensor) -> Tensor:
-        """Matches the histograms along three axes at a time (Pitié, Kokaram & Dahyot 2007)."""
-        points, goal = self._whitener @ images.flatten(2), self._whitener @ self._colors
-        for turn in turns:
-            points = turn.T @ _nearest(turn @ points, ordered(turn @ goal)[0])
-        return (self._inverse @ points).view(images.shape)
-
     def impose(self, images: Tensor, noise: Tensor) -> Tensor:
-        """Red, green and blue come last, and so get exactly their histograms. The noise parts equal pixels."""
-        start = images + 1e-6 * noise
-        moved = self._flowed(start, self._turns[:_FIRST])
-        if (is_far := self.between(moved, start) > _FAR**2).any():
-            further = self._flowed(moved, self._turns.roll(-_FIRST, 0))
+        """Gives the images these colors. Red, green and blue come last, and so get exactly their histograms."""
+        start = images + 1e-6 * noise  # The noise parts equal pixels.
+        moved = self._match_along(self._rotations[:_FIRST_ROTATIONS], start)
+        is_far = self.between(moved, start) > _FAR**2
+        if is_far.any():
+            further = self._match_along(self._rotations.roll(-_FIRST_ROTATIONS, 0), moved)
             moved = torch.where(is_far.view(-1, 1, 1, 1), further, moved)
         # Colors that are nearly right are best left alone, unless they must lie on a line or in a plane.
-        is_near = self._is_solid & (self.distance(images) < _NEAR**2)
+        is_near = self._varies_along_all_axes & (self.distance(images) < _NEAR**2)
         moved = torch.where(is_near.view(-1, 1, 1, 1), images, moved)
-        return self._with_channel_levels(moved, noise)
+        return self._match_channels(moved, noise)
 
-    def _with_channel_levels(self, images: Tensor, noise: Tensor) -> Tensor:
-        """One channel at a time. The others follow it as they do in the palette, or its change would be one of hue."""
-        levels, done = ordered(self._colors)[0].split(1, 1), {}
-        spread = covariance(self._colors) + 1e-3 * FAINTEST**2 * self._turns[0]
-        for channel in 1, 0, 2:  # green lies between the others
-            own = images[:, channel, None]
-            done[channel] = with_levels(own, levels[channel], noise[:, :1])
-            slopes = spread[:, :, channel, None] / spread[:, None, None, channel, channel]
-            images = images + slopes[..., None].float() * (done[channel] - own)
-            spread = spread - slopes * spread[:, None, channel]
-        return torch.cat([done[channel] for channel in range(3)], 1)
+    def _match_along(self, rotations: Tensor, images: Tensor) -> Tensor:
+        """Matches the histograms along the three axes of one rotation after another (Pitié, Kokaram & Dahyot 2007)."""
+        points = self._whitener @ images.flatten(2)
+        palette_points = self._whitener @ self._colors
+        for rotation in rotations:
+            ascending, _ = ordered(rotation @ palette_points)
+            points = rotation.T @ assign_by_rank(rotation @ points, ascending)
+        return (self._unwhitener @ points).view(images.shape)
+
+    def _match_channels(self, images: Tensor, noise: Tensor) -> Tensor:
+        """Matches one channel at a time. The others follow it as they do in the palette, so that hues stay."""
+        ascending, _ = ordered(self._colors)
+        identity = self._rotations[0]
+        unexplained = covariance(self._colors) + 1e-3 * FAINTEST_SD**2 * identity
+        matched = {}
+        for channel in 1, 0, 2:  # Green comes first, as it lies between the others.
+            before = images[:, channel, None]
+            matched[channel] = with_levels(before, ascending[:, channel, None], noise[:, :1])
+            # Each channel is regressed on this one, given the channels that were matched earlier.
+            slopes = unexplained[:, :, channel, None] / unexplained[:, None, None, channel, channel]
+            images = images + slopes[..., None].float() * (matched[channel] - before)
+            unexplained = unexplained - slopes * unexplained[:, None, channel]
+        return torch.cat([matched[channel] for channel in range(3)], 1)

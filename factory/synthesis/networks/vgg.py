@@ -15,10 +15,11 @@ class Vgg:
 
     def __init__(self, weights: Weights, device: torch.device) -> None:
         names = sorted({key.partition(".")[0] for key in weights if key.startswith("conv")})
-        self.convolutions = {
-            name: Convolution(weights[f"{name}.weight"].to(device), weights[f"{name}.bias"].to(device))
-            for name in names
-        }
+        self.convolutions: dict[str, Convolution] = {}
+        for name in names:
+            weight = weights[f"{name}.weight"].to(device)
+            bias = weights[f"{name}.bias"].to(device)
+            self.convolutions[name] = Convolution(weight, bias)
 
     def walk(
         self, images: Tensor, pooling: str, padding: Padding = "zeros", wanted: Sequence[str] | None = None
@@ -29,19 +30,29 @@ class Vgg:
         """
         pool = functional.avg_pool2d if pooling == "average" else functional.max_pool2d
         # The plane of ones carries the input's offset, so that zero padding comes after standardization.
-        features = torch.cat([images, torch.ones_like(images[:, :1])], 1).contiguous(memory_format=torch.channels_last)
+        ones = torch.ones_like(images[:, :1])
+        features = torch.cat([images, ones], 1).contiguous(memory_format=torch.channels_last)
         for name, convolution in self.convolutions.items():
-            block, index = int(name[4]), int(name[6])
-            layer, ends_block = f"relu{block}_{index}", f"conv{block}_{index + 1}" not in self.convolutions
-            pooled = ends_block and pooling == "average" and wanted is not None and layer not in wanted
-            features = convolution(features, padding, pooled)
-            if not pooled:
-                yield layer, features
+            block, index = name.removeprefix("conv").split("_")
+            layer = f"relu{block}_{index}"
+            ends_block = f"conv{block}_{int(index) + 1}" not in self.convolutions
+            is_wanted = wanted is None or layer in wanted
+            if ends_block and pooling == "average" and not is_wanted:
+                features = convolution(features, padding, pooled=True)
+                yield f"pool{block}", features
+                continue
+            features = convolution(features, padding)
+            yield layer, features
             if ends_block:
-                features = features if pooled else pool(features, 2)
+                features = pool(features, 2)
                 yield f"pool{block}", features
 
     def features(self, images: Tensor, layers: Sequence[str], pooling: str, padding: Padding = "zeros") -> list[Tensor]:
         """The outputs of `layers`, which are in the network's order. Nothing deeper is computed."""
-        walk = self.walk(images, pooling, padding, layers)
-        return [next(output for name, output in walk if name == layer) for layer in layers]
+        outputs = []
+        for name, output in self.walk(images, pooling, padding, wanted=layers):
+            if name in layers:
+                outputs.append(output)
+            if name == layers[-1]:
+                break
+        return outputs

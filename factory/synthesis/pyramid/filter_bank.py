@@ -1,89 +1,55 @@
 """Linear filters that each keep the frequencies of a coarser grid, with their transpose."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, fft
 from torch.nn import functional
 
 from factory.synthesis import kernels
-from factory.synthesis.pyramid.atlas import Atlas, joined
+from factory.synthesis.pyramid.atlas import Atlas, join_sheets
+from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.settings.parameters import Size
-
-if TYPE_CHECKING:
-    from factory.synthesis.pyramid.fourier_kernel import BankKernel
-
-
-def frequencies(side: int) -> Tensor:
-    """Whole cycles across a side, in the order of an FFT."""
-    return (torch.arange(side) + side // 2) % side - side // 2
 
 
 class FilterBank:
-    """Takes (batch, height, width) images on `grid` to an atlas of (batch, part, filter, length).
+    """Takes (batch, height, width) images to an atlas of (batch, real or imaginary part, filter, length).
 
-    `masks` holds a real (filter, height, width) stack for each sheet. The parts are real and imaginary, after a
-    multiplication by `turn`. Without a `turn` the masks must be symmetric, and there is only the real part.
-    With `columns`, each sheet keeps only those, which start at a multiple of 16.
+    The images have the type and the device of `like`.
     """
 
-    def __init__(
-        self,
-        grid: Size,
-        masks: Sequence[Tensor],
-        like: Tensor,
-        turn: complex | None = None,
-        columns: Sequence[range] | None = None,
-    ) -> None:
-        self.grid, self.masks, self._like = grid, masks, like
-        self.parts, self.turn = (1, 1 + 0j) if turn is None else (2, turn)
-        self.columns = columns or [range(mask.shape[2]) for mask in masks]
-        self.atlas = Atlas([Size(mask.shape[1], len(some)) for mask, some in zip(masks, self.columns, strict=True)])
-        self._spectra = Atlas([Size(*mask.shape[1:]) for mask in masks])
+    def __init__(self, masks: FilterMasks, like: Tensor) -> None:
+        self.atlas = masks.atlas
+        self._masks = masks
+        self._like = like
 
     def __call__(self, images: Tensor) -> Tensor:
         return _Filtered.apply(images, self)
 
     def apply(self, images: Tensor) -> Tensor:
-        """Without a gradient."""
+        """The same as calling the bank, but without a gradient."""
         if kernels.can_take(images):
             return self.kernel.apply(images)
-        places, masks = self._tables
-        spectra = fft.fft2(images, norm="forward").flatten(1).index_select(1, places)[:, None] * masks
-        sheets = zip(self._spectra.split(spectra), self.columns, strict=True)
-        maps = joined([fft.ifft2(sheet, norm="forward")[..., some.start : some.stop] for sheet, some in sheets])
-        return torch.view_as_real(maps).movedim(3, 1)[:, : self.parts]
+        return self._plain.apply(images)
 
     def transposed(self, maps: Tensor) -> Tensor:
         if kernels.can_take(maps):
             return self.kernel.transposed(maps)
-        places, masks = self._tables
-        sheets = self.atlas.split(torch.complex(*maps.unbind(1)) if self.parts == 2 else maps[:, 0].to(masks.dtype))
-        for index, (some, grid) in enumerate(zip(self.columns, self._spectra.grids, strict=True)):
-            if len(some) < grid.width:
-                sheets[index] = functional.pad(sheets[index], (some.start, grid.width - some.stop))
-        spectra = torch.view_as_real(torch.linalg.vecdot(masks, joined([fft.fft2(sheet) for sheet in sheets]), dim=-2))
-        total = spectra.new_zeros(len(maps), self.grid.height * self.grid.width, 2).index_add_(1, places, spectra)
-        return fft.ifft2(torch.view_as_complex(total).unflatten(1, self.grid)).real
+        return self._plain.transposed(maps)
 
     @cached_property
-    def _tables(self) -> tuple[Tensor, Tensor]:
-        """Where each frequency of the atlas lies in the image's spectrum, and the masks as an atlas."""
-        height, width = self.grid
-        places = [(frequencies(h) % height)[:, None] * width + frequencies(w) % width for h, w in self._spectra.grids]
-        masks = joined(self.masks).to(self._like.dtype) * self.turn
-        return joined(places).to(self._like.device), masks.to(self._like.device)
+    def kernel(self) -> "kernels.FilterBankKernel":
+        return kernels.FilterBankKernel(self._masks)
 
     @cached_property
-    def kernel(self) -> "BankKernel":
-        from factory.synthesis.pyramid.fourier_kernel import BankKernel
-
-        return BankKernel(self.grid, self.atlas, self.masks, self.columns, self.parts, self.turn)
+    def _plain(self) -> "PlainFilterBank":
+        return PlainFilterBank(self._masks, self._like)
 
 
 class _Filtered(torch.autograd.Function):
+    """The gradient of a linear map is its transpose, which takes fewer operators than autograd's would."""
+
     @staticmethod
     def forward(ctx: Any, images: Tensor, bank: FilterBank) -> Tensor:
         ctx.bank = bank
@@ -92,3 +58,48 @@ class _Filtered(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return ctx.bank.transposed(gradients[0]), None
+
+
+class PlainFilterBank:
+    """The bank in plain PyTorch: an FFT, the masks, and an inverse FFT on each sheet's grid."""
+
+    def __init__(self, masks: FilterMasks, like: Tensor) -> None:
+        self._masks = masks
+        self._spectra = Atlas([Size(*stack.shape[1:]) for stack in masks.stacks])
+        indices = [_indices_in_spectrum(grid, masks.grid) for grid in self._spectra.grids]
+        self._indices = join_sheets(indices).to(like.device)
+        self._gains = (join_sheets(masks.stacks).to(like.dtype) * masks.factor).to(like.device)
+
+    def apply(self, images: Tensor) -> Tensor:
+        spectrum = fft.fft2(images, norm="forward").flatten(1)
+        masked = spectrum.index_select(1, self._indices)[:, None] * self._gains
+        responses = []
+        for sheet, columns in zip(self._spectra.split(masked), self._masks.columns, strict=True):
+            responses.append(fft.ifft2(sheet, norm="forward")[..., columns.start : columns.stop])
+        parts = torch.view_as_real(join_sheets(responses)).movedim(3, 1)
+        return parts[:, : self._masks.parts]
+
+    def transposed(self, maps: Tensor) -> Tensor:
+        masks = self._masks
+        responses = torch.complex(*maps.unbind(1)) if masks.is_complex else maps[:, 0].to(self._gains.dtype)
+        spectra = []
+        for sheet, columns, grid in zip(masks.atlas.split(responses), masks.columns, self._spectra.grids, strict=True):
+            if len(columns) < grid.width:
+                sheet = functional.pad(sheet, (columns.start, grid.width - columns.stop))
+            spectra.append(fft.fft2(sheet))
+        summed_over_filters = torch.view_as_real(torch.linalg.vecdot(self._gains, join_sheets(spectra), dim=-2))
+        spectrum = summed_over_filters.new_zeros(len(maps), masks.grid.height * masks.grid.width, 2)
+        spectrum.index_add_(1, self._indices, summed_over_filters)
+        return fft.ifft2(torch.view_as_complex(spectrum).unflatten(1, masks.grid)).real
+
+
+def _frequencies(side: int) -> Tensor:
+    """Whole cycles across a side, in the order of an FFT."""
+    return (torch.arange(side) + side // 2) % side - side // 2
+
+
+def _indices_in_spectrum(grid: Size, image_grid: Size) -> Tensor:
+    """Where each frequency of a coarser `grid` lies in the flattened spectrum of the image."""
+    rows = _frequencies(grid.height) % image_grid.height
+    columns = _frequencies(grid.width) % image_grid.width
+    return rows[:, None] * image_grid.width + columns

@@ -7,20 +7,20 @@ from typing import NamedTuple
 from torch import Tensor
 
 from factory.synthesis import kernels
-from factory.synthesis.pyramid.atlas import Atlas
 from factory.synthesis.pyramid.tiles import Tiles
 from factory.synthesis.pyramid.windowed_grid import WindowedGrid
-from factory.synthesis.pyramid.windows import Window
-from factory.synthesis.settings.parameters import Size
 
 
 class Moments(NamedTuple):
-    """Each starts with (batch, sheet, window), or for one sheet with (batch, window). `lead` maps are the first few."""
+    """Each starts with (batch, sheet, window), or for one sheet with (batch, window). The comments give the rest.
+
+    Only the first few maps, the leading ones, have all moments. The others, such as parents, only covary with those.
+    """
 
     mean: Tensor  # (maps,)
-    covariance: Tensor  # (lead, maps)
-    autocovariance: Tensor  # (lead, dy, dx), with lag 0 in the middle; empty without a reach
-    shape: Tensor  # (lead, 2): the third and fourth central moments; empty unless asked for
+    covariance: Tensor  # (leading, maps)
+    autocovariance: Tensor  # (leading, dy, dx), with lag 0 in the middle; empty if the reach is 0
+    shape: Tensor  # (leading, 2): the third and the fourth central moment; empty unless asked for
 
     @property
     def variance(self) -> Tensor:
@@ -30,28 +30,33 @@ class Moments(NamedTuple):
         return Moments(*(part[:, index] for part in self))
 
 
-def box_side(window: Window, grid: Size) -> tuple[int, int]:
-    """The original software takes autocorrelations circularly, within a square whose side is a power of 2."""
-    side = 1 << (max(2, *window.weights.shape) - 1).bit_length()
-    return min(side, grid.height), min(side, grid.width)
-
-
 class Pooling:
-    """Measures an atlas of these `sheets`. The lags of the sheets in `unlagged` have no meaning."""
+    """Measures atlases of (batch, map, length) that have these `sheets`, and the type and device of `like`.
+
+    `reach` is the largest lag. The sheets whose indices are in `unlagged` need no lags, and theirs have no meaning.
+    """
 
     def __init__(self, sheets: Sequence[WindowedGrid], reach: int, like: Tensor, unlagged: Sequence[int] = ()) -> None:
-        self.atlas, self._sheets, self._like = Atlas([sheet.grid for sheet in sheets]), sheets, like
-        self._reach, self._unlagged = reach, unlagged
+        self._sheets = sheets
+        self._reach = reach
+        self._like = like
+        self._unlagged = unlagged
 
-    def measure(self, maps: Tensor, lead: int | None = None) -> Moments:
-        """Of (batch, map, length). Without a `lead`, all maps lead, and their shapes are measured too."""
-        lead, with_shapes = lead or maps.shape[1], lead is None
+    def all_moments(self, maps: Tensor) -> Moments:
+        return self._measure(maps, leading=maps.shape[1], with_shape=True)
+
+    def second_moments(self, maps: Tensor, leading: int) -> Moments:
+        """Leaves out the shape."""
+        return self._measure(maps, leading, with_shape=False)
+
+    def _measure(self, maps: Tensor, leading: int, with_shape: bool) -> Moments:
         if kernels.can_take(maps):
-            from factory.synthesis.pyramid.pooling_kernel import Measure
+            return Moments(*self._kernel.measure(maps, leading, with_shape))
+        return Moments(*self._tiles.measure(maps, leading, with_shape))
 
-            strips = [one.strips(0 if at in self._unlagged else self._reach) for at, one in enumerate(self._sheets)]
-            return Moments(*Measure.apply(maps, self.atlas, strips, lead, self._reach, with_shapes))
-        return Moments(*self._tiles.measure(maps, lead, with_shapes))
+    @cached_property
+    def _kernel(self) -> "kernels.PoolingKernel":
+        return kernels.PoolingKernel(self._sheets, self._reach, self._unlagged)
 
     @cached_property
     def _tiles(self) -> Tiles:

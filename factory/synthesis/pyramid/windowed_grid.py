@@ -1,38 +1,41 @@
-"""One level's windows, as the pooling takes them."""
+"""One level's grid with its windows, as the pooling takes them."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.settings.parameters import Size
 
-if TYPE_CHECKING:
-    from factory.synthesis.pyramid.strips import Strips
-
-_COLUMNS = 16  # a crop starts at a multiple of this, as the FFT kernel takes so many at once
+_COLUMNS_AT_ONCE = 16  # The FFT kernel takes so many, so a crop starts at a multiple of this.
 
 
-@dataclass
+def box_size(window: Window, grid: Size) -> Size:
+    """The authors' software takes autocorrelations circularly, within a square whose side is a power of 2."""
+    longest = max(2, *window.weights.shape)
+    side = 1 << (longest - 1).bit_length()
+    return Size(min(side, grid.height), min(side, grid.width))
+
+
+@dataclass(eq=False)
 class WindowedGrid:
     grid: Size
     windows: list[Window]
-    periods: list[tuple[int, int]]  # after which each window's rows and columns wrap around in its lags
-    _strips: dict[int, "Strips"] = field(default_factory=dict, init=False, repr=False)
+    periods: list[Size]  # A window's lags wrap around after so many rows and columns.
 
-    def cropped(self) -> tuple[range, "WindowedGrid"]:
-        """The columns that the windows cover, and the same windows on only those."""
-        first = min(window.left for window in self.windows) // _COLUMNS * _COLUMNS
-        end = max(window.area[1].stop for window in self.windows)
-        columns = range(first, min(end + -end % _COLUMNS, self.grid.width))
+    @classmethod
+    def with_boxes(cls, grid: Size, windows: list[Window]) -> "WindowedGrid":
+        return cls(grid, windows, [box_size(window, grid) for window in windows])
+
+    def covered_columns(self) -> range:
+        """Those that hold any window, rounded outwards for the FFT kernel."""
+        first = min(window.left for window in self.windows)
+        end = max(window.left + window.weights.shape[1] for window in self.windows)
+        first -= first % _COLUMNS_AT_ONCE
+        end += -end % _COLUMNS_AT_ONCE
+        return range(first, min(end, self.grid.width))
+
+    def cropped(self, columns: range) -> "WindowedGrid":
+        """The same windows, on a grid that has only these columns."""
         if len(columns) == self.grid.width:
-            return columns, self
-        moved = [window._replace(left=window.left - first) for window in self.windows]
-        return columns, WindowedGrid(Size(self.grid.height, len(columns)), moved, self.periods)
-
-    def strips(self, reach: int) -> "Strips":
-        """Kept here, so that all the sheets on this level share them."""
-        from factory.synthesis.pyramid.strips import cut
-
-        if reach not in self._strips:
-            self._strips[reach] = cut(self.windows, self.periods, self.grid, reach)
-        return self._strips[reach]
+            return self
+        moved = [window._replace(left=window.left - columns.start) for window in self.windows]
+        return WindowedGrid(Size(self.grid.height, len(columns)), moved, self.periods)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from factory.synthesis.targets import Targets, bounds, per_image
 
-_DIRECTIONS = 6  # over half of the circle of hues
-_LEAST_ROOM = 0.05  # for a channel whose mean lies at a bound
+_DIRECTIONS = 6  # They span half of the circle of hues, and each is limited at both ends.
+_LEAST_HEADROOM = 0.05  # This is for a channel whose mean lies at a bound.
 
 
 @cache
@@ -19,28 +19,35 @@ def _directions(device: torch.device) -> Tensor:
 
 
 def of_sources(sources: Tensor, stray_share: float) -> Targets:
-    """Hues are (batch, direction, least or most), without that share of the pixels at either end."""
-    along = _directions(sources.device) @ sources.flatten(2)
-    count = 1 + int(stray_share * along.shape[2])
-    hues = torch.stack([along.topk(count, largest=is_most).values[..., -1] for is_most in (False, True)], 2)
-    return {"hues": hues, "mean_color": sources.mean((2, 3), keepdim=True)}
+    """The limits of the sources' hues are (batch, direction, 2). That share of the pixels lies beyond each limit."""
+    projections = _directions(sources.device) @ sources.flatten(2)
+    rank = 1 + int(stray_share * projections.shape[2])
+    least = projections.topk(rank, largest=False).values[..., -1]
+    most = projections.topk(rank, largest=True).values[..., -1]
+    return {"hues": torch.stack([least, most], 2), "mean_color": sources.mean((2, 3), keepdim=True)}
 
 
 def _within_hues(images: Tensor, limits: Tensor) -> Tensor:
     """A loose match overshoots the background, which would ring a red object with green."""
     points = images.flatten(2)
-    for direction, ends in zip(_directions(images.device), limits.split(1, 1), strict=True):
-        along = direction.expand(len(points), 1, 3) @ points
-        points = torch.addcmul(points, direction[:, None], along.clamp(*ends.split(1, 2)) - along)
+    for direction, own_limits in zip(_directions(images.device), limits.split(1, 1), strict=True):
+        least, most = own_limits.split(1, 2)
+        projection = direction.expand(len(points), 1, 3) @ points
+        correction = projection.clamp(least, most) - projection
+        points = torch.addcmul(points, direction[:, None], correction)
     return points.view(images.shape)
 
 
 def within(images: Tensor, targets: Targets) -> Tensor:
-    """A pixel that is too dark or too light is drawn straight towards the mean color.
+    """Limits the hues, and then draws each pixel that is too dark or too light straight towards the mean color.
 
     Clipping only one channel would change its hue. The loss magnifies that, so the descent would stall in grain.
     """
-    (low, high), mean = map(per_image, bounds(targets)), targets["mean_color"]
-    away = _within_hues(images, targets["hues"]) - mean
-    room = torch.where(away > 0, (high - mean).clamp_min(_LEAST_ROOM), (low - mean).clamp_max(-_LEAST_ROOM))
-    return torch.addcdiv(mean, away, (away / room).amax(1, keepdim=True).clamp_min(1))
+    low, high = map(per_image, bounds(targets))
+    mean = targets["mean_color"]
+    deviation = _within_hues(images, targets["hues"]) - mean
+    headroom_above = (high - mean).clamp_min(_LEAST_HEADROOM)
+    headroom_below = (low - mean).clamp_max(-_LEAST_HEADROOM)
+    headroom = torch.where(deviation > 0, headroom_above, headroom_below)
+    overshoot = (deviation / headroom).amax(1, keepdim=True).clamp_min(1)
+    return torch.addcdiv(mean, deviation, overshoot)

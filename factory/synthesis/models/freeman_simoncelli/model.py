@@ -3,8 +3,8 @@
 A tight match brings an object back, so for a texform the weights and the number of steps are part of the model.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,20 +13,17 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress
 from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.freeman_simoncelli import gamut
-from factory.synthesis.models.freeman_simoncelli.blending import Blender
+from factory.synthesis.models.freeman_simoncelli.local_contrast import LocalContrast
 from factory.synthesis.models.freeman_simoncelli.setting import Pooled
 from factory.synthesis.optimize.lbfgs import Descent, Problem
 from factory.synthesis.pyramid import steerable, windows
-from factory.synthesis.pyramid.atlas import joined
 from factory.synthesis.pyramid.components import Components, color_basis
-from factory.synthesis.pyramid.envelope import envelope
-from factory.synthesis.pyramid.filter_bank import FilterBank
 from factory.synthesis.pyramid.groups import named_groups
-from factory.synthesis.pyramid.pooled_loss import PooledLoss, Weighting, floor_under
+from factory.synthesis.pyramid.pooled_loss import PooledLoss
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
+from factory.synthesis.pyramid.pooled_targets import PooledTargets, Weighting, floor_under
 from factory.synthesis.pyramid.whitening import PatchWhitening
 from factory.synthesis.quality.faults import Attempt, missed_statistics
-from factory.synthesis.settings.base import BACKGROUND
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, bounds, out_of_reach, per_image, pixel_range
 
@@ -46,43 +43,48 @@ _WEIGHTING = Weighting(
     parents=1,
     colors=4,
 )
-_CALM = 0.03  # a flat window's SD in the start and the preconditioner, as a share of the band's
-_EMPTY_BELOW, _EMPTY_FLOOR = 0.15, 1.0  # shares of the strongest band's variance
-_COLOR_FLOOR = 0.02  # clipping a channel leaves traces in the empty bands of a weak component
-_GAMUT_PULL = 100
-_ENVELOPE_WIDTH = 0.94
-_LEAST_KEPT = 0.5  # of a window's SD; one that lies mostly outside the envelope is not made up for in full
-_LEAST_REACH = 0.1  # likewise for its mean
-_JUDGED_FROM = 50  # iterations
-_FAILED_SHARE = 0.5  # of the starting loss, which is that of noise that already has the local contrasts
-_ROUNDS = 3  # windows overlap, so one correction falls short
+# These are shares of the strongest band's variance.
+_EMPTY_BELOW = 0.15
+_EMPTY_FLOOR = 1.0
+_COLOR_FLOOR = 0.02  # Clipping a channel leaves traces in the empty bands of a weak component.
+_OUT_OF_GAMUT_WEIGHT = 100
+
+# A descent has failed if it ends above this share of its starting loss. That start already has the local contrasts.
+_FAILED_SHARE = 0.5
+_LEAST_JUDGED_ITERATIONS = 50  # A shorter run is unfinished on purpose.
+
+
+class _Stage(NamedTuple):
+    """One part of the descent from coarse to fine."""
+
+    level: int
+    iterations: int
+
+    @property
+    def work(self) -> float:
+        return self.iterations / 4**self.level
 
 
 class MetamerModel(Model[Pooled]):
     weighting = _WEIGHTING
-    stray_share = 0.001  # of the pixels, such as highlights, whose hues are not to spread
+    stray_share = 0.001  # The hues of this share of the pixels, such as highlights, are not to spread.
 
     def __init__(self, setting: Pooled, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
-        every = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation, setting.fovea())
-        center = windows.center(every, frame, setting.fixation, setting.fovea())
+        all_windows = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation, setting.fovea())
+        center = windows.center(all_windows, frame, setting.fixation, setting.fovea())
         self._center = torch.from_numpy(center).float().to(context.device)
         self._periphery = 1 - self._center
+
         # A sliver of under one pixel has no statistics to speak of, and its neighbors cover it.
-        matched = windows.near([w for w in every if w.weights.sum() >= 1], frame, setting.crop(frame))
+        without_slivers = [window for window in all_windows if window.weights.sum() >= 1]
+        matched = windows.near(without_slivers, frame, setting.crop(frame))
         areas = torch.tensor([window.weights.sum() for window in matched], dtype=torch.float32, device=context.device)
         by_level = windows.at_each_level(matched, frame, setting.scales)
         self._pooled = PooledStatistics(setting, frame, by_level, areas, highpass_lags=True)
-        self._distance = PooledLoss(self.weighting, self._pooled, areas / areas.sum())
-        self._blenders = [Blender(level, areas) for level in self._pooled.windowed]
-        boxes = (envelope(setting.preparation(), level.grid, _ENVELOPE_WIDTH) for level in self._pooled.levels)
-        self._envelopes = [box.to(context.device) for box in boxes if box is not None]
-        *rings, last = self._pooled.levels
-        masks = [mask[None] for mask in (rings[0].high, *(level.ring for level in rings), last.low)]
-        self._radial_bands = {
-            level: FilterBank(rings[level].grid, masks[level + 1 if level else 0 :], areas)
-            for level, _, _ in self._stages()
-        }
+        self._targets = PooledTargets(self._pooled, self.weighting, areas / areas.sum())
+        self._distance = PooledLoss(self._pooled, self.weighting.lag_whitening)
+        self._local_contrast = LocalContrast(self._pooled)
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
         return self.statistics_beside(images, images)
@@ -91,150 +93,140 @@ class MetamerModel(Model[Pooled]):
         return named_groups(self._pooled, images, originals)
 
     def analyze(self, sources: Tensor) -> Targets:
-        components = Components(basis := color_basis(covariance(sources)))
-        stacked, last = self._pooled(sources, components), self.setting.scales
-        statistics, sds = by_map(stacked), []
+        basis = color_basis(covariance(sources))
+        components = Components(basis)
+        stacked = self._pooled(sources, components)
+        statistics = by_map(stacked)
         variances = component_variances(statistics)
-        for kind, level in ("highpass", 0), *(("phases", level) for level in range(last)), ("lowpass", last):
-            variance = variances[kind, level] * (self.setting.orientations if kind == "phases" else 1)
-            sd = variance.sqrt() + _CALM * self._distance.averaged(variance).sqrt() + 1e-5
-            # The harmonic mean keeps a busy window from spilling into a calm one.
-            sds.append(self._gathered_sd(1 / self._blenders[level].blend(1 / sd, 1 / sd.amin(1)), level))
-        overall = sources.mean((2, 3), keepdim=True)
-        background = components.of(torch.full_like(overall, BACKGROUND / 255) if self._envelopes else overall)
-        return {
-            "sd": joined(sds),  # as the radial bands are laid out
-            "means": self._means(statistics["lowpass", last].mean, background),
+        floors = self._targets.floors(statistics, components, self._periodic_floors(variances))
+        window_means = statistics["lowpass", self.setting.scales].mean
+        targets = {
+            "sd": self._local_contrast.sd_maps(variances, self._targets.mean_over_windows),
+            "means": self._local_contrast.mean_map(window_means, sources, components),
             "center": self._center * sources,
-            **(gamut.of_sources(sources, self.stray_share) if self.setting.color else {}),
             **basis,
             **pixel_range(sources),
-            **self._distance.targets(stacked, self._distance.floors(statistics, components, self._floors(variances))),
+            **self._targets(stacked, floors),
         }
+        if self.setting.color:
+            targets |= gamut.of_sources(sources, self.stray_share)
+        return targets
 
-    def _floors(self, variances: ByComponent) -> ByComponent:
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        return self._distance(self._pooled(images, Components(targets)), targets)
+
+    def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
+        # In color, `gamut` keeps the range instead of the optimizer.
+        limits = out_of_reach(targets) if self.setting.color else bounds(targets)
+        components = Components(targets)
+        means = self._resampled(targets["means"], level=0)
+        images = components.as_colors(means + self._local_contrast.shaped_noise(noise, targets["sd"]))
+        clamped_start = images.clamp(*map(per_image, limits))
+        starting_loss = self.loss(self._finished(clamped_start, targets), targets)
+
+        stages = self._stages()
+        total_work = sum(stage.work for stage in stages)
+        share_done = 0.0
+        descents = []
+        for stage in stages:
+            start = images if stage.level == 0 else self._resampled(images, stage.level)
+            problem = Problem(
+                loss=lambda trial: self._trial_loss(trial, targets),
+                start=start,
+                bounds=limits,
+                precondition=components.preconditioner(self._local_contrast.filter(stage.level, targets["sd"] ** 2)),
+            )
+            share = stage.work / total_work
+            descent = self.context.backend.minimize(problem, stage.iterations, _part_of(progress, share_done, share))
+            if stage.level == 0:
+                images = descent.images
+            else:  # The finer frequencies stay as they were.
+                images = images + self._resampled(descent.images - start, level=0)
+            share_done += share
+            descents.append(descent)
+
+        images = self._finished(images, targets)
+        low, high = map(per_image, bounds(targets))
+        return Descent(
+            images=images,
+            losses=torch.cat([starting_loss[:, None], *(descent.losses[:, 1:] for descent in descents)], 1),
+            iterations=torch.stack([descent.iterations for descent in descents]).sum(0),
+            evaluations=torch.stack([descent.evaluations for descent in descents]).sum(0),
+            stalled=descents[-1].stalled,
+            clipped=(images < low + 1e-6) | (images > high - 1e-6),
+        )
+
+    def fault(self, attempt: Attempt) -> str | None:
+        if self.setting.iterations < _LEAST_JUDGED_ITERATIONS:
+            return None
+        return missed_statistics(attempt, float(attempt.losses[-1]), _FAILED_SHARE)
+
+    def _stages(self) -> list[_Stage]:
+        """At a quarter of the size, at half of it, and at the full size, as far as the pyramid has those levels."""
+        total = self.setting.iterations
+        coarsest_level = self.setting.scales - 1
+        stages = []
+        for level, share in zip((2, 1), self.setting.coarse_shares, strict=True):
+            iterations = max(1, min(int(share * total), total - 2))  # Each stage gets at least one.
+            stages.append(_Stage(min(level, coarsest_level), iterations))
+        remaining = total - sum(stage.iterations for stage in stages)
+        return [*stages, _Stage(0, remaining)]
+
+    def _periodic_floors(self, variances: ByComponent) -> ByComponent:
         """A periodic source has empty coarse bands and constant magnitudes, whose errors would swamp all others.
 
         Those count against the strongest band that is no coarser. Coarser ones are left out, unlike for a texture, as
         an object's silhouette outweighs its detail without making that empty.
         """
-        variances = {key: self._distance.averaged(one) for key, one in variances.items() if key[0] != "channels"}
-        floors, of_color = {}, self.setting.color * _COLOR_FLOOR * self.weighting.floor
-        for (kind, level), variance in variances.items():
-            bands = [("highpass", 0), *(("phases", finer) for finer in range(min(level + 1, self.setting.scales)))]
-            strongest = torch.stack([variances[band] for band in bands]).amax(0)
-            floors[kind, level] = floor_under(variance, strongest, _EMPTY_BELOW, _EMPTY_FLOOR) + of_color
+        usual = {key: self._targets.mean_over_windows(variance) for key, variance in variances.items()}
+        color_floor = _COLOR_FLOOR * self.weighting.floor if self.setting.color else 0
+        floors = {}
+        for (kind, level), variance in usual.items():
+            if kind == "channels":
+                continue
+            band_levels = range(min(level + 1, self.setting.scales))
+            bands = [usual["highpass", 0], *(usual["phases", band_level] for band_level in band_levels)]
+            strongest = torch.stack(bands).amax(0)
+            floors[kind, level] = floor_under(variance, strongest, _EMPTY_BELOW, _EMPTY_FLOOR) + color_floor
         return floors
-
-    def _gathered_sd(self, sd: Tensor, level: int) -> Tensor:
-        """Draws each window's contrast into the envelope, both in the start and in the steps."""
-        if not self._envelopes:
-            return sd
-        inside, blender = sd * self._envelopes[level], self._blenders[level]
-        kept = (blender.means(inside**2) / blender.means(sd**2)).sqrt().clamp_min(_LEAST_KEPT)
-        return inside / blender.blend(kept, torch.ones_like(kept[:, 0]))
-
-    def _means(self, means: Tensor, background: Tensor) -> Tensor:
-        """A smooth map on the coarsest grid that has about the windows' means."""
-        blender = self._blenders[-1]
-        if not self._envelopes:
-            return blender.blend(means, background.flatten(1))
-        box = self._envelopes[-1]
-        maps, reach = background * torch.ones_like(box), blender.means(box) + _LEAST_REACH
-        for _ in range(_ROUNDS):
-            maps = maps + box * blender.blend((means - blender.means(maps)) / reach, torch.zeros_like(means[:, 0]))
-        return maps
-
-    def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return self._distance(self._pooled(images, Components(targets)), targets)
-
-    def _finished(self, images: Tensor, targets: Targets) -> Tensor:
-        return self._with_center(gamut.within(images, targets) if self.setting.color else images, targets)
-
-    def _with_center(self, images: Tensor, targets: Targets) -> Tensor:
-        return torch.addcmul(targets["center"], images, self._periphery) if images.shape[2:] == self.frame else images
 
     def _trial_loss(self, trial: Tensor, targets: Targets) -> Tensor:
         if not self.setting.color:
             return self.loss(self._with_center(trial, targets), targets)
         # Nothing else would draw a pixel back that has left the gamut, and patches of such pixels come out flat.
         inside = gamut.within(trial, targets)
-        straying = Components(targets).of(trial - inside).square().mean((1, 2, 3))
-        return self.loss(self._with_center(inside, targets), targets) + _GAMUT_PULL * straying
+        excess = Components(targets).of(trial - inside).square().mean((1, 2, 3))
+        return self.loss(self._with_center(inside, targets), targets) + _OUT_OF_GAMUT_WEIGHT * excess
 
-    def _by_band(self, level: int, gains: Tensor) -> Callable[[Tensor], Tensor]:
-        """Splits images on that level into radial bands, scales each by its local gain, and sums them."""
-        bank = self._radial_bands[level]
-        sheets = bank.atlas.split(gains[..., -bank.atlas.length :])
-        # The transpose dilutes a coarse band over all the pixels, which this makes up for.
-        gains = joined(
-            [sheet * (bank.atlas.areas[0] / area) for sheet, area in zip(sheets, bank.atlas.areas, strict=True)]
-        )
-        gains = gains.flatten(0, 1)[:, None, None]
-        return lambda images: bank.transposed(bank.apply(images.flatten(0, 1)).mul_(gains)).reshape(images.shape)
+    def _finished(self, images: Tensor, targets: Targets) -> Tensor:
+        if self.setting.color:
+            images = gamut.within(images, targets)
+        return self._with_center(images, targets)
 
-    def _local_noise(self, noise: Tensor, targets: Targets) -> Tensor:
-        """Gives each band of white noise its local SD."""
-        bank = self._radial_bands[0]
-        bands = bank.apply(noise.flatten(0, 1)).reshape(*noise.shape[:2], -1)
-        pairs = zip(bank.atlas.split(targets["sd"]), bank.atlas.split(bands), strict=True)
-        return self._by_band(0, joined([sd / band.std((2, 3), keepdim=True) for sd, band in pairs]))(noise)
+    def _with_center(self, images: Tensor, targets: Targets) -> Tensor:
+        """Copies the source into the hole at fixation. The coarse stages do without that."""
+        if images.shape[2:] != self.frame:
+            return images
+        return torch.addcmul(targets["center"], images, self._periphery)
 
-    def _on_level(self, images: Tensor, level: int) -> Tensor:
-        """Resampled in the frequency domain."""
-        spectrum, height = torch.fft.fft2(images, norm="forward"), self.frame.height >> level
-        while spectrum.shape[2] != height:
-            spectrum = steerable.double(spectrum) if spectrum.shape[2] < height else steerable.halve(spectrum)
+    def _resampled(self, images: Tensor, level: int) -> Tensor:
+        """The images on that level's grid, by way of their spectrum."""
+        height = self.frame.height >> level
+        spectrum = torch.fft.fft2(images, norm="forward")
+        while spectrum.shape[2] < height:
+            spectrum = steerable.double(spectrum)
+        while spectrum.shape[2] > height:
+            spectrum = steerable.halve(spectrum)
         return torch.fft.ifft2(spectrum, norm="forward").real
-
-    def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
-        # In color, `gamut` keeps the range instead.
-        limits = out_of_reach(targets) if self.setting.color else bounds(targets)
-        components = Components(targets)
-        images = components.as_colors(self._on_level(targets["means"], 0) + self._local_noise(noise, targets))
-        losses = [self.loss(self._finished(images.clamp(*map(per_image, limits)), targets), targets)[:, None]]
-        stages, done = [], 0.0
-        for level, steps, share in self._stages():
-            start = self._on_level(images, level) if level else images
-            problem = Problem(
-                lambda trial: self._trial_loss(trial, targets),
-                start,
-                limits,
-                components.preconditioner(self._by_band(level, targets["sd"] ** 2)),
-            )
-            stage = self.context.backend.minimize(problem, steps, _part_of(progress, done, share))
-            images = images + self._on_level(stage.images - start, 0) if level else stage.images
-            done += share
-            stages.append(stage)
-        images, (low, high) = self._finished(images, targets), map(per_image, bounds(targets))
-        return replace(
-            stages[-1],
-            images=images,
-            clipped=(images < low + 1e-6) | (images > high - 1e-6),
-            losses=torch.cat(losses + [stage.losses[:, 1:] for stage in stages], 1),
-            iterations=torch.stack([stage.iterations for stage in stages]).sum(0),
-            evaluations=torch.stack([stage.evaluations for stage in stages]).sum(0),
-        )
-
-    def fault(self, attempt: Attempt) -> str | None:
-        if self.setting.iterations < _JUDGED_FROM:  # a shorter run is unfinished on purpose
-            return None
-        return missed_statistics(attempt, float(attempt.losses[-1]), _FAILED_SHARE)
-
-    def _stages(self) -> list[tuple[int, int, float]]:
-        """From coarse to fine: each stage's level, its steps, and its share of the work."""
-        total = self.setting.iterations
-        steps = [max(1, min(int(share * total), total - 2)) for share in self.setting.coarse_shares]
-        steps.append(total - sum(steps))
-        levels = [min(level, self.setting.scales - 1) for level in (2, 1, 0)]
-        work = [count / 4**level for level, count in zip(levels, steps, strict=True)]
-        return list(zip(levels, steps, (part / sum(work) for part in work), strict=True))
 
 
 class SceneModel(MetamerModel):
+    """A metamer is matched more closely than a texform, and keeps all of its source's hues."""
+
     weighting = replace(_WEIGHTING, floor=0.03, kurtosis=0.3, low_residual=0.1)
     stray_share = 0
 
 
-def _part_of(progress: OnProgress, done: float, share: float) -> OnProgress:
-    return lambda part: progress(done + share * part)
+def _part_of(progress: OnProgress, share_done: float, share: float) -> OnProgress:
+    """Reports one stage's progress as progress of the whole."""
+    return lambda stage_share: progress(share_done + share * stage_share)

@@ -10,44 +10,64 @@ from torch import Tensor
 from factory.synthesis.settings.network import layer_names
 from factory.synthesis.settings.parameters import Size
 
-_RAMP = 20 / 256  # across each inner border, as a share of the side
+_RAMP_WIDTH = 20 / 256  # A cell fades into the next over this share of the image's side.
 
 
 class Cell(NamedTuple):
+    """The units of a layer that see one cell of the grid."""
+
     rows: slice
     columns: slice
-    weights: Tensor  # within them, scaled so that their squares average 1
+    weights: Tensor  # They are scaled so that their squares average 1.
 
 
-def receptive_field(network: str, layer: str) -> tuple[int, int]:
-    """Unit i sees the pixels from i * stride - margin up to (i + 1) * stride + margin. Returns those two."""
-    stride, margin, names = 1, 0, layer_names(network)
+class ReceptiveField(NamedTuple):
+    """Unit i of a layer sees the pixels from i * stride - margin up to (i + 1) * stride + margin."""
+
+    stride: int
+    margin: int
+
+    def pixels(self, unit: int) -> slice:
+        return slice(max(0, unit * self.stride - self.margin), (unit + 1) * self.stride + self.margin)
+
+
+def receptive_field(network: str, layer: str) -> ReceptiveField:
+    names = layer_names(network)
+    stride = 1
+    margin = 0
     for name in names[: names.index(layer) + 1]:
-        stride, margin = (2 * stride, margin) if name.startswith("pool") else (stride, margin + stride)
-    return stride, margin
+        if name.startswith("pool"):
+            stride *= 2
+        else:
+            margin += stride
+    return ReceptiveField(stride, margin)
 
 
-def _profiles(side: int, count: int, stride: int, margin: int) -> list[tuple[slice, NDArray[np.float64]]]:
-    """Along one axis, for each cell: the units that see it, and its mean over the pixels that each of them sees."""
-    places = (np.arange(side) + 0.5) / side
-    past_borders = [((places - border / count) / _RAMP + 0.5).clip(0, 1) for border in range(1, count)]
-    masks = -np.diff([np.ones(side), *past_borders, np.zeros(side)], axis=0)
-    fields = [slice(max(0, at * stride - margin), (at + 1) * stride + margin) for at in range(side // stride)]
-    means = np.stack([masks[:, field].mean(1) for field in fields], 1)
-    seeing = [np.flatnonzero(profile) for profile in means]
-    return [(slice(units[0], units[-1] + 1), profile[units]) for units, profile in zip(seeing, means, strict=True)]
+def _profiles(side: int, count: int, field: ReceptiveField) -> list[tuple[slice, NDArray[np.float64]]]:
+    """For each of `count` cells along one axis: the units that see it, and how much of each one's field it fills."""
+    positions = (np.arange(side) + 0.5) / side
+    # A ramp rises from 0 to 1 across each inner border. A cell's mask is the difference of the ramps on its two sides.
+    ramps = [((positions - border / count) / _RAMP_WIDTH + 0.5).clip(0, 1) for border in range(1, count)]
+    masks = -np.diff([np.ones(side), *ramps, np.zeros(side)], axis=0)
+    shares = np.stack([masks[:, field.pixels(unit)].mean(1) for unit in range(side // field.stride)], 1)
+    profiles = []
+    for cell_shares in shares:
+        units = np.flatnonzero(cell_shares)
+        profiles.append((slice(units[0], units[-1] + 1), cell_shares[units]))
+    return profiles
 
 
 def cells(frame: Size, count: int, network: str, layer: str, device: torch.device) -> list[Cell]:
-    """Row by row, from the top left."""
-    down, across = (_profiles(side, count, *receptive_field(network, layer)) for side in frame)
-    found = []
-    for rows, vertical in down:
-        for columns, horizontal in across:
+    """The cells of a grid of `count` x `count`, row by row from the top left."""
+    field = receptive_field(network, layer)
+    horizontal_profiles = _profiles(frame.width, count, field)
+    grid = []
+    for rows, vertical in _profiles(frame.height, count, field):
+        for columns, horizontal in horizontal_profiles:
             weights = np.outer(vertical, horizontal)
-            scaled = torch.from_numpy(weights / np.sqrt(np.mean(weights**2)))
-            found.append(Cell(rows, columns, scaled.float().to(device)))
-    return found
+            weights /= np.sqrt(np.mean(weights**2))
+            grid.append(Cell(rows, columns, torch.from_numpy(weights).float().to(device)))
+    return grid
 
 
 class InCells(torch.autograd.Function):

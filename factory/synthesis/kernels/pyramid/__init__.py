@@ -1,0 +1,1 @@
+"""Kernels for the steerable pyramid and its pooled statistics."""

@@ -1,0 +1,26 @@
+"""Decides whether a kernel or its plain PyTorch function does the work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+
+import torch
+
+_HAS_NUMBA = find_spec("numba") is not None  # A machine with PyTorch alone can still synthesize.
+_ALLOWED = ContextVar("kernels are allowed", default=True)
+
+
+@contextmanager
+def switched_off() -> Iterator[None]:
+    """Makes the CPU take the plain functions, as a GPU does. It affects only the current thread."""
+    token = _ALLOWED.set(False)
+    try:
+        yield
+    finally:
+        _ALLOWED.reset(token)
+
+
+def can_take(tensor: torch.Tensor) -> bool:
+    """Whether the kernels are on, and the tensor is of single precision and on the CPU."""
+    return _HAS_NUMBA and _ALLOWED.get() and tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64)
