@@ -34,7 +34,8 @@ from harness.measures import ring_powers
 from harness.weights import weights_of
 
 SAMPLES = "grass", "immunohistochemistry"  # no default was tuned on these
-_ROUNDS, _STEPS = 3, 5
+_ROUNDS = 3
+_STEPS = 5
 
 
 class Part(StrEnum):
@@ -45,7 +46,8 @@ class Part(StrEnum):
 
 def _inputs(model: str, path: Path):
     """The paper's setting, its weights, the original, and the noise of seed 0."""
-    setting, picture = MODELS[model].read({"network": "vgg16", "recipe": "paper"}), decode(path.read_bytes())
+    setting = MODELS[model].read({"network": "vgg16", "recipe": "paper"})
+    picture = decode(path.read_bytes())
     source = engine.PreparedSource(prepare(picture, setting.preparation()), picture.digest())
     original = torch.from_numpy(source.frame[0] / WHITE).float()
     return setting, weights_of(setting), original, engine.white_noise(source, model, 0)[0]
@@ -75,10 +77,12 @@ def our_steps(model: str, path: Path) -> list[float]:
 
 def plain_stimulus(model: str, path: Path) -> dict:
     setting, weights, original, noise = _inputs(model, path)
-    began, curve = time.process_time(), []
-    loss, ends = plain.GramLoss(setting, weights, original), (original.min().item(), original.max().item())
-    image = plain.scipy_descent(loss, plain.gray_noise(original, noise), *ends, setting.iterations, curve.append)
-    stored = match("histogram", *(one[None, None] for one in (image, original, noise)))[0, 0]
+    began = time.process_time()
+    curve = []
+    loss = plain.GramLoss(setting, weights, original)
+    bounds = (original.min().item(), original.max().item())
+    image = plain.scipy_descent(loss, plain.gray_noise(original, noise), *bounds, setting.iterations, curve.append)
+    stored = match("histogram", image[None, None], original[None, None], noise[None, None])[0, 0]
     return {"seconds": time.process_time() - began, "image": stored.numpy(), "iterations": len(curve)}
 
 

@@ -12,6 +12,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,65 +30,99 @@ from factory.synthesis.models.gram.setting import Conv5
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.optimized import Optimized
+from factory.synthesis.settings.base import Setting
 from harness import plain
 from harness.weights import weights_file
 
-PICTURES = Path(__file__).parents[1] / "tests/data"  # a bare machine has no scikit-image
+PICTURES = Path(__file__).parents[1] / "tests/data"  # A bare machine has no scikit-image.
 PAPERS_ITERATIONS = 1000
-TUNINGS = {"default": Tuning(), "graphs": Tuning(cuda_graphs=True), "half": Tuning(half_precision=True)}
-CASES = [  # setting, picture, batch size
-    (Conv5(network="vgg16"), "ps/gravel.png", 32),
-    (PortillaSimoncelli(), "ps/gravel.png", 64),
-    (FastFs(), "fs/coffee_640.png", 32),
-    (NeuroFovea(), "fs/coffee_640.png", 32),
+QUICK_ITERATIONS = 3
+
+
+class Case(NamedTuple):
+    setting: Setting
+    picture: str
+    batch_size: int
+
+
+CASES = [
+    Case(Conv5(network="vgg16"), "ps/gravel.png", 32),
+    Case(PortillaSimoncelli(), "ps/gravel.png", 64),
+    Case(FastFs(), "fs/coffee_640.png", 32),
+    Case(NeuroFovea(), "fs/coffee_640.png", 32),
 ]
 
 
-def _timed(work):
-    """Each piece of work ends by reading its result, and so waits for the device."""
+def _shortened(setting: Setting) -> Setting:
+    return replace(setting, iterations=QUICK_ITERATIONS) if isinstance(setting, Optimized) else setting
+
+
+def _timed(work, *arguments):
+    """Returns the seconds and the result. Each piece of work ends by reading that, and so waits for the device."""
     began = time.perf_counter()
-    result = work()
+    result = work(*arguments)
     return time.perf_counter() - began, result
 
 
-def _plain(setting, weights, image: torch.Tensor, one_at_a_time) -> tuple[float, float]:
-    """Seconds and stored loss. The pyramid models have no plain version but our own, unbatched."""
-    weights, noise = {key: value.to(image) for key, value in weights.items()}, torch.randn_like(image)
+def _plain_conv5(setting: Conv5, weights, image: torch.Tensor) -> tuple[float, float]:
+    """The seconds and the stored loss of the paper's recipe."""
+    iterations = QUICK_ITERATIONS if setting.iterations == QUICK_ITERATIONS else PAPERS_ITERATIONS
+    loss = plain.GramLoss(setting, weights, image)
+    noise = torch.randn_like(image)
+    start = plain.gray_noise(image, noise)
+    darkest = image.min().item()
+    lightest = image.max().item()
+    seconds, result = _timed(plain.scipy_descent, loss, start, darkest, lightest, iterations, lambda value: None)
+    stored = match("histogram", result[None, None], image[None, None], noise[None, None])
+    return seconds, loss(stored[0, 0]).item()
+
+
+def _plain_neurofovea(setting: NeuroFovea, weights, image: torch.Tensor) -> float:
+    method = plain.NeuroFovea(setting, weights, image.device)
+    noise = torch.randn_like(image)
+    method(image, noise)  # The first call warms the device up.
+    seconds, _ = _timed(lambda: method(image, noise).cpu())
+    return seconds
+
+
+def _tunings_for(setting: Setting) -> dict[str, Tuning]:
+    tunings = {"default": Tuning()}
+    if isinstance(setting, Optimized):
+        tunings["graphs"] = Tuning(cuda_graphs=True)
     if isinstance(setting, Conv5):
-        loss, iterations = plain.GramLoss(setting, weights, image), PAPERS_ITERATIONS if setting == CASES[0][0] else 3
-        start, ends = plain.gray_noise(image, noise), (image.min().item(), image.max().item())
-        seconds, made = _timed(lambda: plain.scipy_descent(loss, start, *ends, iterations, lambda value: None))
-        stored = match("histogram", *(one[None, None] for one in (made, image, noise)))[0, 0]
-        return seconds, loss(stored).item()
-    if isinstance(setting, NeuroFovea):
-        method = plain.NeuroFovea(setting, weights, image.device)
-        method(image, noise)
-        return _timed(lambda: method(image, noise).cpu())[0], float("nan")
-    seconds, (made,) = _timed(one_at_a_time)
-    return seconds, made.measures["loss_after_matching"]
+        tunings["half"] = Tuning(half_precision=True)
+    return tunings
 
 
-def compare(setting, picture: str, count: int, device: str, weights) -> None:
+def compare(case: Case, device: str, weights) -> None:
+    setting, picture, batch_size = case
     image = torch.from_numpy(np.asarray(Image.open(PICTURES / picture)) / 255).float()
     source = engine.PreparedSource((image[None].numpy() * 65535).round().astype(np.uint16), picture.encode())
 
-    def make(count, tuning=None, **changes):
-        model = engine.build_model(replace(setting, **changes), setting.size, Context(Backend(device, tuning), weights))
+    def make(setting, count, tuning=None):
+        model = engine.build_model(setting, setting.size, Context(Backend(device, tuning), weights))
         return engine.make(model, [(source, seed) for seed in range(count)])
 
-    briefly = {"iterations": 3} if isinstance(setting, Optimized) else {}
-    make(1, **briefly)  # warms up
-    slow, their_loss = _plain(setting, weights, image.to(device), lambda: make(1))
-    for name, tuning in TUNINGS.items():
-        if (tuning.cuda_graphs and not briefly) or (tuning.half_precision and not isinstance(setting, Conv5)):
-            continue
+    make(_shortened(setting), 1)  # This warms the device up.
+    weights_on_device = {key: value.to(device) for key, value in weights.items()}
+    if isinstance(setting, Conv5):
+        plain_seconds, plain_loss = _plain_conv5(setting, weights_on_device, image.to(device))
+    elif isinstance(setting, NeuroFovea):
+        plain_seconds = _plain_neurofovea(setting, weights_on_device, image.to(device))
+        plain_loss = float("nan")
+    else:  # The pyramid models have no plain version but our own, one image at a time.
+        plain_seconds, (stimulus,) = _timed(make, setting, 1)
+        plain_loss = stimulus.measures["loss_after_matching"]
+
+    for name, tuning in _tunings_for(setting).items():
         try:
-            make(count, tuning, **briefly)
-            whole, made = _timed(lambda tuning=tuning: make(count, tuning))
-            loss = float(np.median([one.measures["loss_after_matching"] for one in made]))
-            row(setting.model, name, count, slow, their_loss, whole / count, loss, slow * count / whole)
-        except Exception as error:  # the other rows are still wanted
-            row(setting.model, name, count, repr(error)[:200])
+            make(_shortened(setting), batch_size, tuning)
+            batch_seconds, stimuli = _timed(make, setting, batch_size, tuning)
+            seconds = batch_seconds / batch_size
+            loss = float(np.median([stimulus.measures["loss_after_matching"] for stimulus in stimuli]))
+            row(setting.model, name, batch_size, plain_seconds, plain_loss, seconds, loss, plain_seconds / seconds)
+        except Exception as error:  # The other rows are still wanted.
+            row(setting.model, name, batch_size, repr(error)[:200])
 
 
 def main() -> None:
@@ -106,15 +141,10 @@ def main() -> None:
 
     weights = load_file(options.weights or weights_file(NeuroFovea()))
     header("Model", "Tuning", "Batch", "Plain, s", "Its stored loss", "Ours with scores, s each", "Our loss", "Ratio")
-    for setting, picture, count in CASES:
-        cut = options.quick and hasattr(setting, "iterations")
-        compare(
-            replace(setting, iterations=3) if cut else setting,
-            picture,
-            1 if options.quick else count,
-            options.device,
-            weights,
-        )
+    for case in CASES:
+        if options.quick:
+            case = Case(_shortened(case.setting), case.picture, batch_size=1)
+        compare(case, options.device, weights)
     sys.exit(status)
 
 

@@ -57,13 +57,19 @@ def by_plenoptic(picture: str, precision: str) -> tuple[float, np.ndarray]:
     return time.process_time() - began, metamer.metamer.detach()[0, 0].numpy()
 
 
+def _seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def by_cpp(picture: str, program: Path) -> tuple[float, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
-        given, made = Path(folder, "given.png"), Path(folder, "made.png")
-        Image.fromarray((255 * _original(picture)).round().byte().numpy()).save(given)
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        subprocess.run([program.absolute(), given, made, "-N", str(SETTING.neighborhood)], check=True)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, np.asarray(Image.open(made)) / 255
+        source = Path(folder, "source.png")
+        result = Path(folder, "result.png")
+        Image.fromarray((255 * _original(picture)).round().byte().numpy()).save(source)
+        began = _seconds_of_children()
+        subprocess.run([program.absolute(), source, result, "-N", str(SETTING.neighborhood)], check=True)
+        return _seconds_of_children() - began, np.asarray(Image.open(result)) / 255
 
 
 def by_factory(picture: str, seed: int) -> tuple[float, np.ndarray]:
@@ -92,11 +98,11 @@ def main(
                 return seconds, measure(torch.from_numpy(image).float())
 
             seconds, loss = np.mean([judged(own, by_factory, picture, seed) for seed in range(seeds)], 0)
-            slow, goal = judged(peer, by_plenoptic, picture, precision)
-            cells = [seconds, loss, slow, goal, slow / seconds, loss / goal]
+            peer_seconds, peer_loss = judged(peer, by_plenoptic, picture, precision)
+            cells = [seconds, loss, peer_seconds, peer_loss, peer_seconds / seconds, loss / peer_loss]
             if cpp:
-                fast, its_loss = judged(peer, by_cpp, picture, cpp)
-                cells += [fast, its_loss, fast / seconds]
+                cpp_seconds, cpp_loss = judged(peer, by_cpp, picture, cpp)
+                cells += [cpp_seconds, cpp_loss, cpp_seconds / seconds]
             row(Path(picture).stem.removeprefix("sample:"), *cells)
 
 

@@ -15,17 +15,23 @@ def _contrast(image: Gray) -> Gray:
     return 255 * image - BACKGROUND
 
 
+def _local_contrast(image: Gray) -> Gray:
+    return np.sqrt(ndimage.gaussian_filter(_contrast(image) ** 2, len(image) / 16, mode="constant"))
+
+
 def coarse_form(image: Gray, original: Gray) -> float:
     """The correlation between their maps of local RMS contrast, pooled by a Gaussian of a sixteenth of the side."""
-    maps = [ndimage.gaussian_filter(_contrast(one) ** 2, len(one) / 16, mode="constant") for one in (image, original)]
-    return float(np.corrcoef(np.sqrt(maps).reshape(2, -1))[0, 1])
+    return float(np.corrcoef(_local_contrast(image).ravel(), _local_contrast(original).ravel())[0, 1])
 
 
 def unrest(image: Gray, original: Gray) -> tuple[float, float]:
     """Gray levels by which it strays beyond a tenth of the side from the object: the RMS and the 99.5th percentile."""
-    far = ndimage.distance_transform_edt(np.abs(_contrast(original)) <= 1) > len(image) / 10
-    strays = np.abs(_contrast(image)[far])
-    return (float(np.sqrt(np.mean(strays**2))), float(np.percentile(strays, 99.5))) if far.any() else (np.nan, np.nan)
+    is_background = np.abs(_contrast(original)) <= 1
+    is_far = ndimage.distance_transform_edt(is_background) > len(image) / 10
+    if not is_far.any():
+        return np.nan, np.nan
+    deviations = np.abs(_contrast(image)[is_far])
+    return float(np.sqrt(np.mean(deviations**2))), float(np.percentile(deviations, 99.5))
 
 
 def band_shares(image: Gray) -> Gray:
@@ -37,7 +43,8 @@ def band_shares(image: Gray) -> Gray:
 
 def psnr(image: Gray, original: Gray) -> float:
     """In dB, within the object."""
-    return float(-10 * np.log10(np.mean((image - original)[np.abs(_contrast(original)) > 0.01] ** 2)))
+    is_object = np.abs(_contrast(original)) > 0.01
+    return float(-10 * np.log10(np.mean((image - original)[is_object] ** 2)))
 
 
 def ring_powers(image: Gray) -> NDArray[np.float64]:
@@ -45,5 +52,6 @@ def ring_powers(image: Gray) -> NDArray[np.float64]:
     power = np.abs(np.fft.fft2(image - image.mean(), norm="ortho")) ** 2
     fy, fx = np.abs(np.meshgrid(*map(np.fft.fftfreq, image.shape), indexing="ij"))
     ring = np.digitize(np.hypot(fy, fx), _RING_EDGES, right=True)
-    areas = [ring == index + 1 for index in range(len(_RING_EDGES))] + [(fy > 3 / 8) & (fx > 3 / 8)]
-    return np.array([power[area].mean() for area in areas])
+    rings = [ring == index + 1 for index in range(len(_RING_EDGES))]
+    corners = (fy > 3 / 8) & (fx > 3 / 8)
+    return np.array([power[area].mean() for area in (*rings, corners)])

@@ -17,41 +17,53 @@ from factory.synthesis.targets import pixel_range
 def vgg(
     weights: Weights, image: Tensor, layers: tuple[str, ...], pooling: str, padding: str = "constant"
 ) -> list[Tensor]:
-    x, found = torch.stack([image, torch.ones_like(image)])[None], {}
-    for name in sorted(key.removesuffix(".weight") for key in weights if key.startswith("conv") and "weight" in key):
-        if name.endswith("_1") and name != "conv1_1":
-            x = found[f"pool{int(name[4]) - 1}"] = (
-                functional.avg_pool2d if pooling == "average" else functional.max_pool2d
-            )(x, 2)
-        if layers[-1] in found:
+    """The outputs of `layers` for one (height, width) image, each as (filters, height, width)."""
+    pool = functional.avg_pool2d if pooling == "average" else functional.max_pool2d
+    names = sorted(key.removesuffix(".weight") for key in weights if key.startswith("conv") and "weight" in key)
+    features = torch.stack([image, torch.ones_like(image)])[None]
+    outputs = {}
+    for name in names:
+        block = int(name[4])
+        if name.endswith("_1") and block > 1:
+            features = pool(features, 2)
+            outputs[f"pool{block - 1}"] = features
+        if layers[-1] in outputs:
             break
-        x = x if padding == "constant" else functional.pad(x, (1, 1, 1, 1), padding)
-        x = functional.conv2d(x, weights[f"{name}.weight"], weights[f"{name}.bias"], padding=int(padding == "constant"))
-        found[name.replace("conv", "relu")] = x.relu_()
-        if layers[-1] in found:
+        weight = weights[f"{name}.weight"]
+        bias = weights[f"{name}.bias"]
+        if padding == "constant":
+            features = functional.conv2d(features, weight, bias, padding=1)
+        else:
+            features = functional.conv2d(functional.pad(features, (1, 1, 1, 1), padding), weight, bias)
+        outputs[name.replace("conv", "relu")] = features.relu_()
+        if layers[-1] in outputs:
             break
-    return [found[layer][0] for layer in layers]
+    return [outputs[layer][0] for layer in layers]
 
 
 class GramLoss:
-    """For one (height, width) image in 0..1."""
+    """The loss of one (height, width) image in 0..1."""
 
     def __init__(self, setting: GramTexture, weights: Weights, source: Tensor) -> None:
-        self.setting, self.weights = setting, weights
-        self.targets, self.amplitudes = self.grams(source), torch.fft.fft2(source).abs()
+        self.setting = setting
+        self.weights = weights
+        self.targets = self.grams(source)
+        self.amplitudes = torch.fft.fft2(source).abs()
 
     def grams(self, image: Tensor) -> list[Tensor]:
-        maps = (
-            layer.flatten(1) for layer in vgg(self.weights, image, self.setting.matched_layers(), self.setting.pooling)
-        )
-        return [rows @ rows.T / rows.shape[1] for rows in maps]
+        matrices = []
+        for layer in vgg(self.weights, image, self.setting.matched_layers(), self.setting.pooling):
+            rows = layer.flatten(1)
+            matrices.append(rows @ rows.T / rows.shape[1])
+        return matrices
 
     def __call__(self, image: Tensor) -> Tensor:
         pairs = zip(self.grams(image), self.targets, strict=True)
         terms = torch.stack([1e9 * ((gram - target) ** 2).sum() / (4 * len(gram) ** 2) for gram, target in pairs])
         if not isinstance(self.setting, Powerspec):
             return terms.sum()
-        nearest = torch.fft.ifft2(self.amplitudes * torch.exp(1j * torch.fft.fft2(image.detach()).angle())).real
+        phases = torch.fft.fft2(image.detach()).angle()
+        nearest = torch.fft.ifft2(self.amplitudes * torch.exp(1j * phases)).real
         return terms.mean() + self.setting.beta / 2 * ((255 * (image - nearest)) ** 2).mean()
 
 
@@ -82,14 +94,21 @@ def scipy_descent(loss: GramLoss, start: Tensor, low: float, high: float, iterat
     return torch.from_numpy(result.x / 255).to(start).view(start.shape)
 
 
+def _mean_and_sd(features: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    mean = (features @ shares)[:, None]
+    variance = (features - mean) ** 2 @ shares
+    return mean, (variance + 1e-5).sqrt()[:, None]
+
+
 class NeuroFovea:
     """Three encoder passes (content, style and noise), AdaIN in a loop over windows, and our decoder's weights."""
 
     def __init__(self, setting: Texform, weights: Weights, device: torch.device) -> None:
-        self.alpha, self.weights = setting.alpha, weights
-        every = windows.log_polar(setting.size, setting.scale, setting.aspect, setting.fixation)
-        self.windows = torch.zeros(len(every), *(side // decoder.CELL for side in setting.size), device=device)
-        for dense, window in zip(self.windows, windows.in_blocks(every, setting.size, decoder.CELL), strict=True):
+        self.alpha = setting.alpha
+        self.weights = weights
+        all_windows = windows.log_polar(setting.size, setting.scale, setting.aspect, setting.fixation)
+        self.windows = torch.zeros(len(all_windows), *(side // decoder.CELL for side in setting.size), device=device)
+        for dense, window in zip(self.windows, windows.in_blocks(all_windows, setting.size, decoder.CELL), strict=True):
             dense[window.area] = torch.from_numpy(window.weights)
         self.blank = self.encode(torch.full((32, 32), BACKGROUND / 255, device=device)).mean((1, 2), keepdim=True)
 
@@ -97,15 +116,15 @@ class NeuroFovea:
         return vgg(self.weights, image, ("relu4_1",), "max", "reflect")[0]
 
     def mix(self, source: Tensor, noise: Tensor) -> Tensor:
-        content, style, noisy = (self.encode(image) for image in (source, source, source.mean() + source.std() * noise))
+        content = self.encode(source)
+        style = self.encode(source)
+        noisy = self.encode(source.mean() + source.std() * noise)
         styled = torch.zeros_like(content)
         for window in self.windows:
             inside = window > 1e-9
-            share, moments = window[inside] / window[inside].sum(), []
-            for features in style[:, inside], noisy[:, inside]:
-                mean = (features @ share)[:, None]
-                moments += [mean, ((features - mean) ** 2 @ share + 1e-5).sqrt()[:, None]]
-            style_mean, style_sd, noise_mean, noise_sd = moments
+            shares = window[inside] / window[inside].sum()
+            style_mean, style_sd = _mean_and_sd(style[:, inside], shares)
+            noise_mean, noise_sd = _mean_and_sd(noisy[:, inside], shares)
             styled[:, inside] += window[inside] * (style_mean + style_sd * (noisy[:, inside] - noise_mean) / noise_sd)
         return torch.lerp(content, styled / self.windows.sum(0), self.alpha)
 

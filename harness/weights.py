@@ -4,10 +4,8 @@ from safetensors.torch import load_file
 
 
 def weights_file(setting):
-    from factory.inputs.study.model_files import (  # a machine with PyTorch alone lacks its libraries
-        converted_file,
-        locate,
-    )
+    # A machine with PyTorch alone lacks the libraries that this module needs.
+    from factory.inputs.study.model_files import converted_file, locate
 
     return converted_file(locate(setting.files()))
 
