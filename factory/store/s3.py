@@ -8,113 +8,178 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import boto3
 import botocore.session
+from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore import exceptions
+from botocore.client import BaseClient
 from botocore.config import Config
 
 from factory.errors import BadInput, StoreUnavailable
-from factory.store.base import Store, StoredFile, in_threads
+from factory.store.base import Store, StoredFile
 
-_PART = 32 * 2**20
-_CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-_OUTAGES = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
-_PASSING = ("RequestTimeout", "BadDigest", "IncompleteBody", "OperationAborted", "ConditionalRequestConflict")
-_DENIED = ("AccessDenied", "403", "Forbidden")  # the answer to a HEAD request has no body, and so only a number
-_PERMISSIONS = "an output needs s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject"
-_FIRST_LOOKUP, _SECOND_LOOKUP = 1, 5  # seconds for the machine's role to answer
+_PART = 32 * 2**20  # in bytes; a larger file is uploaded in parts of this size
+
+# A cloud machine gets its credentials from its role. Any other machine waits this long to learn that it has none.
+_FIRST_ROLE_TIMEOUT_SECONDS = 1
+_SECOND_ROLE_TIMEOUT_SECONDS = 5
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 4
+
+_NETWORK_ERRORS = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+_TRANSIENT_CODES = ("RequestTimeout", "BadDigest", "IncompleteBody", "OperationAborted", "ConditionalRequestConflict")
+_DENIED_CODES = ("AccessDenied", "403", "Forbidden")  # the reply to a HEAD request has no body, and so only a number
+_CREDENTIALS_HINT = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+_PERMISSIONS_HINT = "an output needs s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject"
 
 
 class _Denied(BadInput):
-    """The keys are known, but lack a permission."""
+    """The store does not permit a request."""
 
 
-def _client(lookup_seconds: int) -> tuple[Any, bool]:
-    """And whether it signs its requests. Without credentials it does not, which is how a public bucket is read."""
-    session = botocore.session.get_session()
-    timeout = max(lookup_seconds, session.get_config_variable("metadata_service_timeout"))
-    session.set_config_variable("metadata_service_timeout", timeout)
-    config = Config(
-        request_checksum_calculation="when_required",  # some stores reject the newer headers; Content-MD5 is sent
-        response_checksum_validation="when_required",
-        retries={"mode": "standard", "total_max_attempts": 3},
-        connect_timeout=5,
-        read_timeout=30,
-        max_pool_connections=32,
-    )
-    # An anonymous client learns the endpoint without looking for credentials.
-    unsigned = Config(signature_version=botocore.UNSIGNED)
-    if ".amazonaws.com" not in session.create_client("s3", config=unsigned).meta.endpoint_url:
-        if "addressing_style" not in (session.get_config_variable("s3") or {}):
-            config = config.merge(Config(s3={"addressing_style": "path"}))
-        if not session.get_config_variable("ec2_metadata_service_endpoint"):
-            session.get_component("credential_provider").remove("iam-role")  # it would ask the cloud's metadata address
-    signs = session.get_credentials() is not None
-    client = boto3.Session(botocore_session=session).client("s3", config=config if signs else config.merge(unsigned))
-    return client, signs
-
-
-def _checksum(data: bytes) -> str:
-    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+class _Connection(NamedTuple):
+    client: BaseClient
+    has_credentials: bool  # without them, requests are anonymous, which is how a public bucket is read
 
 
 class S3Store(Store):
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
-        self.bucket, _, prefix = self.location[5:].partition("/")
-        self._prefix = f"{prefix}/" if prefix else ""
-        self._looked_again, self._looking = False, threading.Lock()
+        self.bucket, _, folder = self.location[len("s3://") :].partition("/")
+        self._prefix = f"{folder}/" if folder else ""
+        self._has_reconnected = False
+        self._reconnecting = threading.Lock()
         try:
-            self._s3, self._signs = _client(_FIRST_LOOKUP)
+            self._connection = _connect(_FIRST_ROLE_TIMEOUT_SECONDS)
         except (exceptions.BotoCoreError, ValueError) as error:
             cause = "AWS_ENDPOINT_URL is not a URL" if isinstance(error, ValueError) else error
             raise BadInput(f"{self.location}: the AWS settings are wrong: {cause}") from None
 
-    def _at(self, key: str) -> dict[str, str]:
+    @property
+    def _client(self) -> BaseClient:
+        return self._connection.client
+
+    def _address(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self._prefix + key}
 
-    def _call[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
-        started, pause = time.monotonic(), 0.5
+    def get(self, key: str) -> bytes:
+        return self._read(key, lambda: self._client.get_object(**self._address(key))["Body"].read())
+
+    def get_range(self, key: str, start: int, stop: int) -> bytes:
+        def request() -> bytes:
+            try:
+                reply = self._client.get_object(**self._address(key), Range=f"bytes={start}-{stop - 1}")
+            except exceptions.ClientError as error:
+                if _error_code(error) == "InvalidRange":  # a shorter file has replaced it, as happens to the catalog
+                    return b""
+                raise
+            return reply["Body"].read()
+
+        return self._read(key, request)
+
+    def put(self, key: str, data: bytes) -> None:
+        self._send(key, lambda: self._client.put_object(**self._address(key), Body=data))
+
+    def put_file(self, key: str, path: Path) -> None:
+        # The other transfer client, which boto3 picks on some large machines, would ignore the settings of ours.
+        config = TransferConfig(
+            multipart_threshold=_PART, multipart_chunksize=_PART, max_concurrency=4, preferred_transfer_client="classic"
+        )
+
+        def upload() -> None:
+            # `upload_file` does the same, but reduces the store's error to text.
+            with create_transfer_manager(self._client, config) as manager:
+                manager.upload(str(path), self.bucket, self._prefix + key).result()
+
+        self._send(key, upload)
+
+    def entries(self, folder: str, depth: int | None = None) -> Iterator[StoredFile]:
+        prefix = f"{self._prefix}{folder}/" if folder else self._prefix
+        arguments = {"Bucket": self.bucket, "Prefix": prefix}
+        if depth == 0:
+            arguments["Delimiter"] = "/"
+        # boto3's paginator ends at its first error, so it could not go on after an outage.
         while True:
-            signed = self._signs
+            page = self._send(folder, lambda: self._client.list_objects_v2(**arguments))
+            for item in page.get("Contents", ()):
+                item_depth = item["Key"].removeprefix(prefix).count("/")
+                if depth is None or item_depth <= depth:
+                    yield _entry(item["Key"].removeprefix(self._prefix), item["Size"], item)
+            if not page["IsTruncated"]:
+                return
+            arguments["ContinuationToken"] = page["NextContinuationToken"]
+
+    def entry(self, key: str) -> StoredFile:
+        reply = self._read(key, lambda: self._client.head_object(**self._address(key)))
+        return _entry(key, reply["ContentLength"], reply)
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError):  # for a missing key, Google's store replies 404 and Amazon's succeeds
+            self._send(key, lambda: self._client.delete_object(**self._address(key)))
+
+    def _read[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
+        """Sends a request that reads one file, and tells a missing file from a forbidden one.
+
+        Amazon replies 403 for a missing key, unless the whole bucket may be listed. Listing only that key settles it.
+        """
+        try:
+            return self._send(key, request)
+        except _Denied:
+            full_key = self._prefix + key
+            page = self._send(key, lambda: self._client.list_objects_v2(Bucket=self.bucket, Prefix=full_key, MaxKeys=1))
+            if full_key not in [item["Key"] for item in page.get("Contents", ())]:
+                raise FileNotFoundError(f"{self.location}/{key}") from None
+            raise
+
+    def _send[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
+        """Sends a request, and sends it again during an outage until `patience` is used up.
+
+        boto3's own retries end after a fixed number. They do not cover the reading of a reply's body, and they cannot
+        be cut short when a run is interrupted.
+        """
+        started = time.monotonic()
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            was_anonymous = not self._connection.has_credentials
             try:
                 return request()
-            except _OUTAGES as error:
+            except exceptions.ClientError as error:
+                if was_anonymous and _http_status(error) in (401, 403) and self._reconnect_finds_credentials():
+                    continue
+                self._raise_unless_transient(error, key)
+                cause = _error_code(error)
+            except _NETWORK_ERRORS as error:
                 cause = type(error).__name__  # its text would show the endpoint
             except exceptions.CredentialRetrievalError, exceptions.MetadataRetrievalError:
                 cause = "its credentials could not be renewed"
-            except exceptions.ClientError as error:
-                cause = error.response["Error"].get("Code", "")
-                status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-                if status in (401, 403) and not signed and self._find_credentials():
-                    continue
-                self._raise_if_final(key, cause, status, error.operation_name)
             except exceptions.ParamValidationError:
-                raise BadInput(
-                    f"{self.location}: {self.bucket!r} is no bucket name; write s3://bucket/prefix"
-                ) from None
+                problem = f"{self.bucket!r} is no bucket name; write s3://bucket/prefix"
+                raise BadInput(f"{self.location}: {problem}") from None
             except exceptions.BotoCoreError as error:
-                raise BadInput(
-                    f"{self.location}: no usable credentials ({type(error).__name__}); {_CREDENTIALS}"
-                ) from None
+                problem = f"no usable credentials ({type(error).__name__}); {_CREDENTIALS_HINT}"
+                raise BadInput(f"{self.location}: {problem}") from None
+
             if time.monotonic() - started >= self.patience:
                 raise StoreUnavailable(
                     f"{self.location} does not answer ({cause}); check the network and AWS_ENDPOINT_URL"
                 )
             time.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, 4)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _find_credentials(self) -> bool:
-        """A busy machine's role can be slow to answer, so it is asked once more, with more patience."""
-        with self._looking:
-            if not self._looked_again:
-                self._looked_again = True
-                self._s3, self._signs = _client(_SECOND_LOOKUP)
-        return self._signs
+    def _reconnect_finds_credentials(self) -> bool:
+        """Looks for credentials a second time and waits longer, as a busy machine's role can be slow to reply."""
+        with self._reconnecting:
+            if not self._has_reconnected:
+                self._has_reconnected = True
+                self._connection = _connect(_SECOND_ROLE_TIMEOUT_SECONDS)
+        return self._connection.has_credentials
 
-    def _raise_if_final(self, key: str, code: str, status: int, operation: str) -> None:
+    def _raise_unless_transient(self, error: exceptions.ClientError, key: str) -> None:
+        """Puts the store's refusal into words that a user can act on. It returns if trying again may help."""
+        code = _error_code(error)
+        status = _http_status(error)
         where = self.location
         if code == "NoSuchBucket":
             raise BadInput(f"{where}: there is no bucket {self.bucket!r}; create it, or correct the name") from None
@@ -122,92 +187,68 @@ class S3Store(Store):
             raise FileNotFoundError(f"{where}/{key}") from None
         if status == 507 or "Quota" in code:
             raise StoreUnavailable(f"{where} is full ({code})") from None
-        if status >= 500 or status in (408, 429) or code in _PASSING:
+        if status >= 500 or status in (408, 429) or code in _TRANSIENT_CODES:
             return
         if code == "RequestTimeTooSkewed":
             raise BadInput(f"{where}: this machine's clock is too far from the store's ({code}); set it") from None
-        if status in (401, 403) and not self._signs:
-            raise _Denied(
-                f"{where}: no usable credentials, and the bucket does not allow {operation} without; {_CREDENTIALS}"
-            ) from None
-        if code in _DENIED:
-            raise _Denied(f"{where}: the store denies {operation} to these credentials; {_PERMISSIONS}") from None
-        raise BadInput(f"{where}: the store refused the request ({code}); {_CREDENTIALS}") from None
+        if status in (401, 403) and not self._connection.has_credentials:
+            problem = f"no usable credentials, and the bucket does not allow {error.operation_name} without them"
+            raise _Denied(f"{where}: {problem}; {_CREDENTIALS_HINT}") from None
+        if code in _DENIED_CODES:
+            problem = f"the store denies {error.operation_name} to these credentials"
+            raise _Denied(f"{where}: {problem}; {_PERMISSIONS_HINT}") from None
+        raise BadInput(f"{where}: the store refused the request ({code}); {_CREDENTIALS_HINT}") from None
 
-    def _read[Returned](self, key: str, request: Callable[[], Returned]) -> Returned:
-        """Amazon hides a missing key behind 403 unless the whole bucket may be listed. A narrow listing tells."""
-        try:
-            return self._call(key, request)
-        except _Denied:
-            name = self._prefix + key
-            page = self._call(key, lambda: self._s3.list_objects_v2(Bucket=self.bucket, Prefix=name, MaxKeys=1))
-            if name not in [item["Key"] for item in page.get("Contents", ())]:
-                raise FileNotFoundError(f"{self.location}/{key}") from None
-            raise
 
-    def get(self, key: str) -> bytes:
-        return self._read(key, lambda: self._s3.get_object(**self._at(key))["Body"].read())
+def _entry(key: str, size: int, reply: dict[str, Any]) -> StoredFile:
+    return StoredFile(key, size, reply["LastModified"].timestamp(), stamp=f"{size} {reply['ETag']}")
 
-    def get_range(self, key: str, start: int, stop: int) -> bytes:
-        def request() -> bytes:
-            try:
-                return self._s3.get_object(**self._at(key), Range=f"bytes={start}-{stop - 1}")["Body"].read()
-            except exceptions.ClientError as error:
-                if error.response["Error"].get("Code") != "InvalidRange":
-                    raise
-                return b""  # past the end, as of a catalog that a shorter one has replaced
 
-        return self._read(key, request)
+def _error_code(error: exceptions.ClientError) -> str:
+    return error.response["Error"].get("Code", "")
 
-    def put(self, key: str, data: bytes) -> None:
-        self._call(key, lambda: self._s3.put_object(**self._at(key), Body=data, ContentMD5=_checksum(data)))
 
-    def put_file(self, key: str, path: Path) -> None:
-        size = path.stat().st_size
-        if size <= _PART:
-            return self.put(key, path.read_bytes())
-        upload = self._at(key)
-        upload["UploadId"] = self._call(key, lambda: self._s3.create_multipart_upload(**upload))["UploadId"]
+def _http_status(error: exceptions.ClientError) -> int:
+    return error.response["ResponseMetadata"]["HTTPStatusCode"]
 
-        def send(number: int) -> dict[str, Any]:
-            with path.open("rb") as file:
-                file.seek((number - 1) * _PART)
-                data = file.read(_PART)
-            part = {"PartNumber": number, "Body": data, "ContentMD5": _checksum(data)}
-            return {
-                "PartNumber": number,
-                "ETag": self._call(key, lambda: self._s3.upload_part(**upload, **part))["ETag"],
-            }
 
-        try:
-            parts = {"Parts": list(in_threads(send, range(1, -(-size // _PART) + 1), threads=4))}
-            self._call(key, lambda: self._s3.complete_multipart_upload(**upload, MultipartUpload=parts))
-        except BaseException:
-            self._call(key, lambda: self._s3.abort_multipart_upload(**upload))
-            raise
-        return None
+def _connect(role_timeout_seconds: int) -> _Connection:
+    session = botocore.session.get_session()
+    users_timeout = session.get_config_variable("metadata_service_timeout")
+    session.set_config_variable("metadata_service_timeout", max(role_timeout_seconds, users_timeout))
+    config = Config(
+        # Some stores reject the checksum headers that boto3 sends by default. Content-MD5 is sent in their place.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        retries={"mode": "standard", "total_max_attempts": 3},
+        connect_timeout=5,
+        read_timeout=30,
+        max_pool_connections=32,
+    )
+    anonymous = Config(signature_version=botocore.UNSIGNED)
 
-    def entries(self, folder: str, depth: int | None = None) -> Iterator[StoredFile]:
-        request = {"Bucket": self.bucket, "Prefix": self._prefix + (f"{folder}/" if folder else "")}
-        request |= {"Delimiter": "/"} if depth == 0 else {}
-        while True:
-            page = self._call(folder, lambda: self._s3.list_objects_v2(**request))
-            for item in page.get("Contents", ()):
-                if depth is None or item["Key"].count("/", len(request["Prefix"])) <= depth:
-                    key = item["Key"].removeprefix(self._prefix)
-                    yield StoredFile(
-                        key, item["Size"], item["LastModified"].timestamp(), f"{item['Size']} {item['ETag']}"
-                    )
-            if not page["IsTruncated"]:
-                return
-            request["ContinuationToken"] = page["NextContinuationToken"]
+    # An anonymous client shows the endpoint without looking for credentials.
+    endpoint = session.create_client("s3", config=anonymous).meta.endpoint_url
+    if ".amazonaws.com" not in endpoint:
+        users_settings = session.get_config_variable("s3") or {}
+        if "addressing_style" not in users_settings:
+            config = config.merge(Config(s3={"addressing_style": "path"}))
+        if not session.get_config_variable("ec2_metadata_service_endpoint"):
+            # This provider would ask the cloud's metadata address, whose keys are of no use to another store.
+            session.get_component("credential_provider").remove("iam-role")
 
-    def entry(self, key: str) -> StoredFile:
-        head = self._read(key, lambda: self._s3.head_object(**self._at(key)))
-        return StoredFile(
-            key, head["ContentLength"], head["LastModified"].timestamp(), f"{head['ContentLength']} {head['ETag']}"
-        )
+    has_credentials = session.get_credentials() is not None
+    if not has_credentials:
+        config = config.merge(anonymous)
+    client = boto3.Session(botocore_session=session).client("s3", config=config)
+    for operation in "PutObject", "UploadPart":
+        client.meta.events.register_last(f"before-parameter-build.s3.{operation}", _add_content_md5)
+    return _Connection(client, has_credentials)
 
-    def delete(self, key: str) -> None:
-        with suppress(FileNotFoundError):  # Google's store answers 404, where Amazon's says nothing
-            self._call(key, lambda: self._s3.delete_object(**self._at(key)))
+
+def _add_content_md5(params: dict[str, Any], **_: object) -> None:
+    """Lets the store reject an upload that was damaged on its way. boto3 does not compute this header itself."""
+    body = params["Body"]  # boto3 has made it a file by now
+    digest = hashlib.md5(body.read(), usedforsecurity=False).digest()
+    body.seek(0)
+    params["ContentMD5"] = base64.b64encode(digest).decode()

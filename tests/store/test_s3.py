@@ -108,7 +108,7 @@ def test_the_addressing_style_of_the_aws_config_is_honored(tmp_path, monkeypatch
     (tmp_path / "config").write_text("[default]\n" + f"s3 =\n  addressing_style = {style}\n" * bool(style))
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://s3.test")  # signing a link sends nothing
-    client, _ = s3._client(1)
+    client = s3._connect(role_timeout_seconds=1).client
     assert client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": "key"}).startswith(f"{url}?")
 
 
