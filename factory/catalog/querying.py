@@ -92,7 +92,7 @@ def status(target: Location) -> Status:
             ).fetchall()
             if model in MODELS and revision < MODELS[model].revision
         ]
-        runs = activity.running(view.store)
+        runs = activity.progress_of_runs(view.store)
         return Status(view.store.location, variants, recent["rate"], recent["last"], errors, runs, earlier)
 
     return view.read(summarize)

@@ -1,4 +1,7 @@
-"""Files that announce work under way in an output: for `status`, and to keep pruning and running apart."""
+"""Files in `active/` that announce work under way in an output.
+
+`status` reads a run's progress from them, and they keep a run and the deleting of images from overlapping.
+"""
 
 import json
 import socket
@@ -7,33 +10,33 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from factory.errors import BadInput
 from factory.store import processes
-from factory.store.base import Store
+from factory.store.base import Store, read_json_object
 
+Kind = Literal["run", "prune"]
+
+_FOLDER = "active"
 _RENEW_SECONDS = 10
-SILENT_SECONDS = 60  # after which `status` takes a run for dead
-STALE_SECONDS = 900  # after which none of its workers can still be writing
-_PROGRESS = {"host", "to_make", "made", "failed", "workers", "per_minute", "seconds_left"}
+_SILENT_SECONDS = 60  # `status` takes a run for dead once its file is this old
+STALE_SECONDS = 900  # once a run's file is this old, none of its workers can still be writing
+_PROGRESS_FIELDS = {"host", "to_make", "made", "failed", "workers", "per_minute", "seconds_left"}
 
 
 class ActivityFile:
-    """Stays fresh for as long as the `with` block lasts. A killed process leaves it to go stale."""
+    """A file that is written again every few seconds while the `with` block lasts, and is then deleted.
 
-    def __init__(self, store: Store, kind: str, details: Callable[[], dict[str, Any]] = dict) -> None:
-        self.store, self.key, self._details = store, f"active/{kind}-{uuid.uuid4().hex}.json", details
+    `details` returns what the file is to say. If the process is killed, the file stays and goes stale.
+    """
+
+    def __init__(self, store: Store, kind: Kind, details: Callable[[], dict[str, Any]] = dict) -> None:
+        self.store = store
+        self.key = f"{_FOLDER}/{kind}-{uuid.uuid4().hex}.json"
+        self._details = details
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_fresh, daemon=True)
-
-    def _write(self) -> None:
-        self.store.put(self.key, json.dumps({"host": socket.gethostname(), **self._details()}).encode())
-
-    def _keep_fresh(self) -> None:
-        while not self._ended.wait(_RENEW_SECONDS):
-            with suppress(OSError, BadInput):  # the work itself will meet and report the same fault
-                self._write()
 
     def __enter__(self) -> Self:
         self._write()
@@ -42,22 +45,37 @@ class ActivityFile:
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
-        self._thread.join(2)
+        self._thread.join(timeout=2)
         with suppress(OSError, BadInput):
             self.store.delete(self.key)
 
-    def others(self, kind: str) -> dict[str, float]:
-        """The keys of the fresh files of a kind, with their ages by the store's clock. Stale ones are removed.
+    def store_time(self) -> float:
+        """Returns the time by the store's clock, to within a few seconds. This machine's clock may differ from it."""
+        return self.store.entry(self.key).modified
 
-        Each side writes its own file before it looks for the other's, so both cannot miss.
+    def others(self, kind: Kind) -> dict[str, float]:
+        """Returns the age in seconds of each other fresh file of that kind, by its key. Stale files are deleted.
+
+        Every process writes its own file before it calls this, so of two that start together, one sees the other.
         """
-        now, fresh = self.store.entry(self.key).modified, {}
-        for entry in list(self.store.entries("active")):
-            if now - entry.modified > STALE_SECONDS or _pruner_has_ended(self.store, entry.key):
+        now = self.store_time()
+        ages = {}
+        for entry in list(self.store.entries(_FOLDER)):
+            age = now - entry.modified
+            if age > STALE_SECONDS or _is_of_ended_pruning(self.store, entry.key):
                 self.store.delete(entry.key)
-            elif entry.key.startswith(f"active/{kind}-") and entry.key != self.key:
-                fresh[entry.key] = max(0, now - entry.modified)
-        return fresh
+            elif _is_of_kind(entry.key, kind) and entry.key != self.key:
+                ages[entry.key] = max(0, age)
+        return ages
+
+    def _write(self) -> None:
+        content = {"host": socket.gethostname(), **self._details()}
+        self.store.put(self.key, json.dumps(content).encode())
+
+    def _keep_fresh(self) -> None:
+        while not self._ended.wait(_RENEW_SECONDS):
+            with suppress(OSError, BadInput):  # the work itself will meet and report the same fault
+                self._write()
 
 
 def pruning(store: Store) -> ActivityFile:
@@ -65,19 +83,21 @@ def pruning(store: Store) -> ActivityFile:
     return ActivityFile(store, "prune", processes.this_process)
 
 
-def _pruner_has_ended(store: Store, key: str) -> bool:
-    """A run's workers may outlive it, but nothing outlives a process that prunes, so nobody need wait for it."""
-    if key.startswith("active/prune-"):
-        with suppress(FileNotFoundError, ValueError):
-            return processes.has_ended(json.loads(store.get(key)))
-    return False
+def progress_of_runs(store: Store) -> list[dict[str, Any]]:
+    """Returns the progress of each run that is under way, on any machine."""
+    runs = []
+    for entry in store.entries(_FOLDER):
+        if _is_of_kind(entry.key, "run") and time.time() - entry.modified < _SILENT_SECONDS:
+            progress = read_json_object(store, entry.key)
+            if progress.keys() >= _PROGRESS_FIELDS:
+                runs.append(progress)
+    return runs
 
 
-def running(store: Store) -> list[dict[str, Any]]:
-    """A file that cannot be read is passed over. If its run is alive, it is written again in a moment."""
-    found = []
-    for entry in store.entries("active"):
-        if entry.key.startswith("active/run-") and time.time() - entry.modified < SILENT_SECONDS:
-            with suppress(FileNotFoundError, ValueError):
-                found.append(json.loads(store.get(entry.key)))
-    return [one for one in found if isinstance(one, dict) and one.keys() >= _PROGRESS]
+def _is_of_kind(key: str, kind: Kind) -> bool:
+    return key.startswith(f"{_FOLDER}/{kind}-")
+
+
+def _is_of_ended_pruning(store: Store, key: str) -> bool:
+    # Pruning ends with its process. A run does not, as its workers may go on writing.
+    return _is_of_kind(key, "prune") and processes.has_ended(read_json_object(store, key))

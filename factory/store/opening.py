@@ -1,4 +1,4 @@
-"""From a location to its store."""
+"""Opens the store at a location, which is a local path or an s3:// address."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from factory.store.local import LocalStore
 
 
 def is_s3(location: str) -> bool:
-    return location[:5].lower() == "s3://"
+    return location.lower().startswith("s3://")
 
 
 def open_store(location: str) -> Store:

@@ -4,20 +4,21 @@ import os
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 
 def this_process() -> dict[str, Any]:
-    """What `has_ended` needs to know, ready for JSON."""
+    """Describes this process, ready for JSON, so that another one can later ask `has_ended`."""
     return {"machine": _this_machine(), "pid": os.getpid()}
 
 
-def is_of_this_machine(process: object) -> bool:
+def is_of_this_machine(process: object) -> TypeGuard[dict[str, Any]]:
+    """`process` was read from a file, so it may be anything."""
     return isinstance(process, dict) and process.get("machine") == _this_machine()
 
 
-def has_ended(process: Any) -> bool:
-    """False where it cannot be told, as for a process of another machine."""
+def has_ended(process: object) -> bool:
+    """Whether the process is known to have ended. That cannot be known of a process on another machine."""
     import psutil
 
     if not is_of_this_machine(process) or not isinstance(process.get("pid"), int):
@@ -26,10 +27,13 @@ def has_ended(process: Any) -> bool:
 
 
 def _this_machine() -> str:
-    """A host's name is not enough: many machines are called localhost, and a container numbers its own processes."""
+    """Names the place within which a process id is unique.
+
+    The host's name is not enough: many machines are called localhost, and a container numbers its own processes.
+    """
     import psutil
 
     namespace = ""
-    with suppress(OSError):  # only Linux has it
+    with suppress(OSError):  # only Linux has namespaces
         namespace = str(Path("/proc/self/ns/pid").readlink())
     return f"{socket.gethostname()} {psutil.boot_time():.0f} {namespace}"
