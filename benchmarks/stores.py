@@ -1,4 +1,4 @@
-"""A MinIO of the benchmarks' own, on loopback, and the command as users call it."""
+"""Starts a MinIO of the benchmarks' own on loopback, and times the command as users call it."""
 
 import os
 import subprocess
@@ -6,9 +6,15 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.servers import minio_server
 from harness.studies import COMMAND
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_gigabytes: float
 
 
 @contextmanager
@@ -24,8 +30,8 @@ def scratch_and_minio():
         yield Path(folder), server, server.new_bucket("benchmark")
 
 
-def command(*arguments: object) -> tuple[float, float]:
-    """Its seconds on the clock, and its peak gigabytes."""
+def command(*arguments: object) -> Cost:
+    """Runs `factory` with these arguments in a process of its own."""
     began = time.perf_counter()
     process = subprocess.Popen(
         [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -33,4 +39,4 @@ def command(*arguments: object) -> tuple[float, float]:
     complaints = process.stderr.read()
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, complaints
-    return time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9
+    return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
