@@ -1,5 +1,6 @@
 """A new release never surprises a study."""
 
+import itertools
 import json
 import shutil
 from dataclasses import dataclass
@@ -22,11 +23,12 @@ UNNAMED = {"model": "ps", "size": 32, "scales": 2, "neighborhood": 3, "iteration
 
 @pytest.fixture
 def old(tmp_path):
-    """Made by 0.1.0: three of four stimuli."""
+    """A study that release 0.1.0 left with three of its four stimuli made."""
     return shutil.copytree(DATA / "format1", tmp_path / "study")
 
 
 def finished(old):
+    """Writes a manifest that asks only for seed 0, which release 0.1.0 made for both pictures."""
     path = old / "finished.yaml"
     path.write_text((old / "manifest.yaml").read_text().replace("seeds: 2", "seeds: 1"))
     return path
@@ -35,23 +37,28 @@ def finished(old):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["format1", "format2"])
 def test_every_format_opens_whole(name):
-    found, published = factory.read_catalog(DATA / name / "out"), pd.read_parquet(DATA / name / "out/catalog.parquet")
-    published = published.sort_values(["source", "seed"], ignore_index=True)
-    pd.testing.assert_frame_equal(found.to_pandas()[published.columns], published, check_dtype=False)
+    out = DATA / name / "out"
+    from_logs = factory.read_catalog(out).to_pandas()
+    published = pd.read_parquet(out / "catalog.parquet").sort_values(["source", "seed"], ignore_index=True)
+    pd.testing.assert_frame_equal(from_logs[published.columns], published, check_dtype=False)
     assert published[["label_kind", "seed", "generation", "n_responses"]].to_numpy().tolist() == [
         ["cat", 0, 1, 0],
         ["cat", 1, 0, 2],
         ["dog", 0, 0, 0],
     ]
-    assert len(rows(DATA / name / "out", "FROM failures")) == 1 and factory.verify(DATA / name / "out").is_whole
+    assert len(rows(out, "FROM failures")) == 1
+    assert factory.verify(out).is_whole
 
 
 @pytest.mark.slow
 def test_a_finished_study_shows_picks_and_reports_as_before_and_makes_nothing(old):
-    manifest, expected = finished(old), rows(old / "out", "FROM stimuli WHERE seed = 0 ORDER BY source")
+    manifest = finished(old)
+    expected = rows(old / "out", "FROM stimuli WHERE seed = 0 ORDER BY source")
     before = {key: data for key, data in contents(old / "out").items() if not key.startswith("inputs/")}
-    assert rows(manifest) == expected and len(expected) == 2
-    assert factory.status(manifest).made == 2 and "revision 1" in factory.status(manifest).remarks[0]
+    assert rows(manifest) == expected
+    assert len(expected) == 2
+    assert factory.status(manifest).made == 2
+    assert "revision 1" in factory.status(manifest).remarks[0]
     assert [row["id"] for row in factory.pick(manifest, old / "set").rows] == [row["id"] for row in expected]
     assert "revision 1" in (old / "set/methods.md").read_text()
     assert all(row["id"] in factory.report(manifest, old / "report").read_text("utf-8") for row in expected)
@@ -62,11 +69,15 @@ def test_a_finished_study_shows_picks_and_reports_as_before_and_makes_nothing(ol
 
 @pytest.mark.slow
 def test_an_unfinished_study_is_refused_until_it_is_remade(old, cli):
-    manifest, before = old / "manifest.yaml", rows(old / "out")
-    assert rows(manifest) == before and factory.status(manifest).failed == 1
+    manifest = old / "manifest.yaml"
+    before = rows(old / "out")
+    assert rows(manifest) == before
+    assert factory.status(manifest).failed == 1
     assert "3 done, 1 left" in cli("plan", manifest)
     text = cli("run", manifest, status=2)
-    assert f"from revision 1 to {PS.revision}" in text and "color profile" in text and "--remake" in text
+    assert f"from revision 1 to {PS.revision}" in text
+    assert "color profile" in text
+    assert "--remake" in text
     assert rows(old / "out") == before
 
     assert "Made 4" in cli("run", manifest, "--remake")
@@ -85,18 +96,27 @@ def test_an_unfinished_study_is_refused_until_it_is_remade(old, cli):
 
 @pytest.mark.slow
 def test_a_study_stays_as_it_was_while_another_overlaps_it_at_the_new_revision(old):
-    manifest, before = finished(old), rows(finished(old))
+    manifest = finished(old)
+    before = rows(manifest)
     (old / "cat.yaml").write_text(manifest.read_text().replace("objects.csv", "cat.png"))
     assert factory.run(old / "cat.yaml", remake=True).made == 1
-    assert rows(manifest) == before and factory.run(manifest).made == 0
+    assert rows(manifest) == before
+    assert factory.run(manifest).made == 0
     assert factory.run(manifest, remake=True).made == 1
     assert {row["revision"] for row in rows(manifest)} == {PS.revision}
 
 
 @pytest.mark.slow
 def test_a_remade_study_with_a_failure_shows_the_new_revision(old, monkeypatch):
-    make, calls = engine.make, []
-    monkeypatch.setattr(engine, "make", lambda *given: calls.append(1) or (make(*given) if len(calls) > 1 else 1 / 0))
+    make = engine.make
+    calls = itertools.count()
+
+    def fail_the_first_time(*arguments):
+        if next(calls) == 0:
+            raise RuntimeError("the first synthesis fails")
+        return make(*arguments)
+
+    monkeypatch.setattr(engine, "make", fail_the_first_time)
     assert factory.run(finished(old), remake=True).failed == 1
     assert [row["revision"] for row in rows(finished(old))] == [PS.revision]
     assert factory.run(finished(old)).made == 1
@@ -115,7 +135,8 @@ def test_a_sweep_is_not_extended_across_revisions_but_another_model_may_join(old
 
 @pytest.mark.slow
 def test_the_papers_recipe_means_what_release_1_did_and_is_named_from_then_on(old):
-    manifest, before = finished(old), rows(finished(old))
+    manifest = finished(old)
+    before = rows(manifest)
     text = manifest.read_text()
     manifest.write_text(text.replace("size:", "recipe: refined, size:").replace("tiny", "other"))
     assert rows(manifest) == []
@@ -145,7 +166,8 @@ def test_a_changed_default_keeps_its_old_meaning_and_name_for_old_stimuli(tmp_pa
         orientations: int = redefault(PS, "orientations", 3)
 
     monkeypatch.setitem(MODELS, "ps", Later)
-    assert rows(manifest) == before and factory.run(manifest).made == 0
+    assert rows(manifest) == before
+    assert factory.run(manifest).made == 0
     assert "listed twice" in problems(factory.run, manifest, remake=True)
     assert "three orientations" in problems(factory.run, write_manifest(tmp_path, 1, models=[UNNAMED], seeds=2))
     assert factory.run(manifest, remake=True).made == 2
@@ -165,11 +187,10 @@ def test_parameters_that_are_added_later_keep_ids_and_can_be_swept(tmp_path, mon
     sweep = UNNAMED | {"tile": ["false", "Yes"], "blur": [0, 1]}
     planned = factory.plan(write_manifest(tmp_path, 1, models=[sweep], seeds=1))
     assert [variant.setting.tile for variant in planned.study.variants] == [False, False, True, True]
-    assert list(planned.done.values()) == [1, 0, 0, 0] and next(iter(planned.done)) == before["variant"]
-    assert list(factory.plan(write_manifest(tmp_path, 1, models=[TINY | {"tile": [False, True]}])).done) == [
-        "tiny_tile=false",
-        "tiny_tile=true",
-    ]
+    assert list(planned.done.values()) == [1, 0, 0, 0]
+    assert next(iter(planned.done)) == before["variant"]
+    named = factory.plan(write_manifest(tmp_path, 1, models=[TINY | {"tile": [False, True]}]))
+    assert list(named.done) == ["tiny_tile=false", "tiny_tile=true"]
     assert "neither true nor false" in problems(Later.read, {"tile": "maybe"})
 
 

@@ -1,4 +1,7 @@
-"""CSV in which text stays text, for spreadsheets and for PsychoPy. Where it would not, it gets a leading apostrophe."""
+"""Writes CSV in which text stays text, for spreadsheets and for PsychoPy.
+
+A cell that they would take for something else is guarded with a leading apostrophe.
+"""
 
 import csv
 import re
@@ -6,37 +9,46 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
+_START_OF_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_SIGNED_NUMBER = re.compile(r"[+-]\d*\.?\d+")
 # PsychoPy reads its conditions with pandas, to which these mean "no value".
 _NO_VALUE = re.compile(r"#N/A( N/A)?|#NA|1\.#(IND|QNAN)|<NA>|N/A|n/a|NA|NULL|null|None")
+# A number in its usual spelling, with no leading zeros and no more digits than a float holds.
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,14})?(\.\d+)?([eE][+-]\d\d?)?", re.ASCII)
 
 
 def for_spreadsheets(value: object) -> object:
-    """Guards what would be taken for a formula. Numbers stay numbers."""
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-]\d*\.?\d+", value):
+    """Guards text that a spreadsheet would take for a formula. A number with a sign stays as it is."""
+    if isinstance(value, str) and _START_OF_FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return "'" + value
     return value
 
 
 def for_experiments(value: object) -> object:
-    """PsychoPy also runs `[text]` as code, loses `None` and `NA`, and takes `007` and `1,000` for 7 and 1."""
-    if isinstance(value, str) and (
-        (value.startswith("[") and value.endswith("]")) or _NO_VALUE.fullmatch(value) or _passes_for_a_number(value)
-    ):
+    """Guards text that PsychoPy or a spreadsheet would change."""
+    if isinstance(value, str) and _is_changed_by_psychopy(value):
         return "'" + value
     return for_spreadsheets(value)
 
 
-def _passes_for_a_number(text: str) -> bool:
+def unguarded(cell: str) -> str:
+    """Undoes `for_experiments`. An apostrophe that it would not have added is part of the text, and stays."""
+    if cell.startswith("'") and for_experiments(cell[1:]) == cell:
+        return cell[1:]
+    return cell
+
+
+def _is_changed_by_psychopy(text: str) -> bool:
+    """PsychoPy runs `[text]` as code, loses `None` and `NA`, and takes `007` and `1,000` for 7 and 1."""
+    if text.startswith("[") and text.endswith("]"):
+        return True
+    if _NO_VALUE.fullmatch(text):
+        return True
     try:
         float(text.replace(",", "."))
     except ValueError:
         return False
     return not _PLAIN_NUMBER.fullmatch(text)
-
-
-def unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and for_experiments(cell[1:]) == cell else cell
 
 
 def write_table(
@@ -45,12 +57,15 @@ def write_table(
     rows: Iterable[Iterable[object]],
     guard: Callable[[object], object] = for_spreadsheets,
 ) -> None:
+    """Writes the headings and the rows to an open file. `guard` is applied to each cell of the rows."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(for_spreadsheets, columns))
-    writer.writerows(map(guard, row) for row in rows)
+    writer.writerow([for_spreadsheets(name) for name in columns])
+    for row in rows:
+        writer.writerow(map(guard, row))
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]], encoding: str = "utf-8") -> None:
+    """Writes a table for an experiment program. All rows must have the same keys, in the same order."""
     path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding=encoding, newline="") as file:
-        write_table(file, rows[0], (row.values() for row in rows), for_experiments)
+        write_table(file, rows[0].keys(), (row.values() for row in rows), guard=for_experiments)

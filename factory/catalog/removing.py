@@ -1,15 +1,16 @@
-"""Takes stimuli out of an output for good."""
+"""`factory remove`: takes stimuli out of an output for good."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from factory.catalog.view import open_view, users_sql
+from factory.catalog.mending import removals
+from factory.catalog.mending.orphans import RUN_UNDER_WAY
+from factory.catalog.view import define_chosen, open_view
 from factory.errors import BadInput
-from factory.store import catalog, files, removals
-from factory.store.activity import STALE_SECONDS, pruning
-from factory.store.base import Store, in_threads
+from factory.store import activity, catalog, files
+from factory.store.base import Store, delete_all
 from factory.store.database import Database, Row
 from factory.store.folders import Location
 from factory.store.schema import REMOVED, RETRACTIONS
@@ -17,81 +18,86 @@ from factory.store.schema import REMOVED, RETRACTIONS
 
 @dataclass
 class Removal:
-    rows: list[Row]  # id, source, variant, seed and n_responses, among others
-    is_done: bool
-    finished_earlier: bool = False  # whether it found only the rest of a removal that was cut short
+    rows: list[Row]  # the stimuli, with id, source, variant, seed and n_responses among their columns
+    is_done: bool  # whether they were removed, and not only listed
+    finished_earlier: bool = False  # whether there were none, but an earlier removal was cut short and is now finished
 
     @property
     def answered(self) -> list[Row]:
-        return [row for row in self.rows if row["n_responses"] or row["n_unsettled"]]
+        return [row for row in self.rows if _is_answered(row)]
 
 
 def remove(target: Location, where: str, yes: bool = False, with_answers: bool = False) -> Removal:
-    """Without `yes`, it only lists them. Those that people have answered need `with_answers` too.
+    """Removes the stimuli that pass the SQL condition `where`. Without `yes`, it only lists them.
 
-    Their answers and their images stay in the output, and the answers count again if the same image is made again.
-    With `yes`, it also finishes any removal that was cut short.
+    Stimuli that people have answered need `with_answers` too. Their answers and images stay in the output, and the
+    answers count again if the same image is made again. With `yes`, it also finishes any removal that was cut short.
     """
     if not where.strip():
         raise BadInput("--where is empty; to remove everything, say --where true")
     view = open_view(target)
-
-    def chosen(database: Database) -> list[Row]:
-        with users_sql(database, "--where"):
-            return database.rows(f"""SELECT id, source, variant, seed, n_responses, n_unsettled,
-                                            image, image_sha256, generation
-                                     FROM stimuli WHERE ({where}\n) ORDER BY source, variant, seed""")
-
-    found = Removal(view.read(chosen, checked=yes), False)
+    store = view.store
+    rows = view.read(lambda database: _chosen_rows(database, where), checked=yes)
+    removal = Removal(rows, is_done=False)
     if not yes:
-        return found
-    if not found.rows:
-        return Removal([], False, finished_earlier=_finish_earlier(view.store))
-    if found.answered and not with_answers:
+        return removal
+    if not rows:
+        removal.finished_earlier = _finish_earlier_removal(store)
+        return removal
+    if removal.answered and not with_answers:
         raise BadInput(
-            f"people have answered {len(found.answered):,} of these {len(found.rows):,} stimuli, so nothing was "
+            f"people have answered {len(removal.answered):,} of these {len(rows):,} stimuli, so nothing was "
             'removed; add "AND n_responses + n_unsettled = 0" to --where, or give --with-answers'
         )
-    catalog.open_for_writing(view.store)
-    with _without_runs(view.store):
-        reason = {"reason": REMOVED, "recorded_at": datetime.now(UTC)}
-        answered = {row["id"] for row in found.answered}
-        retractions = [row | reason | {"keeps_image": row["id"] in answered} for row in found.rows]
-        files.append(view.store, RETRACTIONS, retractions)  # this is the commit; the rest can be done again
-        _publish_removals(view.store)
-        _delete_images(view.store)
-    return Removal(found.rows, True)
+
+    catalog.open_for_writing(store)
+    with _keeping_runs_out(store):
+        _retract(store, rows)  # this is the commit; the steps after it can be repeated
+        _publish_removals(store)
+        delete_all(store, removals.undeleted_images(store))
+    removal.is_done = True
+    return removal
 
 
-def _finish_earlier(store: Store) -> bool:
-    """Returns whether anything was left to do."""
-    if not removals.exist(store):
-        return False
-    was_unfinished = not catalog.is_current(store)
-    _publish_removals(store)
-    if removals.undeleted_images(store):
-        was_unfinished = True
-        with _without_runs(store):
-            _delete_images(store)
-    return was_unfinished
+def _chosen_rows(database: Database, where: str) -> list[Row]:
+    columns = "id, source, variant, seed, n_responses, n_unsettled, image, image_sha256, generation"
+    define_chosen(database, columns, where)
+    return database.rows("FROM chosen ORDER BY source, variant, seed")
 
 
-@contextmanager
-def _without_runs(store: Store) -> Iterator[None]:
-    """A run could make a removed stimulus again, under the key that is about to be deleted."""
-    with pruning(store) as activity:
-        if activity.others("run"):
-            raise BadInput(
-                f"a run is writing to this output, or was killed less than {STALE_SECONDS // 60} minutes ago"
-            )
-        yield
+def _is_answered(row: Row) -> bool:
+    return row["n_responses"] + row["n_unsettled"] > 0
+
+
+def _retract(store: Store, rows: list[Row]) -> None:
+    now = datetime.now(UTC)
+    retractions = [row | {"reason": REMOVED, "keeps_image": _is_answered(row), "recorded_at": now} for row in rows]
+    files.append(store, RETRACTIONS, retractions)
 
 
 def _publish_removals(store: Store) -> None:
-    """This comes before any image is deleted, so that no catalog names an image that is gone."""
+    """This must come before any image is deleted, so that the catalog never names an image that is gone."""
     removals.complete_copies(store)
     catalog.publish(store)
 
 
-def _delete_images(store: Store) -> None:
-    list(in_threads(store.delete, removals.undeleted_images(store)))
+def _finish_earlier_removal(store: Store) -> bool:
+    """Finishes a removal that was cut short, and returns whether there was one."""
+    if not removals.any_recorded(store):
+        return False
+    was_unpublished = not catalog.is_current(store)
+    _publish_removals(store)
+    if not removals.undeleted_images(store):
+        return was_unpublished
+    with _keeping_runs_out(store):
+        delete_all(store, removals.undeleted_images(store))  # listed again, as a run may have remade some until now
+    return True
+
+
+@contextmanager
+def _keeping_runs_out(store: Store) -> Iterator[None]:
+    """Refuses if a run is under way, and makes new runs wait. One could remake an image that is about to be deleted."""
+    with activity.pruning(store) as pruning:
+        if pruning.others("run"):
+            raise BadInput(f"{RUN_UNDER_WAY}; try again later")
+        yield

@@ -1,7 +1,8 @@
 """What a command looks at: a whole output, or only a manifest's current stimuli."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,101 +18,159 @@ from factory.store.base import Store
 from factory.store.database import Database, literal
 from factory.store.folders import Location
 from factory.store.opening import is_s3, open_store
-from factory.store.schema import CATALOG, SPARE
+from factory.store.schema import CATALOG
 
-IS_LINEAR = "((params ->> 'linear') IS NOT DISTINCT FROM 'true')"  # SQL for whether a row's masters hold light
+IS_LINEAR = "((params ->> 'linear') IS NOT DISTINCT FROM 'true')"  # `is_linear` as SQL
+
+
+def is_linear(params: str | Mapping[str, object]) -> bool:
+    """Whether a stimulus and its original are stored as light, and not as sRGB values.
+
+    `params` is the catalog's column, either as JSON or already parsed.
+    """
+    values = json.loads(params) if isinstance(params, str) else params
+    return values.get("linear") is True
 
 
 @dataclass(frozen=True)
 class CatalogView:
     store: Store
-    study: Study | None
+    study: Study | None  # None for a view of the whole output
 
     def read[Returned](
-        self, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
+        self, work: Callable[[Database], Returned], *, checked: bool = False, hidden: Collection[str] = ()
     ) -> Returned:
-        """Calls `work` with the tables `stimuli` and `failures`. They hold every committed row, published or not."""
+        """Calls `work` with the tables `stimuli` and `failures`, which hold every committed row, published or not.
 
-        def with_tables(database: Database) -> Returned:
+        `work` is called again if the output changes while it is read. `Database` explains the options.
+        """
+
+        def define_tables_and_work(database: Database) -> Returned:
             tables.load_failures(database)
             if self.study:
-                revisions.as_stored(database, self.study)
-                database.execute(f"""
-                    CREATE VIEW current AS {within_study("made")};
-                    CREATE VIEW failures AS {within_study("unmade", "m.* REPLACE (v.variant AS variant)")};
-                    CREATE VIEW current_labels AS {STUDY_LABELS}""")
-                tables.define_stimuli(database, "current", "current_labels", "study_variants")
+                _define_tables_of_study(database, self.study)
             else:
-                _define_open_failures(database)
-                tables.define_stimuli(database)
+                _define_tables_of_output(database)
             return work(database)
 
-        return tables.read(self.store, with_tables, checked, hidden)
+        return tables.read(self.store, define_tables_and_work, checked=checked, hidden=hidden)
 
     def png(self, key: str, sha256: str | None = None) -> bytes:
-        """A stimulus with that hash, or else an original, whose name is its hash."""
+        """Reads an image and checks it. A stimulus needs its `sha256`, while an original's key is its hash."""
         if sha256:
             with suppress(FileNotFoundError):
-                if hashlib.sha256(data := self.store.get(key)).hexdigest() == sha256:
-                    return data
-        elif copy := originals.whole_copy(self.store, key) or originals.whole_copy(self.store, SPARE + key):
-            return copy
-        raise Damaged(key, "damaged" if self.store.exists(key) else "missing")
+                png = self.store.get(key)
+                if hashlib.sha256(png).hexdigest() == sha256:
+                    return png
+        else:
+            for copy_key in originals.keys_of_copies(key):
+                if copy := originals.read_if_whole(self.store, copy_key):
+                    return copy
+        raise self.damage_of(key)
 
-
-def _define_open_failures(database: Database) -> None:
-    """A failure is over once its picture or its model has changed, and it was tried again."""
-    superseded = """WHERE NOT EXISTS (
-        FROM (SELECT source, variant, seed, finished_at AS tried_at FROM made
-              UNION ALL SELECT source, variant, seed, failed_at FROM unmade) later
-        WHERE (later.source, later.variant, later.seed) = (f.source, f.variant, f.seed) AND tried_at > failed_at)"""
-    database.execute(f"CREATE VIEW failures AS FROM unmade f {superseded * database.has_rows('FROM unmade')}")
+    def damage_of(self, key: str) -> Damaged:
+        """Returns the error for a file that could not be read whole."""
+        return Damaged(key, "damaged" if self.store.exists(key) else "missing")
 
 
 def open_view(target: Location) -> CatalogView:
-    text = path_text(target, "the manifest or output")
-    if Path(text).name == CATALOG:
-        text = text.removesuffix(CATALOG) or "."
-    if not is_s3(text) and (Path(text).is_file() or text.lower().endswith((".yaml", ".yml"))):
-        study = load_study(Path(text), to_run=False)
+    """`target` is a manifest, an output, or an output's `catalog.parquet`."""
+    location = path_text(target, "the manifest or output")
+    if location == CATALOG:
+        location = "."
+    elif Path(location).name == CATALOG:
+        location = location.removesuffix(CATALOG)
+
+    if _is_manifest(location):
+        study = load_study(Path(location), to_run=False)
         return CatalogView(study.store, study)
-    store = open_store(resolve(text, Path()))
+    store = open_store(resolve(location, Path()))
     if not marker.is_output(store):
-        raise BadInput(f"{text} is neither a manifest nor an output that `factory run` has written to")
-    return CatalogView(store, None)
+        raise BadInput(f"{location} is neither a manifest nor an output that `factory run` has written to")
+    return CatalogView(store, study=None)
+
+
+def _is_manifest(location: str) -> bool:
+    if is_s3(location):
+        return False
+    return Path(location).is_file() or location.lower().endswith((".yaml", ".yml"))
+
+
+def _define_tables_of_study(database: Database, study: Study) -> None:
+    """The names and labels are those that the manifest has now, even if no run has stored them yet."""
+    revisions.as_stored(database, study)
+    database.execute(f"CREATE VIEW study_made AS {within_study('made')}")
+    database.execute(f"CREATE VIEW study_labels AS {STUDY_LABELS}")
+    database.execute(f"CREATE VIEW failures AS {within_study('unmade', 'm.* REPLACE (v.variant AS variant)')}")
+    tables.define_stimuli(database, made="study_made", labels="study_labels", names="study_variants")
+
+
+def _define_tables_of_output(database: Database) -> None:
+    failures = "FROM unmade AS failure"
+    if database.has_rows("FROM unmade"):
+        # A changed picture or model gives a new id. Once that has been tried, the failure under the old id is over.
+        failures += """
+            WHERE NOT EXISTS (
+                FROM (SELECT source, variant, seed, finished_at AS tried_at FROM made
+                      UNION ALL
+                      SELECT source, variant, seed, failed_at FROM unmade) AS attempt
+                WHERE (attempt.source, attempt.variant, attempt.seed) = (failure.source, failure.variant, failure.seed)
+                AND tried_at > failed_at)"""
+    database.execute(f"CREATE VIEW failures AS {failures}")
+    tables.define_stimuli(database)
 
 
 @contextmanager
 def users_sql(database: Database, what: str) -> Iterator[None]:
+    """Reports an error in SQL that a user wrote as a problem with `what`, such as "--where"."""
     try:
-        yield
+        with database.unwrapping_store_errors():
+            yield
     except duckdb.Error as error:
-        database.raise_store_error()
-        cause = " ".join(str(error).partition("\nLINE ")[0].split())
+        without_excerpt = str(error).partition("\nLINE ")[0]  # the excerpt would show our SQL around the user's
+        cause = " ".join(without_excerpt.split())
         raise BadInput(f"{what}: {cause} (the tables are stimuli and failures; text goes in 'single quotes')") from None
 
 
+def define_chosen(database: Database, columns: str, where: str | None) -> None:
+    """Defines the table `chosen`, with these columns of the stimuli that pass a user's --where."""
+    condition = where if where else "true"
+    with users_sql(database, "--where"):
+        # The line break ends any `-- comment` in the condition.
+        database.execute(f"CREATE TABLE chosen AS SELECT {columns} FROM stimuli WHERE ({condition}\n)")
+
+
+def nothing_chosen(where: str | None) -> BadInput:
+    return BadInput(f"--where {where!r} keeps no stimuli" if where else "there are no stimuli yet")
+
+
 def refuse_mixed_versions(database: Database, rows: str, way_out: str) -> None:
-    """An output keeps everything ever made there, so two rows under one name may not be comparable."""
-    problems = []
-    for name, version, what in (
+    """Refuses rows in which one name stands for several things, as an output keeps everything ever made there.
+
+    `rows` is a table or a query in parentheses. `way_out` says where to put a condition, such as "add --where".
+    """
+    for name_column, version_column, what_differs in (
         ("source", "source_sha256", "the picture"),
         ("model", "revision", "the model"),
         ("variant", "weights_sha256", "the weights"),
         ("variant", "params", "the setting"),
     ):
-        mixed = f"SELECT {name}, list(DISTINCT {version}) FROM {rows} GROUP BY ALL HAVING count(DISTINCT {version}) > 1"
-        for value, versions in database.execute(f"{mixed} ORDER BY 1 LIMIT 10").fetchall():
-            problems.append(
-                f"{name} {value!r} spans {len(versions)} versions of {what}; give the manifest as the target, "
-                f"or {way_out} \"{version} = '{min(versions)}'\""
-            )
-        if problems:  # the later kinds would mostly repeat it
+        mixed = database.execute(f"""
+            SELECT {name_column}, list(DISTINCT {version_column}) FROM {rows}
+            GROUP BY ALL HAVING count(DISTINCT {version_column}) > 1 ORDER BY {name_column} LIMIT 10""").fetchall()
+        problems = [
+            f"{name_column} {name!r} spans {len(versions)} versions of {what_differs}; give the manifest as the "
+            f"target, or {way_out} \"{version_column} = '{min(versions)}'\""
+            for name, versions in mixed
+        ]
+        if problems:  # the later checks would mostly repeat these
             raise BadInput(*problems)
 
 
 def shown_variant(database: Database) -> str:
-    """SQL for a variant's name, with its revision wherever an output holds two of its model."""
-    mixed = "SELECT list(model) FROM (SELECT model FROM stimuli GROUP BY ALL HAVING min(revision) < max(revision))"
-    models = ", ".join(map(literal, database.value(mixed) or ()))
-    return f"if(model IN ({models}), variant || ' (revision ' || revision || ')', variant)" if models else "variant"
+    """Returns SQL for a variant's name, with its revision wherever the stimuli are of two revisions of its model."""
+    mixed_models = database.values("SELECT model FROM stimuli GROUP BY model HAVING min(revision) < max(revision)")
+    if not mixed_models:
+        return "variant"
+    models = ", ".join(literal(model) for model in mixed_models)
+    return f"if(model IN ({models}), variant || ' (revision ' || revision || ')', variant)"

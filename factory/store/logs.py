@@ -1,4 +1,4 @@
-"""Reading and merging the logs of `schema`. Any number of writers may do so at once."""
+"""Reads the logs of `schema.py` as SQL views, and merges their files. Any number of processes may do both at once."""
 
 import random
 import time
@@ -6,175 +6,227 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import duckdb
-
 from factory.errors import Damaged, FileLocked, StoreUnavailable
 from factory.store import blocks, files
 from factory.store.base import Store, StoredFile, in_threads
-from factory.store.database import SMALL, Database, Row, identifier, literal
+from factory.store.database import UNREADABLE, Database, Row, identifier, literal
 from factory.store.schema import INPUTS, JOURNAL, LOGS, SPARE, Log
 
-_ATTEMPTS = 30
+_READ_ATTEMPTS = 30
+_MAX_ROWS_IN_A_FILE = 2**40
 
 
-class Replaced(Exception):
-    """A file was rewritten while it was being read."""
+class CatalogReplaced(Exception):
+    """Another process published the catalog while it was being read."""
 
 
-def reading[Returned](
-    store: Store, work: Callable[[Database], Returned], checked: bool = False, hidden: Collection[str] = ()
+def read_with_retries[Returned](
+    store: Store, work: Callable[[Database], Returned], *, checked: bool = False, hidden: Collection[str] = ()
 ) -> Returned:
-    """Calls `work` again, with a new database, if a merge or a publication elsewhere takes a file from under it."""
-    for attempt in range(_ATTEMPTS):
+    """Calls `work` with an empty database, and returns its result. `Database` explains the options.
+
+    If another process merges a log or publishes the catalog meanwhile, `work` is called again with a new database.
+    """
+    for attempt in range(_READ_ATTEMPTS):
         try:
-            with Database(store, checked, hidden) as database:
-                try:
-                    return work(database)
-                except duckdb.Error:  # rows may still be read after `execute` has returned
-                    database.raise_store_error()
-                    raise
-        except (FileNotFoundError, Replaced) as error:
-            if isinstance(error, FileNotFoundError) and not any(kind in str(error) for kind in ("part-", "seg-")):
+            # DuckDB may go on reading files after `execute` has returned, so all of the work is covered.
+            with Database(store, checked=checked, hidden=hidden) as database, database.unwrapping_store_errors():
+                return work(database)
+        except CatalogReplaced:
+            pass
+        except FileNotFoundError as error:
+            is_of_a_log = "part-" in str(error) or "seg-" in str(error)
+            if not is_of_a_log:
                 raise
-            time.sleep(random.uniform(0, 0.02 * attempt))
+        time.sleep(random.uniform(0, 0.02 * attempt))
     raise StoreUnavailable(f"{store.location} keeps changing while it is read; try again")
 
 
-def listing(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[StoredFile]:
-    """One entry for each file of these folders: its own, or else its spare's."""
-    without_spare = {log.folder for log in LOGS if not log.has_spare}
-    spares = [SPARE + folder for folder in folders if folder not in without_spare]
-    found = in_threads(lambda folder: files.listed(store, folder), [*spares, *folders])
-    by_key = {files.own_key(entry): entry for some in found for entry in some if entry.key not in hidden}
-    return [by_key[key] for key in sorted(by_key)]
-
-
-def of_log(log: Log, entries: Sequence[StoredFile]) -> list[StoredFile]:
-    return [entry for entry in entries if files.own_key(entry).startswith(f"{log.folder}/")]
-
-
-def load(database: Database, log: Log) -> None:
-    """Defines `log.view`."""
-    define(database, log, listing(database.store, [log.folder], database.hidden))
-
-
 def rows_of(store: Store, log: Log) -> list[Row]:
-    def rows(database: Database) -> list[Row]:
+    """Returns the winning rows of a log."""
+
+    def read(database: Database) -> list[Row]:
         load(database, log)
         return database.rows(f"FROM {log.view}")
 
-    return reading(store, rows)
+    return read_with_retries(store, read)
 
 
-def define(database: Database, log: Log, entries: Sequence[StoredFile]) -> None:
-    """Defines `log.view`, with the winning rows, and the same with `_all`. Of large files only the keys are read."""
-    paths = _paths(database, log, entries)
+def list_files(store: Store, folders: Sequence[str], hidden: Collection[str] = ()) -> list[StoredFile]:
+    """Lists each log file under these folders once. Its spare stands in for it if it is missing or `hidden`."""
+    folders_without_spares = {log.folder for log in LOGS if not log.has_spare}
+    spare_folders = [SPARE + folder for folder in folders if folder not in folders_without_spares]
+    by_key = {}
+    # The spares come first, so that the first copies replace them.
+    for entries in in_threads(lambda folder: files.list_folder(store, folder), [*spare_folders, *folders]):
+        for entry in entries:
+            if entry.key not in hidden:
+                by_key[files.first_copy_key(entry)] = entry
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def files_of(log: Log, entries: Sequence[StoredFile]) -> list[StoredFile]:
+    """Returns those of the entries that belong to the log."""
+    return [entry for entry in entries if files.first_copy_key(entry).startswith(f"{log.folder}/")]
+
+
+def load(database: Database, log: Log) -> None:
+    """Defines the view `log.view`, with the winning rows of all the log's files."""
+    define_view(database, log, list_files(database.store, [log.folder], database.hidden))
+
+
+def define_view(database: Database, log: Log, entries: Sequence[StoredFile]) -> None:
+    """Defines the view `log.view`, with the winning rows of these files."""
+    entries_by_path = _open_files(database, log, entries)
     try:
-        _define_union(database, log, paths)
-        unique = not paths or (len(paths) == 1 and files.is_segment(next(iter(paths.values())).key))
-        _define_winners(database, log, unique)
-    except duckdb.Error, UnicodeDecodeError:
-        for path, entry in paths.items():
+        _define_all_rows(database, log, entries_by_path)
+        _define_winning_rows(database, log, list(entries_by_path.values()))
+    except UNREADABLE:
+        for path, entry in entries_by_path.items():
             if not database.can_read(path):
                 raise Damaged(entry.key) from None
         raise
 
 
-def add_rows(database: Database, log: Log, query: str) -> None:
-    """To the view alone, and only rows that win."""
+def add_to_view(database: Database, log: Log, table: str) -> None:
+    """Adds a table's rows to `log.view`, where they replace any with the same keys. Nothing is stored."""
+    database.execute(f"ALTER VIEW {log.view} RENAME TO {log.view}_stored")
     database.execute(f"""
-        ALTER VIEW {log.view} RENAME TO {log.view}_stored;
-        CREATE VIEW {log.view} AS FROM {log.view}_stored ANTI JOIN ({query}) USING ({log.key})
-        UNION ALL BY NAME {query}""")
+        CREATE VIEW {log.view} AS
+        FROM {log.view}_stored ANTI JOIN {table} USING ({log.key})
+        UNION ALL BY NAME
+        FROM {table}""")
 
 
-def _paths(database: Database, log: Log, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
-    """Where DuckDB can read each file."""
+def _open_files(database: Database, log: Log, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
+    """Returns the entries by the paths at which DuckDB can read them. Whatever it reads there has been checked."""
+    ranged = {}
+    if log is JOURNAL and not database.checked:
+        ranged = _open_in_ranges(database, entries)
+    to_fetch = [entry for entry in entries if entry not in ranged.values()]
+    copies = list(in_threads(lambda entry: _fetch_sound_copy(database, log, entry), to_fetch))
 
-    def checked(entry: StoredFile) -> Path | None:
-        path = database.fetch(entry)
-        if files.fits_checksum(entry.key, path):
-            if log is JOURNAL and entry.size > SMALL and (checksum := files.checksum_of(entry.key)):
-                blocks.remember(path, checksum)
-            return path
-        if log.has_spare and database.store.exists(SPARE + entry.key):
-            return checked(database.store.entry(SPARE + entry.key))
-        if log is INPUTS:
-            return None
-        raise Damaged(files.own_key(entry))
-
-    ranged = _in_ranges(database, entries) if log is JOURNAL and not database.checked else {}
-    whole = [entry for entry in entries if entry not in ranged.values()]
-    fetched = {str(path): entry for path, entry in zip(in_threads(checked, whole), whole, strict=True) if path}
-    if log is INPUTS:  # what it held is learned again
-        return {path: e for path, e in fetched.items() if files.checksum_of(e.key) or database.can_read(path)}
+    fetched = {}
+    for entry, copy in zip(to_fetch, copies, strict=True):
+        if log is INPUTS and not _is_usable(database, entry, copy):
+            continue  # what this file held is learned again
+        if copy is None:
+            raise Damaged(files.first_copy_key(entry))
+        fetched[str(copy)] = entry
     return fetched | ranged
 
 
-def _in_ranges(database: Database, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
-    """The paths of those large files that need not be fetched whole to be checked."""
-    paths = {}
-    for entry in entries:
-        if entry.size <= SMALL:
-            continue
-        checksum = files.checksum_of(entry.key)
-        if checksum is None:  # format 1 has nothing to check it against
-            paths[database.in_ranges(entry)] = entry
-        elif block_sums := blocks.recall(checksum, entry.size):
-            paths[database.in_ranges(entry, block_sums)] = entry
-    return paths
+def _open_in_ranges(database: Database, entries: Sequence[StoredFile]) -> dict[str, StoredFile]:
+    """Like `_open_files`, for those large files that need not be fetched whole to be checked."""
+    entries_by_path = {}
+    for entry in filter(files.is_large, entries):
+        checksum = files.checksum_in(entry.key)
+        if checksum is None:  # a file of format 1 has nothing to be checked against
+            entries_by_path[database.ranged_path(entry)] = entry
+        elif block_checksums := blocks.recall_checksums(checksum, entry.size):
+            entries_by_path[database.ranged_path(entry, block_checksums)] = entry
+    return entries_by_path
 
 
-def _define_union(database: Database, log: Log, paths: Mapping[str, StoredFile]) -> None:
-    """Every row, each with a unique `place`."""
-    rows = "SELECT " + ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind in log.columns.items())
-    rows += " WHERE false"
-    if small := [literal(path) for path, entry in paths.items() if entry.size <= SMALL]:
-        rows += f" UNION ALL BY NAME FROM read_parquet([{', '.join(small)}], union_by_name = true)"
-    database.execute(f"CREATE TABLE {log.view}_small AS {rows}")
-    large = [path for path, entry in paths.items() if entry.size > SMALL]
-    parts = [f"SELECT *, rowid AS place FROM {log.view}_small"] + [
-        f"SELECT *, file_row_number + {number << 40} AS place FROM read_parquet({literal(path)})"
-        for number, path in enumerate(large, 1)
-    ]
-    filled = ", ".join(f"coalesce({name}, {value}) AS {name}" for name, value in log.in_format_1.items())
-    database.execute(f"""CREATE VIEW {log.view}_all AS SELECT * {f"REPLACE ({filled})" * bool(filled)}
-                         FROM ({" UNION ALL BY NAME ".join(parts)})""")
+def _fetch_sound_copy(database: Database, log: Log, entry: StoredFile) -> Path | None:
+    """Fetches a file, or its spare if the file does not fit its checksum. It returns None if neither does."""
+    copy = database.fetch(entry)
+    if files.fits_checksum(entry.key, copy):
+        checksum = files.checksum_in(entry.key)
+        if checksum and log is JOURNAL and files.is_large(entry):
+            blocks.remember_checksums(copy, checksum)
+        return copy
+    if log.has_spare and database.store.exists(SPARE + entry.key):
+        return _fetch_sound_copy(database, log, database.store.entry(SPARE + entry.key))
+    return None
 
 
-def _define_winners(database: Database, log: Log, unique: bool) -> None:
-    view, winners = log.view, f"{log.view}_all"
-    repeated = f"SELECT {log.key} FROM {view}_all GROUP BY ALL HAVING count(*) > 1"
-    # The notes of format 1 had wider keys, so their segments may repeat ours.
-    if not (unique and log is JOURNAL) and database.has_rows(repeated):
+def _is_usable(database: Database, entry: StoredFile, copy: Path | None) -> bool:
+    if copy is None:
+        return False
+    return not files.is_of_format_1(entry) or database.can_read(copy)
+
+
+def _define_all_rows(database: Database, log: Log, entries_by_path: Mapping[str, StoredFile]) -> None:
+    """Defines the view `<log.view>_all`, with every row of every file, each under a unique `row_key`.
+
+    The small files are copied into one table. The large ones stay where they are, so a query reads only its columns.
+    """
+    small_paths = [literal(path) for path, entry in entries_by_path.items() if not files.is_large(entry)]
+    large_paths = [literal(path) for path, entry in entries_by_path.items() if files.is_large(entry)]
+
+    # This has no rows. It supplies the columns that no file has, such as those that are newer than the output.
+    null_columns = [f"NULL::{sql_type} AS {identifier(name)}" for name, sql_type in log.columns.items()]
+    small_rows = f"SELECT {', '.join(null_columns)} WHERE false"
+    if small_paths:
+        small_rows += f" UNION ALL BY NAME FROM read_parquet([{', '.join(small_paths)}], union_by_name = true)"
+    database.execute(f"CREATE TABLE {log.view}_small AS {small_rows}")
+
+    queries = [f"SELECT *, rowid AS row_key FROM {log.view}_small"]
+    for number, path in enumerate(large_paths, start=1):
+        first_key = number * _MAX_ROWS_IN_A_FILE
+        queries.append(f"SELECT *, file_row_number + {first_key} AS row_key FROM read_parquet({path})")
+
+    columns = "*"
+    if log.defaults_for_format_1:
+        filled = [f"coalesce({name}, {default}) AS {name}" for name, default in log.defaults_for_format_1.items()]
+        columns = f"* REPLACE ({', '.join(filled)})"
+    database.execute(f"CREATE VIEW {log.view}_all AS SELECT {columns} FROM ({' UNION ALL BY NAME '.join(queries)})")
+
+
+def _define_winning_rows(database: Database, log: Log, entries: Sequence[StoredFile]) -> None:
+    """Defines `log.view` as all rows but the losers. Those are few, so this is quicker than ranking every row."""
+    all_rows = f"{log.view}_all"
+    repeated_keys = f"SELECT {log.key} FROM {all_rows} GROUP BY ALL HAVING count(*) > 1"
+    winners = all_rows
+    if _keys_may_repeat(log, entries) and database.has_rows(repeated_keys):
         database.execute(f"""
-            CREATE TABLE {view}_losers AS SELECT place FROM {view}_all SEMI JOIN ({repeated}) USING ({log.key})
-            QUALIFY row_number() OVER (PARTITION BY {log.key} ORDER BY {log.winner}, place) > 1""")
-        winners += f" ANTI JOIN {view}_losers USING (place)"
-    database.execute(f"CREATE VIEW {view} AS SELECT * EXCLUDE (place) FROM {winners}")
+            CREATE TABLE {log.view}_losers AS
+            SELECT row_key FROM {all_rows} SEMI JOIN ({repeated_keys}) USING ({log.key})
+            QUALIFY row_number() OVER (PARTITION BY {log.key} ORDER BY {log.winner}, row_key) > 1""")
+        winners = f"{all_rows} ANTI JOIN {log.view}_losers USING (row_key)"
+    database.execute(f"CREATE VIEW {log.view} AS SELECT * EXCLUDE (row_key) FROM {winners}")
+
+
+def _keys_may_repeat(log: Log, entries: Sequence[StoredFile]) -> bool:
+    if log is not JOURNAL:
+        return True  # even in one segment, as the notes of format 1 had wider keys
+    return len(entries) > 1 or any(not files.is_segment(entry.key) for entry in entries)
 
 
 def merge(store: Store, log: Log) -> None:
-    """Replaces the smaller files with one. A large file waits until the rest rival it, so rows are rarely rewritten.
-
-    A file of format 1 does not wait, and so gets a checksum and a spare.
-    """
-
-    def once(database: Database) -> None:
-        by_size, count, total = sorted(listing(store, [log.folder]), key=lambda entry: entry.size), 0, 0
-        for index, entry in enumerate(by_size):
-            if entry.size <= max(SMALL, 2 * total) or not files.checksum_of(entry.key):
-                count = index + 1
-            total += entry.size
-        if count > 1 or (count and not files.checksum_of(by_size[0].key)):
-            define(database, log, by_size[:count])
-            files.add_segment(store, log, database.export(f"FROM {log.view}"))
-            list(in_threads(delete, by_size[:count]))
+    """Replaces a log's smaller files with one segment, which holds their winning rows."""
 
     def delete(entry: StoredFile) -> None:
-        with suppress(FileLocked):  # it only repeats rows, and the next merge takes it
+        key = files.first_copy_key(entry)
+        with suppress(FileLocked):  # a file that stays only repeats rows, and the next merge takes it
             if log.has_spare:
-                store.delete(SPARE + files.own_key(entry))
-            store.delete(files.own_key(entry))
+                store.delete(SPARE + key)
+            store.delete(key)
 
-    reading(store, once, checked=True)
+    def merge_once(database: Database) -> None:
+        entries = _files_to_merge(list_files(store, [log.folder]))
+        if gains_from_merging(entries):
+            define_view(database, log, entries)
+            files.add_segment(store, log, database.export(f"FROM {log.view}"))
+            list(in_threads(delete, entries))
+
+    read_with_retries(store, merge_once, checked=True)
+
+
+def gains_from_merging(entries: Sequence[StoredFile]) -> bool:
+    """Whether there are several files, or one of format 1, which a merge gives a checksum and a spare."""
+    return len(entries) > 1 or any(files.is_of_format_1(entry) for entry in entries)
+
+
+def _files_to_merge(entries: Sequence[StoredFile]) -> list[StoredFile]:
+    """Leaves out each large file until the smaller ones add up to half its size, so that rows are rarely rewritten."""
+    by_size = sorted(entries, key=lambda entry: entry.size)
+    n_to_merge = 0
+    smaller_bytes = 0
+    for count, entry in enumerate(by_size, start=1):
+        can_wait = files.is_large(entry) and entry.size > 2 * smaller_bytes and not files.is_of_format_1(entry)
+        if not can_wait:
+            n_to_merge = count
+        smaller_bytes += entry.size
+    return by_size[:n_to_merge]

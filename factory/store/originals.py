@@ -1,33 +1,40 @@
-"""The prepared originals. Each is named by its hash, and is kept twice, as a later release may prepare differently."""
+"""The prepared originals, each named by its hash.
+
+Each is stored twice, because a later release may prepare its source differently and so could not make it again.
+"""
 
 from factory.store.base import Store, in_threads
 from factory.store.schema import SPARE, is_image_key, original_key
 
 
-def copies(key: str) -> tuple[str, str]:
-    return key, SPARE + key
+def keep(store: Store, png: bytes) -> str:
+    """Writes whichever of an original's copies is missing or damaged, and returns the original's key."""
+    key = original_key(png)
+    for copy_key in keys_of_copies(key):
+        if read_if_whole(store, copy_key) is None:
+            store.put(copy_key, png)
+    return key
 
 
-def whole_copy(store: Store, key: str) -> bytes | None:
-    """Of that very key, which may be a spare's."""
+def keys_of_copies(key: str) -> list[str]:
+    return [key, SPARE + key]
+
+
+def read_if_whole(store: Store, copy_key: str) -> bytes | None:
+    """Reads one copy of an original, or returns None if that copy is missing or damaged."""
     try:
-        png = store.get(key)
+        png = store.get(copy_key)
     except FileNotFoundError:
         return None
-    return png if original_key(png) == key.removeprefix(SPARE) else None
+    return png if original_key(png) == copy_key.removeprefix(SPARE) else None
 
 
-def keep(store: Store, png: bytes) -> str:
-    """Writes whichever copy is not whole, and returns the key."""
-    for key in copies(original_key(png)):
-        if whole_copy(store, key) is None:
-            store.put(key, png)
-    return original_key(png)
+def write_spares(store: Store) -> None:
+    """Gives every whole original its second copy, which format 1 did not have."""
 
-
-def copy_to_spare(store: Store) -> None:
-    def copy(key: str) -> None:
-        if png := whole_copy(store, key):
+    def write_spare(key: str) -> None:
+        if png := read_if_whole(store, key):
             store.put(SPARE + key, png)
 
-    list(in_threads(copy, (entry.key for entry in store.entries("originals") if is_image_key(entry.key))))
+    keys = (entry.key for entry in store.entries("originals") if is_image_key(entry.key))
+    list(in_threads(write_spare, keys))

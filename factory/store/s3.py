@@ -14,7 +14,6 @@ import boto3
 import botocore.session
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from botocore import exceptions
-from botocore.client import BaseClient
 from botocore.config import Config
 
 from factory.errors import BadInput, StoreUnavailable
@@ -34,13 +33,15 @@ _DENIED_CODES = ("AccessDenied", "403", "Forbidden")  # the reply to a HEAD requ
 _CREDENTIALS_HINT = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _PERMISSIONS_HINT = "an output needs s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject"
 
+_Client = Any  # boto3 builds its clients' methods at run time
+
 
 class _Denied(BadInput):
     """The store does not permit a request."""
 
 
 class _Connection(NamedTuple):
-    client: BaseClient
+    client: _Client
     has_credentials: bool  # without them, requests are anonymous, which is how a public bucket is read
 
 
@@ -58,7 +59,7 @@ class S3Store(Store):
             raise BadInput(f"{self.location}: the AWS settings are wrong: {cause}") from None
 
     @property
-    def _client(self) -> BaseClient:
+    def _client(self) -> _Client:
         return self._connection.client
 
     def _address(self, key: str) -> dict[str, str]:

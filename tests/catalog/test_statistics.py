@@ -1,4 +1,4 @@
-"""`factory statistics`."""
+"""`factory statistics` writes each model's statistics of the stored images."""
 
 import json
 
@@ -28,38 +28,44 @@ def test_every_model_gives_a_row_for_each_stimulus_and_original(tmp_path, cli):
     for _, row in table.iterrows():
         names = list(json.loads(row["shapes"]))
         assert {f"stat_{name}" for name in names} == set(row.filter(like="stat_").dropna().index)
-        assert all(np.isfinite(group(row, name)).all() and group(row, name).any() for name in names), row["model"]
+        for name in names:
+            assert np.isfinite(group(row, name)).all(), (row["model"], name)
+            assert group(row, name).any(), (row["model"], name)
 
     # The loss that the run recorded follows from the file alone.
     original, stimulus, _ = (row for _, row in table[table["model"] == "conv1"].iterrows())
-    error = np.zeros((64, 64))
-    error[np.triu_indices(64)] = group(stimulus, "relu1_1")[0] - group(original, "relu1_1")[0]
+    upper_triangle = np.zeros((64, 64))
+    upper_triangle[np.triu_indices(64)] = group(stimulus, "relu1_1")[0] - group(original, "relu1_1")[0]
+    gram_error = upper_triangle + np.triu(upper_triangle, 1).T
     (stored,) = rows(manifest, f"SELECT loss_after_matching AS loss FROM stimuli WHERE id = '{stimulus['id']}'")
-    assert 1e9 * np.mean((error + np.triu(error, 1).T) ** 2) / 4 == pytest.approx(stored["loss"], rel=1e-3)
+    assert 1e9 * np.mean(gram_error**2) / 4 == pytest.approx(stored["loss"], rel=1e-3)
 
+    # Without the manifest, the built-in models give the same values.
     assert factory.statistics(tmp_path / "out", tmp_path / "new/all.parquet", "model != 'custom'") == len(table) - 3
     again = pd.read_parquet(tmp_path / "new/all.parquet").set_index(["model", "image"])["stat_pixel_moments"].dropna()
     first = table.set_index(["model", "image"])["stat_pixel_moments"]
-    assert len(again) == 12 and all(np.array_equal(values, first[key]) for key, values in again.items())
+    assert len(again) == 12
+    assert all(np.array_equal(values, first[key]) for key, values in again.items())
 
 
 def test_the_groups_of_ps_are_the_original_softwares():
     expected = np.load(DATA / "ps/gravel_stats.npz")
     groups = built(MODELS["ps"](), (256, 256)).statistics(read_gray("ps/gravel.png").float()[None, None])
-    found = {name: values[0].numpy() for name, values in groups.items()}
+    ours = {name: values[0].numpy() for name, values in groups.items()}
     gains = (255 * 4.0 ** np.arange(5))[:, None, None] ** 2  # its values grow fourfold at each scale
     pairs = [
-        (found["pixel_moments"] * [255, 255**2, 1, 1], expected["pixel_stats"][:4]),
-        (found["pixel_range"] * 255, expected["pixel_stats"][4:]),
-        (found["lowpass_skew_kurtosis"].T, [expected["lowpass_skew"], expected["lowpass_kurt"]]),
-        (found["lowpass_autocovariance"] * gains, expected["autocorr_real"]),
-        (found["magnitude_autocovariance"] * gains[:4, None], expected["autocorr_mag"]),
-        (found["magnitude_across_orientations"] * gains[:4], expected["cousin_mag_corr"][:4]),
-        (found["magnitude_across_scales"] * gains[:3], expected["parent_mag_corr"][:3]),
-        (found["real_across_orientations"] * gains[:4], expected["cousin_real_corr"][:4, :4, :4]),
-        (found["phase_across_scales"] * gains[:3], expected["parent_real_corr"][:3, :4]),
+        (ours["pixel_moments"] * [255, 255**2, 1, 1], expected["pixel_stats"][:4]),
+        (ours["pixel_range"] * 255, expected["pixel_stats"][4:]),
+        (ours["lowpass_skew_kurtosis"].T, [expected["lowpass_skew"], expected["lowpass_kurt"]]),
+        (ours["lowpass_autocovariance"] * gains, expected["autocorr_real"]),
+        (ours["magnitude_autocovariance"] * gains[:4, None], expected["autocorr_mag"]),
+        (ours["magnitude_across_orientations"] * gains[:4], expected["cousin_mag_corr"][:4]),
+        (ours["magnitude_across_scales"] * gains[:3], expected["parent_mag_corr"][:3]),
+        (ours["real_across_orientations"] * gains[:4], expected["cousin_real_corr"][:4, :4, :4]),
+        (ours["phase_across_scales"] * gains[:3], expected["parent_real_corr"][:3, :4]),
     ]
-    assert all(np.linalg.norm(ours - theirs) < 2e-4 * np.linalg.norm(theirs) for ours, theirs in pairs)
+    for values, reference in pairs:
+        assert np.linalg.norm(values - reference) < 2e-4 * np.linalg.norm(reference)
 
 
 def test_sources_that_keep_their_own_sizes(tmp_path):
@@ -74,7 +80,8 @@ def test_sources_that_keep_their_own_sizes(tmp_path):
 
 
 def test_it_overwrites_nothing_else_and_leaves_no_half_file(tmp_path):
-    factory.run(manifest := write_manifest(tmp_path, models=[TINY]))
+    manifest = write_manifest(tmp_path, models=[TINY])
+    factory.run(manifest)
     for other in "out/catalog.parquet", "manifest.yaml", "photos":
         assert "did not write it" in problems(factory.statistics, manifest, tmp_path / other)
     assert "keeps no stimuli" in problems(factory.statistics, manifest, tmp_path / "s.parquet", "seed = 9")

@@ -22,7 +22,8 @@ def journal(tmp_path, monkeypatch):
     """The one journal file of the output `out`, in which 4,000 new rows took 0 to 3,999 seconds."""
     monkeypatch.setenv("FACTORY_CACHE", str(tmp_path / "cache"))
     out = shutil.copytree(DATA / "format2/out", tmp_path / "out")
-    template, chance = rows(out)[0], random.Random(0)
+    template = rows(out)[0]
+    chance = random.Random(0)  # random text does not compress, and so makes the file large
     made = [
         template | {"id": f"new{n}", "seed": n + 9, "total_seconds": n, "stop_reason": chance.randbytes(400).hex()}
         for n in range(4000)
@@ -37,9 +38,11 @@ def journal(tmp_path, monkeypatch):
 
 def flip_a_bit(path, column):
     group = parquet.read_metadata(path).row_group(0)
-    (chunk,) = (group.column(n) for n in range(group.num_columns) if group.column(n).path_in_schema == column)
+    chunks = {group.column(n).path_in_schema: group.column(n) for n in range(group.num_columns)}
+    chunk = chunks[column]
+    start = chunk.dictionary_page_offset if chunk.has_dictionary_page else chunk.data_page_offset
     data = bytearray(path.read_bytes())
-    data[(chunk.dictionary_page_offset or chunk.data_page_offset) + chunk.total_compressed_size // 2] ^= 4
+    data[start + chunk.total_compressed_size // 2] ^= 4
     path.write_bytes(data)
 
 
@@ -66,6 +69,7 @@ def test_damage_to_the_footer_is_named_too(journal, tmp_path, change):
 
 def test_a_machine_reads_the_file_whole_only_once(journal, tmp_path, monkeypatch):
     def share_read():
+        """Returns how much of the journal file one query reads."""
         counts = []
 
         def counted(method):
@@ -85,6 +89,6 @@ def test_a_machine_reads_the_file_whole_only_once(journal, tmp_path, monkeypatch
 
     assert share_read() < 0.3
     (remembered,) = tmp_path.glob("cache/blocks/*")
-    remembered.write_bytes(remembered.read_bytes()[::-1])  # damage to the cache is none to the output
+    remembered.write_bytes(remembered.read_bytes()[::-1])  # a damaged cache only costs one more whole read
     assert share_read() == 1
     assert share_read() < 0.3

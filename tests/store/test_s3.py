@@ -1,5 +1,7 @@
-"""What stores answer besides success. A scripted server on loopback stands in for each."""
+"""What S3 stores reply besides success. A scripted server on loopback stands in for each."""
 
+import base64
+import hashlib
 import json
 import threading
 import time
@@ -23,18 +25,19 @@ def error(status, code):
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Takes a function from a request to a status and a body."""
+    """`serve(script)` has `script(request)` give each reply's status and body, and returns the server's URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, body = self.server.script(self)
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
+            self.send_header("ETag", '"etag"')
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body.encode())
 
-        do_GET = do_HEAD = do_PUT = do_DELETE = answer
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer
         protocol_version = "HTTP/1.1"
 
         def log_message(self, *_):
@@ -43,8 +46,14 @@ def serve(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.handle_error = lambda *_: None  # a client that has given up
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", url := f"http://127.0.0.1:{server.server_port}")
-        yield lambda script: setattr(server, "script", script) or url
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+
+        def use_script(script):
+            server.script = script
+            return url
+
+        yield use_script
         server.shutdown()
 
 
@@ -56,7 +65,12 @@ def no_keys(monkeypatch):
 
 def test_deleting_a_missing_key_is_no_error(serve):
     asked = []
-    serve(lambda request: asked.append(request.command) or error(404, "NoSuchKey"))
+
+    def script(request):
+        asked.append(request.command)
+        return error(404, "NoSuchKey")
+
+    serve(script)
     open_store("s3://bucket").delete("gone")
     assert asked == ["DELETE"]
 
@@ -66,16 +80,42 @@ def test_a_missing_key_behind_403_is_missing_or_the_permission_is_named(serve, t
     assert factory.plan(write_manifest(tmp_path, output="s3://bucket/out")).left == 4
     serve(lambda request: error(403, "AccessDenied"))
     text = problems(factory.plan, tmp_path / "manifest.yaml")
-    assert "denies ListObjectsV2" in text and "s3:ListBucket" in text and "AWS_SECRET" not in text
+    assert "denies ListObjectsV2" in text
+    assert "s3:ListBucket" in text
+    assert "AWS_SECRET" not in text
 
 
 def test_a_conflict_is_tried_again(serve):
-    answers = [(200, ""), error(409, "OperationAborted")]
-    serve(lambda request: answers.pop())
+    replies = [error(409, "OperationAborted"), (200, "")]
+    serve(lambda request: replies.pop(0))
     store = open_store("s3://bucket")
     store.patience = 60
     store.put("key", b"")
-    assert not answers
+    assert not replies
+
+
+def test_every_upload_has_its_checksum_and_a_large_one_goes_on_after_a_refusal(serve, tmp_path, monkeypatch):
+    refusals = [error(409, "OperationAborted")]
+    checksums = {}
+
+    def script(request):
+        if request.command != "PUT":
+            return 200, "<Result><UploadId>upload</UploadId></Result>"
+        if "partNumber=2" in request.path and refusals:
+            return refusals.pop()
+        checksums[request.body] = base64.b64decode(request.headers["Content-MD5"])
+        return 200, ""
+
+    serve(script)
+    monkeypatch.setattr(s3, "_PART", 5 * 2**20)  # the smallest that S3 allows
+    parts = [b"a" * s3._PART, b"b"]
+    (tmp_path / "large").write_bytes(b"".join(parts))
+    store = open_store("s3://bucket")
+    store.patience = 60
+    store.put("small", b"small")
+    store.put_file("large", tmp_path / "large")
+    assert not refusals
+    assert checksums == {body: hashlib.md5(body).digest() for body in [b"small", *parts]}
 
 
 def test_a_wrong_clock_is_named(serve):
@@ -90,22 +130,26 @@ def test_a_role_that_is_slow_to_answer_is_asked_again(serve, no_keys, monkeypatc
 
     def script(request):
         if request.path.startswith("/latest/"):
-            time.sleep(0 if refused else 1.5)
+            if not refused:
+                time.sleep(1.5)
             return 200, json.dumps(role) if request.path.endswith("/name") else "name"
         if "role" in request.headers.get("Authorization", ""):
             return 200, "content"
-        return refused.append(True) or error(403, "AccessDenied")
+        refused.append(request.path)
+        return error(403, "AccessDenied")
 
     monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", serve(script))  # this server, on loopback
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "false")
-    assert open_store("s3://bucket").get("key") == b"content" and refused
+    assert open_store("s3://bucket").get("key") == b"content"
+    assert refused
 
 
 @pytest.mark.parametrize(
-    ("style", "url"), [("virtual", "http://bucket.s3.test/key"), (None, "http://s3.test/bucket/key")]
+    ("config", "url"),
+    [("s3 =\n  addressing_style = virtual\n", "http://bucket.s3.test/key"), ("", "http://s3.test/bucket/key")],
 )
-def test_the_addressing_style_of_the_aws_config_is_honored(tmp_path, monkeypatch, style, url):
-    (tmp_path / "config").write_text("[default]\n" + f"s3 =\n  addressing_style = {style}\n" * bool(style))
+def test_the_addressing_style_of_the_aws_config_is_honored(tmp_path, monkeypatch, config, url):
+    (tmp_path / "config").write_text(f"[default]\n{config}")
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://s3.test")  # signing a link sends nothing
     client = s3._connect(role_timeout_seconds=1).client
