@@ -1,12 +1,18 @@
 """`factory statistics` writes each model's statistics of the stored images."""
 
+import hashlib
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import parquet
 
 import factory
+from factory.inputs.pictures.files import encode_png
+from factory.store import files, originals
+from factory.store.local import LocalStore
+from factory.store.schema import JOURNAL
 from factory.synthesis.registry import MODELS
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import DATA, LAB_CODE, built, problems, read_gray
@@ -89,3 +95,20 @@ def test_it_overwrites_nothing_else_and_leaves_no_half_file(tmp_path):
     with pytest.raises(factory.Damaged):
         factory.statistics(manifest, tmp_path / "s.parquet")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["manifest.yaml", "out", "photos"]
+
+
+def test_a_color_stimulus_is_measured_beside_its_own_original_whatever_else_is_measured(tmp_path):
+    store = LocalStore(tmp_path / "out")
+    chance = np.random.default_rng(0)
+    params = json.dumps({"color": True, "prepare": "none", "scales": 1, "neighborhood": 3})
+    for source in "a", "b":
+        stimulus, original = (encode_png(chance.integers(65536, size=(3, 32, 32), dtype=np.uint16)) for _ in range(2))
+        store.put(f"images/{source}.png", stimulus)
+        row = {"id": source, "source": source, "model": "ps", "variant": "ps", "params": params}
+        row |= {"image": f"images/{source}.png", "image_sha256": hashlib.sha256(stimulus).hexdigest()}
+        files.append(store, JOURNAL, [row | {"original": originals.keep(store, original)}])
+
+    factory.statistics(tmp_path / "out", tmp_path / "both.parquet")
+    factory.statistics(tmp_path / "out", tmp_path / "alone.parquet", "source = 'b'")
+    both = parquet.read_table(tmp_path / "both.parquet")
+    assert both[2:].to_pylist() == parquet.read_table(tmp_path / "alone.parquet").to_pylist()

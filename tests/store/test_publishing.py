@@ -1,6 +1,8 @@
 """The journal's files are merged and published as one catalog."""
 
 import random
+import shutil
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -10,7 +12,7 @@ import factory
 from factory.errors import Damaged
 from factory.store import catalog, files
 from factory.store.local import LocalStore
-from factory.store.schema import CATALOG, JOURNAL, LABELS
+from factory.store.schema import CATALOG, CLASSIFIED, JOURNAL, LABELS
 from harness.studies import assert_sound, write_manifest
 from tests.store.journal_rows import journal_row, winning_rows
 from tests.support import problems
@@ -110,3 +112,22 @@ def test_a_strangers_catalog_is_not_overwritten(tmp_path):
     (tmp_path / "out").mkdir()
     parquet.write_table(pa.table({"mine": [1]}), tmp_path / "out/catalog.parquet")
     assert "not the factory's" in problems(factory.run, write_manifest(tmp_path))
+
+
+def test_a_lost_row_comes_back_from_the_catalog_even_where_a_losing_row_is_left(tmp_path):
+    store = LocalStore(tmp_path)
+    files.append(store, JOURNAL, [journal_row("remade", writer=1, generation=1), journal_row("raced", writer=1)])
+    catalog.publish(store)
+    shutil.rmtree(tmp_path / "journal")
+    files.append(store, JOURNAL, [journal_row("remade", writer=0), journal_row("raced", writer=0, minute=5)])
+    assert [row["image_sha256"] for row in winning_rows(store)] == ["1", "1"]
+
+
+def test_an_image_has_its_latest_pre_screen_under_every_id(tmp_path):
+    store = LocalStore(tmp_path)
+    files.append(store, JOURNAL, [journal_row("old name"), journal_row("new name")])  # both have the image "0"
+    for stimulus_id, year, likeness in ("old name", 2026, 0.25), ("new name", 2027, 0.5):
+        recorded_at = datetime(year, 1, 1, tzinfo=UTC)
+        scores = {"id": stimulus_id, "image_sha256": "0", "likeness": likeness, "recorded_at": recorded_at}
+        files.append(store, CLASSIFIED, [scores])
+    assert factory.read_catalog(tmp_path)["likeness"].to_pylist() == [0.5, 0.5]
