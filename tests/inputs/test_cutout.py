@@ -124,5 +124,5 @@ def test_a_large_picture_is_shrunk_only_as_far_as_its_object_allows(monkeypatch,
     how = Preparation("object", Size(640, 640))
     assert (cut_out(picture).gray.shape != picture.size) == shrunk
     quick = prepare(picture, how) / 257
-    monkeypatch.setattr("factory.inputs.pictures.cutout.separating._SURPLUS", 99)
+    monkeypatch.setattr("factory.inputs.pictures.cutout.separating._OVERSAMPLING", 99)
     assert np.abs(quick - prepare(picture, how) / 257).mean() < 1

@@ -30,6 +30,6 @@ _FILES = {
 def sample_path(name: str) -> Path:
     if name not in _FILES:
         raise BadInput(unknown("sample", name, _FILES))
-    package = find_spec("skimage")  # importing it would take half a second
+    package = find_spec("skimage")  # finding it takes no time, where importing it would take half a second
     assert package and package.origin
     return Path(package.origin).parent / "data" / _FILES[name]

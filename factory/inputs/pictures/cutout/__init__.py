@@ -1,1 +1,1 @@
-"""Cuts an object from its background."""
+"""Cuts an object from its background. Start at `cut_out` in separating.py."""

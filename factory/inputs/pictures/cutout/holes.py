@@ -1,93 +1,137 @@
-"""Tells the holes in an object from its white parts and highlights."""
+"""Tells the holes in an object from its white parts and highlights.
+
+A `solid` mask holds the pixels that differ from the background. Distances are in gray levels of 255.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from factory.inputs.pictures.cutout.masks import EDGE, PLAIN, Distances, Floats, Mask, Regions, grown, opened
+from factory.inputs.pictures.cutout.masks import (
+    BACKGROUND_NOISE,
+    EDGE_WIDTH,
+    Distances,
+    Floats,
+    Mask,
+    Regions,
+    dilated,
+    opened,
+    outline_of,
+)
 
-_GLINT = 12  # pixels; a smaller patch is as likely a reflection as a hole
-_LARGE = 0.005  # share of the object's area that a highlight with a sharp edge seldom has
-_OFF_WHITE = 21  # gray levels
-_SLIT = 65  # gray levels
-_OPENWORK = 0.08  # share of an object's area in thin parts, from which it is taken to have gaps
-_WINDOW = 0.02  # share of its area in one hole; three such holes show the same
+_GLINT_AREA = 12  # pixels; a smaller patch is as likely a reflection as a hole
+_OFF_WHITE = 21  # how far the background of a photograph may be from the white that was painted around it
+_SLIT_DISTANCE = 65  # how far the middle of a narrow gap may be from the background's color
+_INK_CONTRAST = 225
+
+# These three are shares of the object's area.
+_LARGE_PATCH = 0.005  # a highlight with a sharp edge is seldom larger
+_LARGE_HOLE = 0.02  # three such holes show that the object is a frame, such as a wheel or a chair
+_THIN_PARTS_OF_FRAME = 0.08  # so does this much in thin parts
 
 
-class _Rims:
-    """How the picture changes on leaving a patch. Around a hole it steps, as at the outline; a highlight fades."""
+class Background(NamedTuple):
+    mask: Mask  # the outside, and the holes
+    ambiguous: Mask  # patches that could as well be holes as parts of the object
+
+
+class _Edges:
+    """How the picture changes on leaving each pixel. Around a hole it steps, as at the outline; a highlight fades."""
 
     def __init__(self, distance: Floats, outside: Mask) -> None:
-        self.contrast = grown(distance, EDGE - 1)
-        sharpness = self.contrast / (grown(self.contrast, EDGE) + 1e-3)
-        outline = outside & grown(~outside, 1)
-        # An object's palest side sets the standard, as a hole may lie there.
-        self.strong = self.contrast > min(25.0, 0.6 * float(np.percentile(self.contrast[outline], 25)))
-        self.sharp = self.strong & (sharpness > 0.75 * np.median(sharpness[outline]))
+        self.contrast = dilated(distance, EDGE_WIDTH - 1)
+        sharpness = self.contrast / (dilated(self.contrast, EDGE_WIDTH) + 1e-3)
+        outline = outline_of(~outside)
+        # The object's palest side sets the standard, as a hole may lie there.
+        palest_contrast = float(np.percentile(self.contrast[outline], 25))
+        self.is_strong = self.contrast > min(25.0, 0.6 * palest_contrast)
+        self.is_sharp = self.is_strong & (sharpness > 0.75 * np.median(sharpness[outline]))
 
 
-def _share_of_rim(patches: Regions, where: Mask) -> NDArray[np.float64]:
-    rim = patches.rim()
-    return patches.count(rim & where) / patches.count(rim).clip(1)
-
-
-def find_holes(distances: Distances, solid: Mask) -> tuple[Mask, Mask]:
-    """The outside with the holes, and the patches that could as well be holes as parts of the object."""
+def find_background(distances: Distances, solid: Mask) -> Background:
+    """Finds the background around an object, and the background that is seen through it."""
     outside = Regions(~solid).touching_border()
     if not outside.any():
-        return outside, outside
-    rims = _Rims(distances.total, outside)
-    holes, unsure = _plain_holes(distances, solid, outside, rims)
+        return Background(mask=outside, ambiguous=outside)
+    edges = _Edges(distances.total, outside)
+    holes, ambiguous = _plain_holes(distances, solid, outside, edges)
     background = outside | holes
-    gaps, broad = _off_white_gaps(distances, background, rims)
-    # A frame of bars has gaps where a solid body has labels and glints.
-    windows = (Regions(holes).count() > _WINDOW * solid.sum()).sum()
-    if windows >= 3 or (broad.any() and _thin_share(~background & ~broad) > _OPENWORK):
-        slits = _slits(distances, background, rims)
-        background, unsure = background | gaps | slits, unsure | slits
-    return background, unsure | broad
+    gaps, broad_gaps = _off_white_gaps(distances, background, edges)
+
+    # What is a gap in a frame of bars would be a label or a glint on a solid body.
+    is_frame = (Regions(holes).areas() > _LARGE_HOLE * solid.sum()).sum() >= 3
+    if not is_frame and broad_gaps.any():
+        is_frame = _share_of_thin_parts(~background & ~broad_gaps) > _THIN_PARTS_OF_FRAME
+    if not is_frame:
+        return Background(background, ambiguous | broad_gaps)
+    slits = _slits(distances, background, edges)
+    return Background(background | gaps | slits, ambiguous | broad_gaps | slits)
 
 
-def _plain_holes(distances: Distances, solid: Mask, outside: Mask, rims: _Rims) -> tuple[Mask, Mask]:
-    """Patches of the background's own color with a step around them, and those that are close to either limit."""
-    patches = Regions(~solid & ~outside)
-    area, pure = patches.count(), patches.count(distances.gray < PLAIN - 0.5)
-    large = area > _LARGE * solid.sum()
-    step = np.where(large, _share_of_rim(patches, rims.strong), _share_of_rim(patches, rims.sharp))
-    alike = (pure > 0.3 * area) & (pure >= _GLINT)
-    holes = patches.where(alike & (step > 0.5))
-    pinched_off = (area < 5 * _GLINT) & (pure > 0.1 * area) & (patches.count(grown(outside | holes, 5)) > 0)
-    inked = _share_of_rim(patches, rims.contrast > 225) > 0.7  # as is the white of a line drawing
-    unsure = alike & (step > 0.2) & ((step < 0.7) | (pure < 0.5 * area) | inked)
-    return holes | patches.where(pinched_off & (step > 0.5)), patches.where(unsure)
+def _plain_holes(distances: Distances, solid: Mask, outside: Mask, edges: _Edges) -> tuple[Mask, Mask]:
+    """Finds the patches that have the background's own color and a step around them.
 
-
-def _off_white_gaps(distances: Distances, background: Mask, rims: _Rims) -> tuple[Mask, Mask]:
-    """Where only the outside was whitened, gaps keep the photograph's own background, which is a little darker.
-
-    A white label looks the same. Returns all such patches, and those too broad for a glint.
+    Returns those holes, and the patches that only just pass or fail as holes.
     """
-    patches = Regions((distances.gray < _OFF_WHITE + 5) & (distances.tint < 20) & ~grown(background, 1))
-    area, flat = patches.count(), distances.gray < _OFF_WHITE
-    step = _share_of_rim(patches, rims.sharp & (rims.contrast > 60))
-    gaps = (patches.count(flat) > 0.4 * area) & (step > 0.5) & (area >= _GLINT / 2)
-    return patches.where(gaps), patches.where(gaps & (patches.count(opened(flat, 1)) > _GLINT))
+    patches = Regions(~solid & ~outside)
+    area = patches.areas()
+    plain_area = patches.count(distances.gray < BACKGROUND_NOISE - 0.5)
+    is_plain = (plain_area > 0.3 * area) & (plain_area >= _GLINT_AREA)
+
+    is_large = area > _LARGE_PATCH * solid.sum()
+    step_share = np.where(is_large, _share_of_rim(patches, edges.is_strong), _share_of_rim(patches, edges.is_sharp))
+    has_step = step_share > 0.5
+    holes = patches.mask_of(is_plain & has_step)
+
+    # The narrow end of a hole often comes apart from the rest, and is too small to pass by itself.
+    is_near_background = patches.count(dilated(outside | holes, 5)) > 0
+    is_end_of_hole = (area < 5 * _GLINT_AREA) & (plain_area > 0.1 * area) & is_near_background
+    holes |= patches.mask_of(is_end_of_hole & has_step)
+
+    is_in_line_drawing = _share_of_rim(patches, edges.contrast > _INK_CONTRAST) > 0.7
+    is_weak_case = (step_share < 0.7) | (plain_area < 0.5 * area) | is_in_line_drawing
+    is_ambiguous = is_plain & (step_share > 0.2) & is_weak_case
+    return holes, patches.mask_of(is_ambiguous)
 
 
-def _slits(distances: Distances, background: Mask, rims: _Rims) -> Mask:
-    """Between dark bars, a gap too narrow for its middle to reach the background's color."""
-    light = (distances.total < _SLIT) & ~background
-    patches = Regions(light, diagonal=True)
-    area = patches.count()
-    long = (
-        (patches.count(opened(light, 2)) < 0.4 * area)
-        & (area > 1.5 * _GLINT)
-        & (patches.count(grown(background, 1)) < 0.2 * area)
-    )
-    white = patches.count((distances.total < 0.7 * _SLIT) & (distances.tint < _SLIT / 2)) > 0.3 * area
-    return patches.where(long & white & (_share_of_rim(patches, rims.contrast > 2 * _SLIT) > 0.6))
+def _off_white_gaps(distances: Distances, background: Mask, edges: _Edges) -> tuple[Mask, Mask]:
+    """Finds gaps that kept the photograph's own, slightly darker background when only the outside was whitened.
+
+    A white label looks the same. Returns all such patches, and those that are too broad for a glint.
+    """
+    patches = Regions((distances.gray < _OFF_WHITE + 5) & (distances.tint < 20) & ~dilated(background, 1))
+    area = patches.areas()
+    off_white = distances.gray < _OFF_WHITE
+    has_step = _share_of_rim(patches, edges.is_sharp & (edges.contrast > 60)) > 0.5
+    is_gap = (patches.count(off_white) > 0.4 * area) & has_step & (area >= _GLINT_AREA / 2)
+    is_broad = patches.count(opened(off_white, 1)) > _GLINT_AREA
+    return patches.mask_of(is_gap), patches.mask_of(is_gap & is_broad)
 
 
-def _thin_share(solid: Mask) -> float:
+def _slits(distances: Distances, background: Mask, edges: _Edges) -> Mask:
+    """Finds gaps between dark bars that are too narrow for their middle to reach the background's color."""
+    pale = (distances.total < _SLIT_DISTANCE) & ~background
+    patches = Regions(pale, diagonal=True)
+    area = patches.areas()
+    is_narrow = patches.count(opened(pale, 2)) < 0.4 * area
+    is_long = area > 1.5 * _GLINT_AREA
+    is_enclosed = patches.count(dilated(background, 1)) < 0.2 * area
+    nearly_white = (distances.total < 0.7 * _SLIT_DISTANCE) & (distances.tint < _SLIT_DISTANCE / 2)
+    is_white = patches.count(nearly_white) > 0.3 * area
+    has_dark_bars = _share_of_rim(patches, edges.contrast > 2 * _SLIT_DISTANCE) > 0.6
+    return patches.mask_of(is_narrow & is_long & is_enclosed & is_white & has_dark_bars)
+
+
+def _share_of_rim(patches: Regions, mask: Mask) -> NDArray[np.float64]:
+    """Returns, for each patch, the share of its outermost pixels that lie in `mask`."""
+    rim = patches.rim()
+    return patches.count(rim & mask) / patches.count(rim).clip(1)
+
+
+def _share_of_thin_parts(solid: Mask) -> float:
+    """A part is thin if it is narrower than a twentieth of the side of a square with the object's area."""
     width = 2 * round(np.sqrt(solid.sum()) / 40) + 1
-    return 1 - ndimage.maximum_filter(ndimage.minimum_filter(solid, width), width).sum() / max(1, solid.sum())
+    thick_parts = ndimage.maximum_filter(ndimage.minimum_filter(solid, width), width)
+    return 1 - thick_parts.sum() / max(1, solid.sum())

@@ -1,139 +1,169 @@
 """Cuts an object from a background of one color, which is usually white.
 
-Distances from that color are in gray levels of 255. The background is what lies outside, in soft shadows and in holes.
-Lengths in pixels suit an object that is a few hundred pixels across.
+The background is what lies outside the object, in its soft shadow and in its holes. Distances from the background's
+color are in gray levels of 255. Lengths in pixels suit an object that is a few hundred pixels across.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from factory.inputs.pictures.cutout.holes import find_holes
+from factory.inputs.pictures.cutout.holes import find_background
 from factory.inputs.pictures.cutout.masks import (
-    EDGE,
-    PLAIN,
+    BACKGROUND_NOISE,
+    EDGE_WIDTH,
+    FAINT,
     Cutout,
     Distances,
     Floats,
     Mask,
     Regions,
-    grown,
+    dilated,
     opened,
+    outline_of,
     without_specks,
 )
-from factory.inputs.pictures.files import Picture, as_floats
+from factory.inputs.pictures.cutout.shadows import find_shadow, shaded_background
+from factory.inputs.pictures.pixels import Picture, as_floats
 
-_RINGING = (20, 48)  # how far ripples are taken to stray, in a clean picture and at most
+# JPEG leaves ripples, or ringing, beside a strong edge. These limit how far they are taken to be from the background.
+_CLEAN_RINGING = 20  # in a picture that shows hardly any
+_WORST_RINGING = 48
 _RINGING_SHARE = 0.33  # of the strongest contrast within a JPEG block
-_PALE = (1, 0.55), (2, 0.15)  # half a pale part's width, and the share of the ringing that it must exceed
-_FAINT = 25
-_NOTABLE = 0.01  # share of the object's area from which a doubt is worth a look
+
+# These are shares of the object's area, from which a person should look at the result.
+_DOUBTFUL_PATCHES = 0.01
+_DOUBTFUL_SHADOW = 0.02
 
 
-def from_plain(picture: Picture, gray: Floats, color: NDArray[np.float64]) -> Cutout | None:
-    """`color` is the background's, in 0..1. None if the picture holds nothing else."""
-    level = Picture.from_array(color[None, None]).luminance()
-    tint = _tint(picture, gray - level, color)
-    shadow = _shadow(255 * (level - gray), tint)
+def cut_from_plain_background(picture: Picture, gray: Floats, background_color: NDArray[np.float64]) -> Cutout | None:
+    """`gray` is the picture's luminance, and the color is in 0..1. Returns None if there is only background."""
+    background_gray = Picture.from_array(background_color[None, None]).luminance()
+    tint = _tint_distance(picture, gray - background_gray, background_color)
+    shadow = find_shadow(255 * (background_gray - gray), tint)
     if shadow.any():
-        level = _shaded(level, gray, shadow)
-    distances = Distances.of(255 * np.abs(gray - level), tint)
-    solid = without_specks(_marked(distances) & ~shadow)
+        background_gray = shaded_background(background_gray, gray, shadow)
+    distances = Distances.of(255 * np.abs(gray - background_gray), tint)
+
+    solid = without_specks(_differs_from_background(distances) & ~shadow)
     if not solid.any():
         return None
-    background, unsure = find_holes(distances, solid)
-    solid = without_specks(~background)
-    area = solid.sum()
-    reasons = {
-        "patches of about the background's color could be holes or parts of the object": unsure.sum() > _NOTABLE * area,
-        "a soft shadow was removed, which may have taken part of the object or left a rim": shadow.sum()
-        > 2 * _NOTABLE * area,
-        "part of the outline is too faint to be sure of, as at a shadow or a white edge": _faint(distances, solid),
-    }
-    doubt = "; ".join(reason for reason, holds in reasons.items() if holds)
-    return Cutout(*_unmixed(gray, level, distances, solid), doubt or None)
+    background = find_background(distances, solid)
+    solid = without_specks(~background.mask)
+
+    object_gray, opacity = _unmix_edge(gray, background_gray, distances, solid)
+    opacity = _trim_frayed_outline(opacity, 255 * np.abs(object_gray - background_gray))
+    return Cutout(object_gray, opacity, _doubt(distances, solid, background.ambiguous, shadow))
 
 
-def _tint(picture: Picture, lighter: Floats, color: NDArray[np.float64]) -> Floats:
-    tint = np.zeros_like(lighter)
-    for channel, value in enumerate(color):
-        np.maximum(tint, np.abs(as_floats(picture.color[..., channel]) - np.float32(value) - lighter), out=tint)
-    return 255 * tint
+def _tint_distance(picture: Picture, gray_difference: Floats, background_color: NDArray[np.float64]) -> Floats:
+    """Returns the largest difference from the background in any channel that `gray_difference` does not explain."""
+    largest = np.zeros_like(gray_difference)
+    for channel, background_value in enumerate(background_color):
+        difference = as_floats(picture.color[..., channel]) - np.float32(background_value)
+        np.maximum(largest, np.abs(difference - gray_difference), out=largest)
+    return 255 * largest
 
 
-def _shadow(darkness: Floats, tint: Floats) -> Mask:
-    """Smooth gray that fades into the background along much of its outline. Even a pale object has an edge there."""
-    fine, coarse = (ndimage.gaussian_filter(darkness, sigma, truncate=3) for sigma in (1, 3))
-    slope, broad_slope = (np.hypot(*np.gradient(smooth)) for smooth in (fine, coarse))
-    gentle = slope < np.minimum(1.4 * broad_slope + 1 + 0.02 * fine, np.minimum(2 + 0.35 * fine, 14))
-    gentle = opened(gentle & (tint < 12 + 0.08 * fine) & (fine < 150), 1)
-    outside = Regions(np.abs(fine) <= PLAIN).touching_border()
-    patches = Regions(opened(gentle & (fine > PLAIN), 2))
-    rim = patches.rim()
-    fading = patches.count(rim & grown(gentle & outside, 1))
-    shadow = patches.where((fading > 0.27 * patches.count(rim)) & (fading > 10 * EDGE))
-    # It tapers off along the object, into tails too narrow to be judged by their slope.
-    faint = (darkness > PLAIN) & (darkness < _FAINT) & ~shadow
-    tails = Regions(faint & ~opened(faint, EDGE))
-    return shadow | tails.where(tails.count(grown(shadow, 1)) > 0)
+def _differs_from_background(distances: Distances) -> Mask:
+    """Marks what is neither background nor ringing. Ripples are narrow and near strong edges; pale parts are broad."""
+    # JPEG bleeds a vivid color into the white beside it, which also darkens that white.
+    bleeding = np.minimum(distances.tint, 0.08 * ndimage.maximum_filter(distances.tint, 17))
+    distance = distances.total - bleeding
+    strongest_nearby = ndimage.maximum_filter(distance, 21)
+    ringing = (_RINGING_SHARE * strongest_nearby).clip(BACKGROUND_NOISE, _ringing_limit(distance, strongest_nearby))
+
+    # The broader a part is, the less it needs to stand out from the ringing.
+    differs = distance > ringing
+    differs |= opened(distance > np.maximum(BACKGROUND_NOISE, 0.55 * ringing), 1)
+    differs |= opened(distance > np.maximum(BACKGROUND_NOISE, 0.15 * ringing), 2)
+    differs |= opened(distance > BACKGROUND_NOISE, 4)
+
+    is_near_strong_edge = strongest_nearby > 1.5 * _WORST_RINGING
+    return differs & ~(_pale_crumbs(distance, differs) & is_near_strong_edge)
 
 
-def _shaded(level: Floats, gray: Floats, shadow: Mask) -> Floats:
-    """The background's gray at each place, with the shadow carried on to the object's edge."""
-    weight, total = (ndimage.uniform_filter(part, 9) for part in (shadow.astype(np.float32), shadow * gray))
-    near = np.where(weight > 0.01, total / weight.clip(0.01), level)
-    return np.where(shadow, gray, np.maximum(near, np.minimum(gray, level)))
+def _ringing_limit(distance: Floats, strongest_nearby: Floats) -> float:
+    """Estimates how far this picture's ripples go, from those in the background beside the object's strong edges."""
+    outside = Regions(distance <= _WORST_RINGING).touching_border() & ~dilated(distance > _WORST_RINGING, 2)
+    narrow_peaks = distance - opened(distance, 2)
+    ripples = narrow_peaks[outside & (strongest_nearby > _WORST_RINGING)]
+    if not ripples.size:
+        return _CLEAN_RINGING
+    return np.clip(7 * np.percentile(ripples, 95), _CLEAN_RINGING, _WORST_RINGING)
 
 
-def _marked(distances: Distances) -> Mask:
-    """What is neither background nor ringing. Ripples are narrow and lie near strong edges; pale parts are broad."""
-    # JPEG bleeds a vivid color into the white beside it, which also darkens that.
-    distance = distances.total - np.minimum(distances.tint, 0.08 * ndimage.maximum_filter(distances.tint, 17))
-    strongest = ndimage.maximum_filter(distance, 21)
-    beside = Regions(distance <= _RINGING[1]).touching_border() & ~grown(distance > _RINGING[1], 2)
-    ripples = (distance - opened(distance, 2))[beside & (strongest > _RINGING[1])]
-    most = np.clip(7 * np.percentile(ripples, 95), *_RINGING) if ripples.size else _RINGING[0]
-    ringing = (_RINGING_SHARE * strongest).clip(PLAIN, most)
-    marked = (distance > ringing) | opened(distance > PLAIN, 4)
-    for reach, share in _PALE:
-        marked |= opened(distance > np.maximum(PLAIN, share * ringing), reach)
-    return marked & ~(_specks(distance, marked) & (strongest > 1.5 * _RINGING[1]))
+def _pale_crumbs(distance: Floats, solid: Mask) -> Mask:
+    """Finds small pale patches on the outline: ripples that touch it and so seem broad, and remains of retouching."""
+    clean_background = ~solid & dilated(opened(distance <= 2 * BACKGROUND_NOISE, 1), 4)
+    pale = solid & (distance < FAINT)
+    patches = Regions(pale & ~_is_rising(distance, least_step=8), diagonal=True)
+    area = patches.areas()
+    is_beside_background = patches.count(dilated(clean_background, 2)) > 0.4 * area
+    is_small = area < 4 * EDGE_WIDTH**2
+    return pale & dilated(patches.mask_of(is_beside_background & is_small), 1)
 
 
-def _specks(distance: Floats, marked: Mask) -> Mask:
-    """Pale crumbs on the outline: ripples that lean on it and so seem broad, and what a hasty retouching left."""
-    clear = ~marked & grown(opened(distance <= 2 * PLAIN, 1), 4)
-    pale = marked & (distance < _FAINT)
-    crumbs = Regions(pale & ~_climbing(distance, 8), diagonal=True)
-    area = crumbs.count()
-    loose = (crumbs.count(grown(clear, 2)) > 0.4 * area) & (area < 4 * EDGE**2)
-    return pale & grown(crumbs.where(loose), 1)
+def _is_rising(distance: Floats, least_step: float) -> Mask:
+    """Marks the pixels with a neighbor that is clearly further from the background, as on the slope of an edge."""
+    return dilated(distance, 1) > 1.08 * distance + least_step
 
 
-def _faint(distances: Distances, solid: Mask) -> bool:
-    outline = ~solid & grown(solid, 1)
-    return bool((outline & (grown(distances.total, EDGE - 1) < _FAINT)).sum() > 0.06 * outline.sum())
+def _unmix_edge(gray: Floats, background_gray: Floats, distances: Distances, solid: Mask) -> tuple[Floats, Floats]:
+    """Splits each pixel of the edge into object and background, and returns the object's gray and its opacity.
 
-
-def _climbing(distance: Floats, least: float = PLAIN) -> Mask:
-    return grown(distance, 1) > 1.08 * distance + least
-
-
-def _unmixed(gray: Floats, level: Floats, distances: Distances, solid: Mask) -> tuple[Floats, Floats]:
-    """An edge pixel is part object and part background, and would leave a bright outline on gray.
-
-    The object's own color is where the climb from the background levels off, so a pale rim or a thin part stays.
+    Left mixed, these pixels would give the object a bright outline on gray.
     """
-    edge = ndimage.binary_dilation(~solid, iterations=EDGE, mask=_climbing(distances.total)) & grown(solid, 1)
-    own = []
-    for distance in distances.gray, distances.total:
-        for _ in range(EDGE):
-            distance = np.where(edge, grown(distance, 1), distance)
-        own.append(distance[edge] + 1e-3)
-    shares = np.where(own[0] > 0.7 * own[1], distances.gray[edge] / own[0], distances.total[edge] / own[1])
-    shares *= solid[edge] | (own[1] > _RINGING[1])
-    opacity, gray, behind = solid.astype(np.float32), gray.copy(), np.broadcast_to(level, gray.shape)[edge]
-    opacity[edge], gray[edge] = shares, (behind + (gray[edge] - behind) / shares.clip(1e-3)).clip(0, 1)
-    # Noise frays a pale outline, and what sticks out of it would show as white dots.
-    support = ((ndimage.gaussian_filter(opacity, 1.2, truncate=2.5) - 0.35) / 0.3).clip(0, 1)
-    return gray, np.where(255 * np.abs(gray - level) < _RINGING[1], np.minimum(opacity, support), opacity)
+    is_rising = _is_rising(distances.total, least_step=BACKGROUND_NOISE)
+    edge = ndimage.binary_dilation(~solid, iterations=EDGE_WIDTH, mask=is_rising) & dilated(solid, 1)
+    inner_gray = _distance_inside_edge(distances.gray, edge)
+    inner_total = _distance_inside_edge(distances.total, edge)
+
+    # Gray is sharper than color, so it gives the coverage wherever the object differs enough in gray.
+    differs_in_gray = inner_gray > 0.7 * inner_total
+    coverage = np.where(differs_in_gray, distances.gray[edge] / inner_gray, distances.total[edge] / inner_total)
+    is_outside_pale_edge = ~solid[edge] & (inner_total <= _WORST_RINGING)
+    coverage[is_outside_pale_edge] = 0
+
+    opacity = solid.astype(np.float32)
+    opacity[edge] = coverage
+    behind = np.broadcast_to(background_gray, gray.shape)[edge]
+    object_gray = gray.copy()
+    object_gray[edge] = (behind + (gray[edge] - behind) / coverage.clip(1e-3)).clip(0, 1)
+    return object_gray, opacity
+
+
+def _distance_inside_edge(distance: Floats, edge: Mask) -> Floats:
+    """Returns, for each pixel of the edge, the distance at which the slope that it lies on levels off.
+
+    That is taken as the object's own color, so a pale rim or a thin part stays. The result is never zero.
+    """
+    for _ in range(EDGE_WIDTH):
+        distance = np.where(edge, dilated(distance, 1), distance)
+    return distance[edge] + 1e-3
+
+
+def _trim_frayed_outline(opacity: Floats, distance: Floats) -> Floats:
+    """Noise frays a pale outline, and the pixels that stick out of it would show as white dots."""
+    blurred = ndimage.gaussian_filter(opacity, 1.2, truncate=2.5)
+    smooth_opacity = ((blurred - 0.35) / 0.3).clip(0, 1)
+    return np.where(distance < _WORST_RINGING, np.minimum(opacity, smooth_opacity), opacity)
+
+
+def _doubt(distances: Distances, solid: Mask, ambiguous: Mask, shadow: Mask) -> str | None:
+    """Says why a person should look at the cut-out. The catalog stores these words as `cutout_doubt`."""
+    area = solid.sum()
+    reasons = []
+    if ambiguous.sum() > _DOUBTFUL_PATCHES * area:
+        reasons.append("patches of about the background's color could be holes or parts of the object")
+    if shadow.sum() > _DOUBTFUL_SHADOW * area:
+        reasons.append("a soft shadow was removed, which may have taken part of the object or left a rim")
+    if _has_faint_outline(distances, solid):
+        reasons.append("part of the outline is too faint to be sure of, as at a shadow or a white edge")
+    return "; ".join(reasons) if reasons else None
+
+
+def _has_faint_outline(distances: Distances, solid: Mask) -> bool:
+    outline = outline_of(solid)
+    faint_outline = outline & (dilated(distances.total, EDGE_WIDTH - 1) < FAINT)
+    return bool(faint_outline.sum() > 0.06 * outline.sum())

@@ -1,127 +1,146 @@
-"""Separates an object from its transparency or its uniform background."""
+"""Separates an object from its background, which may be transparent, a green screen or of one plain color."""
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from factory.inputs.pictures.cutout.masks import PLAIN, Cutout, Floats, Mask, border_of, grown, without_specks
-from factory.inputs.pictures.cutout.plain_background import from_plain
-from factory.inputs.pictures.files import WHITE, Picture, as_floats, quantize
+from factory.inputs.pictures.cutout.green_screen import cut_from_green_screen, is_screen_green
+from factory.inputs.pictures.cutout.masks import (
+    BACKGROUND_NOISE,
+    Cutout,
+    Floats,
+    Mask,
+    border_of,
+    dilated,
+    fringe_width,
+    nearest_pixels,
+)
+from factory.inputs.pictures.cutout.plain_background import cut_from_plain_background
+from factory.inputs.pictures.pixels import WHITE, Picture, as_floats, quantize
 
-_BORDER_SHARE = 0.6  # of the border that must have one color; a tight crop touches the rest
+_BORDER_SHARE = 0.6  # of the border that must be background; in a tight crop, the object touches the rest
 _WORKING_EXTENT = 512  # pixels, which is an object's size in the default frame
-_SURPLUS, _LEAST_SURPLUS = 2, 1.4  # so that it is the cubic resize that decides what detail stays
-_JPEG_BLOCK = 16  # pixels, for color
-_SCREEN = 0.25  # how much more green than red or blue a screen has
+_JPEG_COLOR_BLOCK = 16  # pixels
+
+# A shrunk picture keeps more pixels than the frame needs, so that the final cubic resize decides what detail stays.
+_OVERSAMPLING = 2
+_LEAST_OVERSAMPLING = 1.4
 
 
-def cut_out(picture: Picture, extent: float = _WORKING_EXTENT, color: bool = False) -> Cutout:
-    """A large picture is shrunk first, as far as leaves its object well over `extent` pixels across."""
-    extent = max(extent, _WORKING_EXTENT)
-    factor = int(max(picture.size) / (_SURPLUS * extent))
+def cut_out(picture: Picture, extent: float = _WORKING_EXTENT, with_color: bool = False) -> Cutout:
+    """Cuts out an object that will be shown `extent` pixels across. The result may be smaller than the picture."""
+    picture, cutout = _shrink_and_separate(picture, max(extent, _WORKING_EXTENT))
+    if with_color:
+        return cutout._replace(tint=_object_tint(picture, cutout))
+    return cutout
+
+
+def _shrink_and_separate(picture: Picture, extent: float) -> tuple[Picture, Cutout]:
+    """Shrinks a large picture as far as leaves its object well over `extent` pixels. Returns it with its cut-out."""
+    least_extent = _LEAST_OVERSAMPLING * extent
+    factor = int(max(picture.size) / (_OVERSAMPLING * extent))
     while factor > 1:
-        found = _cut_out(small := picture.shrunk(min(factor, min(picture.size) // 2)))
-        across = _extent(found.opacity > found.opacity.max() / 2)
-        if across >= _LEAST_SURPLUS * extent:
-            return _tinted(found, small) if color else found
-        factor = int(factor * across / (_LEAST_SURPLUS * extent))  # the object fills only part of the picture
-    return _tinted(_cut_out(picture), picture) if color else _cut_out(picture)
+        shrunk = picture.shrunk(min(factor, min(picture.size) // 2))
+        cutout = _separate(shrunk)
+        object_extent = _extent_of(cutout.opacity > cutout.opacity.max() / 2)
+        if object_extent >= least_extent:
+            return shrunk, cutout
+        # The object fills only part of the picture, so the picture must be shrunk less.
+        factor = int(factor * object_extent / least_extent)
+    return picture, _separate(picture)
 
 
-def _tinted(found: Cutout, picture: Picture) -> Cutout:
-    """Along the outline, the background's color shines through. So the tint there is taken from within."""
-    tint = np.broadcast_to(as_floats(picture.color).transpose(2, 0, 1), (3, *picture.size)) - picture.luminance()
-    if picture.alpha is not None or found.opacity.min() == 1:
-        return found._replace(tint=tint)
-    behind = np.median(border_of(tint.transpose(1, 2, 0)), 0)[:, None, None]
-    if np.abs(behind).max() < PLAIN / 255:  # a neutral background only dilutes it
-        return found._replace(tint=tint / found.opacity.clip(0.3))
-
-    def from_within(depth: int) -> Floats:
-        core = ndimage.binary_erosion(found.opacity > 0.9, iterations=depth, border_value=1)
-        rows, columns = _nearest(core if core.any() else found.opacity > 0)
-        return tint[:, rows, columns]
-
-    # JPEG bleeds color further in. There, only what leans to the background is removed, so thin parts keep their hue.
-    near, direction = from_within(_fringe(found.gray)), behind / np.linalg.norm(behind)
-    spill = (direction * (near - from_within(_JPEG_BLOCK))).sum(0).clip(0)
-    return found._replace(tint=(near - spill * direction).astype(np.float32))
-
-
-def _cut_out(picture: Picture) -> Cutout:
-    """A picture with no such background is opaque throughout."""
+def _separate(picture: Picture) -> Cutout:
+    """Chooses a way of cutting out by the picture's border. A picture without a background stays opaque throughout."""
     gray = picture.luminance()
     if picture.alpha is not None and picture.alpha.min() < WHITE // 2:
         return Cutout(gray, as_floats(picture.alpha))
-    border, found = border_of(picture.color) / WHITE, None
-    color = np.median(border, 0)
-    if border.shape[1] == 3 and (_greenness(border) > _SCREEN).mean() > _BORDER_SHARE:
-        found = _from_screen(as_floats(picture.color), gray, color)
-    elif (255 * np.abs(border - color).max(1) <= PLAIN + 1e-6).mean() >= _BORDER_SHARE:
-        found = _at_working_size(picture, gray, color)
-    if found and found.opacity.any():
-        return found
+
+    border = border_of(picture.color) / WHITE
+    background_color = np.median(border, 0)
+    is_plain = 255 * np.abs(border - background_color).max(1) <= BACKGROUND_NOISE + 1e-6
+    cutout = None
+    if picture.has_color and is_screen_green(border).mean() > _BORDER_SHARE:
+        cutout = cut_from_green_screen(as_floats(picture.color), gray, background_color)
+    elif is_plain.mean() >= _BORDER_SHARE:
+        cutout = _cut_at_working_size(picture, gray, background_color)
+
+    if cutout and cutout.opacity.any():
+        return cutout
     return Cutout(gray, np.ones_like(gray), "no object on a plain background was found, so the picture is taken whole")
 
 
-def _at_working_size(picture: Picture, gray: Floats, color: NDArray[np.float64]) -> Cutout | None:
-    """Blur and noise span more pixels in a larger picture, so its outline is found on a reduced copy."""
-    zoom = _WORKING_EXTENT / _extent(np.abs(gray - np.median(border_of(gray))) > 3 * PLAIN / 255)
+def _cut_at_working_size(picture: Picture, gray: Floats, background_color: NDArray[np.float64]) -> Cutout | None:
+    """Finds the outline on a reduced copy, as blur and noise span more pixels in a larger picture."""
+    rough_object = np.abs(gray - np.median(border_of(gray))) > 3 * BACKGROUND_NOISE / 255
+    zoom = _WORKING_EXTENT / _extent_of(rough_object)
     if zoom >= 1:
-        return from_plain(picture, gray, color)
-    shape = tuple(max(2, round(side * zoom)) for side in gray.shape)
-    planes = [
-        _resampled(as_floats(plane), shape, Image.Resampling.HAMMING) for plane in picture.color.transpose(2, 0, 1)
-    ]
-    small = Picture(quantize(np.dstack(planes)), None)
-    found = from_plain(small, small.luminance(), color)
-    if not found:
+        return cut_from_plain_background(picture, gray, background_color)
+
+    reduced = _zoomed(picture, zoom)
+    cutout = cut_from_plain_background(reduced, reduced.luminance(), background_color)
+    if cutout is None:
         return None
-    touched = grown(found.opacity < 1, 1).astype(np.float32)
-    opacity, weighted, touched = (
-        _resampled(part, gray.shape, Image.Resampling.BILINEAR)
-        for part in (found.opacity, found.opacity * found.gray, touched)
-    )
-    return Cutout(gray + touched * (weighted / opacity.clip(1e-6) - gray), opacity.clip(0, 1), found.doubt)
+    return _at_full_size(cutout, gray)
 
 
-def _extent(mask: Mask) -> int:
-    """The longer side of the box that holds nearly all of it, so that dust does not count."""
-    totals = (mask.sum(axis).cumsum() for axis in (0, 1))
-    return 1 + max(int(np.ptp(np.searchsorted(total, np.array([0.002, 0.998]) * total[-1]))) for total in totals)
+def _zoomed(picture: Picture, zoom: float) -> Picture:
+    shape = tuple(max(2, round(side * zoom)) for side in picture.size)
+    channels = picture.color.transpose(2, 0, 1)
+    resampled = [_resampled(as_floats(channel), shape, Image.Resampling.HAMMING) for channel in channels]
+    return Picture(quantize(np.dstack(resampled)), alpha=None)
+
+
+def _at_full_size(cutout: Cutout, full_gray: Floats) -> Cutout:
+    """Takes the edge from the cut-out of a reduced copy. The object's inside keeps all the detail of `full_gray`."""
+
+    def enlarged(plane: Floats) -> Floats:
+        return _resampled(plane, full_gray.shape, Image.Resampling.BILINEAR)
+
+    opacity = enlarged(cutout.opacity)
+    edge_gray = enlarged(cutout.opacity * cutout.gray) / opacity.clip(1e-6)
+    edge_weight = enlarged(dilated(cutout.opacity < 1, 1).astype(np.float32))
+    gray = full_gray + edge_weight * (edge_gray - full_gray)
+    return Cutout(gray, opacity.clip(0, 1), cutout.doubt)
 
 
 def _resampled(plane: Floats, shape: tuple[int, ...], method: Image.Resampling) -> Floats:
-    return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), method))
+    height, width = shape
+    return np.asarray(Image.fromarray(plane).resize((width, height), method))
 
 
-def _greenness(color: NDArray[np.floating]) -> NDArray[np.floating]:
-    return color[..., 1] - np.maximum(color[..., 0], color[..., 2])
+def _extent_of(mask: Mask) -> int:
+    """Returns the longer side of the box that holds nearly all of the mask, so that dust does not count."""
+    sides = []
+    for axis in 0, 1:
+        cumulative_area = mask.sum(axis).cumsum()
+        first, last = np.searchsorted(cumulative_area, np.array([0.002, 0.998]) * cumulative_area[-1])
+        sides.append(int(last - first) + 1)
+    return max(sides)
 
 
-def _from_screen(color: Floats, gray: Floats, screen: NDArray[np.float64]) -> Cutout | None:
-    """Screen seen through a hole is background too. Green parts of the object are a different green, and stay."""
-    strength = _greenness(color) / _greenness(screen)
-    # Compared by hue and saturation, as a real screen is unevenly lit.
-    tint = np.abs(color / np.maximum(color[..., 1:2], 1e-3) - (screen / screen[1]).astype(np.float32)).max(2)
-    background = (tint < 0.15) & (strength > 0.6)
-    if background.mean() > 0.995 or (~background & (strength < 0.3)).sum() < 0.02 * (~background).sum():
-        return None  # all green: a lawn, not a screen
-    solid = without_specks(~background)
-    core = ndimage.binary_erosion(solid, iterations=_fringe(gray), border_value=1)
-    # In the fringe the screen shines through. Its share gives the opacity, and the object's gray comes from within.
-    inner = _nearest(core if core.any() else solid)
-    own = strength[inner].clip(0, 0.8)
-    opacity = np.where(core, 1, solid * (1 - (strength - own) / (1 - own)).clip(0, 1))
-    unmixed = (gray - (1 - opacity) * np.median(gray[background])) / np.maximum(opacity, 1e-3)
-    gray = np.where(opacity > 0.8, unmixed.clip(0, 1), gray[inner])
-    return Cutout(gray.astype(np.float32), opacity.astype(np.float32))
+def _object_tint(picture: Picture, cutout: Cutout) -> Floats:
+    """Returns what red, green and blue add to the object's gray, without the background's share along the outline."""
+    tint = picture.rgb() - picture.luminance()
+    if picture.alpha is not None or cutout.opacity.min() == 1:
+        return tint
+    background_tint = np.median(border_of(tint.transpose(1, 2, 0)), 0)[:, None, None]
+    if np.abs(background_tint).max() < BACKGROUND_NOISE / 255:
+        # A neutral background only dilutes the object's tint.
+        return tint / cutout.opacity.clip(0.3)
+
+    # A colored background shines through the fringe, so the tint there is taken from within. JPEG bleeds that color
+    # further in. There, only what leans towards the background's tint is removed, so that thin parts keep their hue.
+    behind_fringe = _tint_from_within(tint, cutout.opacity, fringe_width(cutout.gray))
+    behind_bleeding = _tint_from_within(tint, cutout.opacity, _JPEG_COLOR_BLOCK)
+    towards_background = background_tint / np.linalg.norm(background_tint)
+    spill = (towards_background * (behind_fringe - behind_bleeding)).sum(0).clip(0)
+    return (behind_fringe - spill * towards_background).astype(np.float32)
 
 
-def _fringe(gray: Floats) -> int:
-    return 2 + max(gray.shape) // 1500
-
-
-def _nearest(mask: Mask) -> tuple[NDArray[np.int32], ...]:
-    return tuple(ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True))
+def _tint_from_within(tint: Floats, opacity: Floats, depth: int) -> Floats:
+    """Gives each pixel the tint of the nearest one that lies at least `depth` pixels inside the object."""
+    core = ndimage.binary_erosion(opacity > 0.9, iterations=depth, border_value=1)
+    rows, columns = nearest_pixels(core if core.any() else opacity > 0)
+    return tint[:, rows, columns]
