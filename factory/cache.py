@@ -10,10 +10,15 @@ _NAME = "stimulus-factory"
 
 
 def preferred_folder() -> Path:
-    return Path(os.environ.get("FACTORY_CACHE") or user_cache_path(_NAME, appauthor=False)).expanduser()
+    """Returns `FACTORY_CACHE`, or else the system's folder for a user's caches. It may be read-only."""
+    chosen = os.environ.get("FACTORY_CACHE")
+    if chosen:
+        return Path(chosen).expanduser()
+    return user_cache_path(_NAME, appauthor=False)
 
 
 def can_write(folder: Path) -> bool:
+    """Creates the folder if it is missing, and tries to write a file in it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -23,17 +28,22 @@ def can_write(folder: Path) -> bool:
 
 
 def writable_folder() -> Path:
-    """In a read-only container, one among the temporary files."""
+    """Returns the preferred folder, or where that is read-only, as in some containers, a temporary one."""
     if can_write(preferred_folder()):
         return preferred_folder()
-    user = os.getuid() if hasattr(os, "getuid") else 0  # on Windows the temporary folder is the user's own
-    folder = Path(tempfile.gettempdir()) / f"{_NAME}-{user}"
+    user_id = os.getuid() if hasattr(os, "getuid") else 0  # on Windows, each user has a temporary folder of their own
+    folder = Path(tempfile.gettempdir()) / f"{_NAME}-{user_id}"
     folder.mkdir(mode=0o700, exist_ok=True)
-    # Compiled code is loaded from it, so it must not be another user's.
-    return folder if folder.lstat().st_uid == user else Path(tempfile.mkdtemp(prefix=f"{_NAME}-"))
+    if folder.lstat().st_uid == user_id:
+        return folder
+    # Compiled code is loaded from the cache, so a folder that another user has made under this name is not safe.
+    return Path(tempfile.mkdtemp(prefix=f"{_NAME}-"))
 
 
 def cached(name: str) -> Path:
-    """Where a file is, or else where to write it. A read-only cache that was filled beforehand still serves."""
-    ready = preferred_folder() / name
-    return ready if os.path.exists(ready) else writable_folder() / name  # noqa: PTH110 (false where it is forbidden)
+    """Returns where a file of the cache is, or else where to write it. A filled but read-only cache still serves."""
+    path = preferred_folder() / name
+    # Before Python 3.14, `Path.exists` raises an error in a folder that may not be read.
+    if os.path.exists(path):  # noqa: PTH110
+        return path
+    return writable_folder() / name

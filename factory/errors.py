@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+_MAX_CHOICES_LISTED = 40
+
 
 class BadInput(ValueError):
     """One or more problems with what the user gave, each naming its cause and the way out."""
@@ -34,7 +36,8 @@ class Damaged(Exception):
 
     def __init__(self, key: str, state: str = "damaged") -> None:
         super().__init__(f"{key} is {state}; run `factory verify --repair`, then `factory run`")
-        self.key, self.state = key, state
+        self.key = key
+        self.state = state
 
 
 class Stopped(Exception):
@@ -46,11 +49,12 @@ class WorkerLost(Exception):
 
 
 class NodeUnusable(WorkerLost):
-    """No worker can start on one node of a cluster. The others may do."""
+    """No worker can start on one node of a cluster. The other nodes may still work."""
 
     def __init__(self, cause: str, node: str) -> None:
-        super().__init__(cause, node)
-        self.cause, self.node = cause, node
+        super().__init__(cause, node)  # unpickling calls the class with these arguments
+        self.cause = cause
+        self.node = node
 
     def __str__(self) -> str:
         return self.cause
@@ -61,20 +65,21 @@ class WrongDevice(BadInput):
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP, which ends a run as Ctrl-C does."""
+    """The process received SIGTERM or SIGHUP, which ends a run as Ctrl-C does."""
 
 
 class Problems:
-    """Collects problems so that they are reported together."""
+    """Collects the messages of several `BadInput` errors, so that they are reported together."""
 
     def __init__(self) -> None:
-        self.found: dict[str, None] = {}
+        self.found: dict[str, None] = {}  # the messages, each once and in the order in which they were added
 
     def add(self, *problems: str) -> None:
         self.found.update(dict.fromkeys(problems))
 
     @contextmanager
     def collect(self, where: str = "") -> Iterator[None]:
+        """Catches a `BadInput` from the block and keeps its messages, each with `where` in front."""
         try:
             yield
         except BadInput as error:
@@ -87,15 +92,16 @@ class Problems:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """A message for a name that is not among the `known`, suggesting the nearest."""
+    """Returns a message for a name that is not among the `known`. It suggests the nearest, or else lists them."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices[:40])}"
-    return f"unknown {kind} {name!r}; {hint}"
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {kind} {name!r}; choose from {', '.join(choices[:_MAX_CHOICES_LISTED])}"
 
 
 def path_text(location: object, what: str) -> str:
-    """A path or an s3:// address as text. `what` names the argument, for a caller who gave something else."""
+    """Returns a path or an s3:// address as text. `what` names the argument in the error for anything else."""
     if not isinstance(location, str | os.PathLike):
         raise BadInput(f"{what} must be given by its path, and this is a {type(location).__name__}; save it as a file")
     return os.fspath(location)

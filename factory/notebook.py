@@ -1,4 +1,4 @@
-"""A progress bar for Jupyter and its kin."""
+"""A progress bar for Jupyter and other notebooks."""
 
 import html
 import sys
@@ -6,27 +6,37 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_PAUSE = 0.25  # seconds between updates
+_SECONDS_BETWEEN_UPDATES = 0.25
 
 
 @contextmanager
 def notebook_progress() -> Iterator[Callable[[float, str], None]]:
-    """Yields a function of the share that is done, and a description. Outside a notebook it does nothing."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if not hasattr(shell, "kernel"):
+    """Yields a function that takes the share that is done and a description. Outside a notebook it does nothing."""
+    if not _is_in_notebook():
         yield lambda share, text: None
         return
     from IPython.display import display
 
-    handle, due = display({"text/plain": ""}, raw=True, display_id=True), 0.0
+    nothing = {"text/plain": ""}
+    output_area = display(nothing, raw=True, display_id=True)
+    next_update = 0.0
 
     def show(share: float, text: str) -> None:
-        nonlocal due
-        if (now := time.monotonic()) >= due:
-            due, bar = now + _PAUSE, f'<progress value="{share:.3f}"></progress> {html.escape(text)}'
-            handle.update({"text/html": bar, "text/plain": f"{share:.0%} {text}"}, raw=True)
+        nonlocal next_update
+        now = time.monotonic()
+        if now < next_update:
+            return
+        next_update = now + _SECONDS_BETWEEN_UPDATES
+        bar = f'<progress value="{share:.3f}"></progress> {html.escape(text)}'
+        output_area.update({"text/html": bar, "text/plain": f"{share:.0%} {text}"}, raw=True)
 
     try:
         yield show
     finally:
-        handle.update({"text/plain": ""}, raw=True)
+        output_area.update(nothing, raw=True)
+
+
+def _is_in_notebook() -> bool:
+    """A notebook has imported IPython already. Unlike IPython in a terminal, it has a kernel."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
