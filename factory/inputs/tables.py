@@ -1,34 +1,36 @@
-"""Tables as spreadsheets and experiment programs save them."""
+"""Reads tables as spreadsheets and experiment programs save them: delimited text, workbooks and JSON.
 
-import csv
-import io
-import json
+The caller names the columns that it looks for. The header is a row near the top that has one of them, and that also
+tells which separator or sheet the table has. `csv.Sniffer` could not be told this, and would guess.
+"""
+
 import re
 import sys
-import unicodedata
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from factory.errors import BadInput, Problems
-from factory.inputs.text import WORKBOOK_SIGNS, read_text
+from factory.inputs.table_formats import (
+    Line,
+    allowing_long_cells,
+    check_table_size,
+    delimited_lines,
+    json_lines,
+    workbook_lines,
+)
+from factory.inputs.text import WORKBOOK_SIGNATURES, read_text
 
-if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
-
-MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
-_TITLE_ROWS = 20
-Record = tuple[int, list[str]]  # a line's number and its cells
+_LINES_TO_SEARCH = 20  # for the header, which may come after a title
+_JSON_LIST_OF_OBJECTS = re.compile(r'\s*\[\s*\{\s*"')
 
 
 class TableRow(NamedTuple):
     line: int
-    cells: dict[str, str]
+    cells: dict[str, str]  # by the names of their columns
 
 
 class Table(NamedTuple):
@@ -38,8 +40,8 @@ class Table(NamedTuple):
 
 class _Header(NamedTuple):
     line: int
-    names: list[str]
     headings: list[str]
+    names: list[str]  # empty for a column without a heading
 
 
 def column_name(heading: str) -> str:
@@ -47,161 +49,146 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def read_table(data: bytes, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
-    return _parsed(data, required, twins, spaces).rows
-
-
-def _parsed(data: bytes, required: Sequence[str], twins: bool, spaces: bool) -> Table:
-    """The header is the first row that names one of the `required` columns, which also tells the separator or sheet.
+def open_table(path: Path, required: Sequence[str], *, twins: bool = False, spaces: bool = False) -> Table:
+    """Reads a table that has at least one of the `required` columns.
 
     With `twins`, a repeated heading gets a number, as in `name 2`, where it would otherwise be refused.
     With `spaces`, the cells may also be separated by spaces, if no other separator gives such a header.
     """
-    _check_size(len(data))
-    if data.startswith(WORKBOOK_SIGNS):
-        return _from_workbook(data, required, twins)
-    text = read_text(data)
-    if re.match(r'\s*\[\s*\{\s*"', text):
-        return _from_json(text, required, twins)
-    with _long_cells():
-        headers = {separator: _header(_records(text, separator), required) for separator in _SEPARATORS}
-        if spaces and not any(headers.values()):
-            headers[" "] = _header(_records(text, " "), required)
-        found = {separator: header for separator, header in headers.items() if header}
-        if not found:
-            raise _no_column(required, text.strip().partition("\n")[0])
-        separator = min(found, key=lambda separator: (-len(found[separator].names), found[separator].line))
-        return _body(_records(text, separator, whole=True), found[separator], twins)
-
-
-def read_table_file(path: Path, required: Sequence[str], twins: bool = False, spaces: bool = False) -> list[TableRow]:
-    return open_table(path, required, twins, spaces).rows
-
-
-def open_table(path: Path, required: Sequence[str], twins: bool = False, spaces: bool = False) -> Table:
     try:
-        _check_size(path.stat().st_size)
-        return _parsed(path.read_bytes(), required, twins, spaces)
+        check_table_size(path.stat().st_size)
+        data = path.read_bytes()
     except OSError as error:
         raise BadInput(error.strerror or "cannot be read") from None
+    return _parse(data, required, twins=twins, spaces=spaces)
 
 
-def _check_size(count: int) -> None:
-    if count > MAX_TABLE_BYTES:
-        raise BadInput(f"is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table; split it")
+def read_table_file(
+    path: Path, required: Sequence[str], *, twins: bool = False, spaces: bool = False
+) -> list[TableRow]:
+    """Returns only the rows of `open_table`."""
+    return open_table(path, required, twins=twins, spaces=spaces).rows
 
 
-def _no_column(required: Sequence[str], first_row: str) -> BadInput:
-    return BadInput(f"has no column {' or '.join(map(repr, required[:3]))}; its first row is {first_row[:80]!r}")
+def read_table(data: bytes, required: Sequence[str]) -> list[TableRow]:
+    """Returns the rows of a table that is in memory, and has at least one of the `required` columns."""
+    return _parse(data, required, twins=False, spaces=False).rows
 
 
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    """jsPsych keeps whole pages of HTML in a cell."""
-    before = csv.field_size_limit(MAX_TABLE_BYTES)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
+def _parse(data: bytes, required: Sequence[str], *, twins: bool, spaces: bool) -> Table:
+    check_table_size(len(data))
+    with allowing_long_cells():
+        if data.startswith(WORKBOOK_SIGNATURES):
+            header, lines = _find_in_workbook(data, required)
+        else:
+            text = read_text(data)
+            if _JSON_LIST_OF_OBJECTS.match(text):
+                header, lines = _find_in_json(text, required)
+            else:
+                header, lines = _find_in_delimited_text(text, required, spaces=spaces)
+        names = _distinct_names(header, twins=twins)
+        rows = _rows_below(header, names, lines)
+    headings = {name: heading for name, heading in zip(names, header.headings, strict=True) if name}
+    return Table(headings, rows)
 
 
-def _trimmed(cells: Iterable[str]) -> list[str]:
-    return [cell.replace("\xa0", " ").strip().strip("\u200b\ufeff") for cell in cells]
+def _find_in_workbook(data: bytes, required: Sequence[str]) -> tuple[_Header, Iterable[Line]]:
+    sheets = workbook_lines(data)
+    headers = {}
+    for name, lines in sheets.items():
+        if header := _find_header(lines, required):
+            headers[name] = header
+    if len(headers) > 1:
+        raise BadInput(f"has a table on each of the sheets {', '.join(map(repr, headers))}; keep one in each file")
+    if not headers:
+        first_rows = [",".join(lines[0].cells) for lines in sheets.values() if lines]
+        raise _missing_column(required, first_rows[0] if first_rows else "")
+    name, header = headers.popitem()
+    return header, sheets[name]
 
 
-def _records(text: str, separator: str, whole: bool = False) -> Iterator[Record]:
-    # An open quotation mark would swallow the rest of the file, and with it the added last line.
-    reader = csv.reader(io.StringIO(text + "\n\0"), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        if cells and cells[-1].endswith("\0"):
-            if whole and cells != ["\0"]:
-                raise BadInput(f"a quotation mark before {cells[-1][:30]!r} is never closed")
-            return
-        if any(trimmed := _trimmed(cells)):
-            yield reader.line_num, trimmed
+def _find_in_json(text: str, required: Sequence[str]) -> tuple[_Header, Iterable[Line]]:
+    lines = json_lines(text)
+    keys = next(lines)
+    header = _find_header([keys], required)
+    if header is None:
+        raise _missing_column(required, ",".join(keys.cells))
+    return header, lines
 
 
-def _as_text(value: object) -> str:
-    """As a CSV file would have it."""
-    if isinstance(value, bool):
-        return str(value).upper()
-    return unicodedata.normalize("NFC", f"{value:.15g}" if isinstance(value, float) else str(value))
+def _find_in_delimited_text(text: str, required: Sequence[str], *, spaces: bool) -> tuple[_Header, Iterable[Line]]:
+    headers = _headers_by_separator(text, _SEPARATORS, required)
+    if spaces and not headers:
+        headers = _headers_by_separator(text, " ", required)
+    if not headers:
+        first_row, _, _ = text.strip().partition("\n")
+        raise _missing_column(required, first_row)
+    # The separator is the one that gives the most columns, and then the earliest header.
+    separator = min(headers, key=lambda separator: (-len(headers[separator].names), headers[separator].line))
+    return headers[separator], delimited_lines(text, separator, refuse_open_quote=True)
 
 
-def _cells(workbook: CalamineWorkbook, name: str) -> list[list[Any]]:
-    """A label that is merged down over several rows belongs to each of them."""
-    from python_calamine import MergedCellsNotSupported
+def _headers_by_separator(text: str, separators: str, required: Sequence[str]) -> dict[str, _Header]:
+    headers = {}
+    for separator in separators:
+        # With a wrong separator, a quotation mark may well seem to stay open.
+        lines = delimited_lines(text, separator, refuse_open_quote=False)
+        if header := _find_header(lines, required):
+            headers[separator] = header
+    return headers
 
-    try:
-        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges or []
-    except MergedCellsNotSupported:
-        sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, _) in merged:
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
+
+def _find_header(lines: Iterable[Line], required: Sequence[str]) -> _Header | None:
+    """Of the lines that name a required column, takes the one with the most names. A title may be the word "Path"."""
+    candidates = []
+    for line in islice(lines, _LINES_TO_SEARCH):
+        names = [column_name(cell) for cell in line.cells]
+        if any(name in required for name in names):
+            candidates.append(_Header(line.number, line.cells, names))
+    return max(candidates, key=lambda header: len(header.names) - header.names.count(""), default=None)
+
+
+def _missing_column(required: Sequence[str], first_row: str) -> BadInput:
+    names = " or ".join(repr(name) for name in required[:3])
+    return BadInput(f"has no column {names}; its first row is {first_row[:80]!r}")
+
+
+def _distinct_names(header: _Header, *, twins: bool) -> list[str]:
+    counts = Counter[str]()
+    names = []
+    for name in header.names:
+        counts[name] += 1
+        if not name or counts[name] == 1:
+            names.append(name)
+        elif twins:
+            names.append(f"{name} {counts[name]}")
+        else:
+            raise BadInput(f"line {header.line}: more than one column is named {name!r}; rename or remove one")
+    return names
+
+
+def _rows_below(header: _Header, names: list[str], lines: Iterable[Line]) -> list[TableRow]:
+    named_columns = {name: index for index, name in enumerate(names) if name}
+    # R and pandas put row numbers, without a heading, before the first named column. Later ones must be empty.
+    first_named = min(named_columns.values())
+    unnamed_columns = [index for index in range(first_named, len(names)) if not names[index]]
+
+    problems = Problems()
+    rows = []
+    for number, cells in lines:
+        if number <= header.line or _repeats_header(cells, header):
+            continue
+        cells = cells + [""] * (len(names) - len(cells))
+        if any(cells[len(names) :]) or any(cells[index] for index in unnamed_columns):
+            problems.add(
+                f"line {number}: has a cell with no heading; name its column, or quote a value with a separator"
+            )
+        # Most cells of a long table repeat others, and one string for each value halves its memory.
+        rows.append(TableRow(number, {name: sys.intern(cells[index]) for name, index in named_columns.items()}))
+    problems.raise_any()
     return rows
 
 
-def _from_workbook(data: bytes, required: Sequence[str], twins: bool) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if data.startswith(b"PK"):
-            _check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-        workbook, sheets = CalamineWorkbook.from_filelike(io.BytesIO(data)), {}
-        for name in workbook.sheet_names:
-            lines = enumerate((_trimmed(map(_as_text, row)) for row in _cells(workbook, name)), 1)
-            sheets[name] = [(line, cells) for line, cells in lines if any(cells)]
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise BadInput(f"is not a workbook that can be read ({error}); save it again, or as CSV UTF-8") from None
-    found = {name: header for name, records in sheets.items() if (header := _header(records, required))}
-    if len(found) > 1:
-        raise BadInput(f"has a table on each of the sheets {', '.join(map(repr, found))}; keep one in each file")
-    if not found:
-        raise _no_column(required, next((",".join(records[0][1]) for records in sheets.values() if records), ""))
-    name, header = found.popitem()
-    return _body(sheets[name], header, twins)
-
-
-def _from_json(text: str, required: Sequence[str], twins: bool) -> Table:
-    """A list of objects, as jsPsych saves it. Its `line` counts the objects."""
-    try:
-        items = [dict(item) for item in json.loads(text)]
-    except (ValueError, TypeError, RecursionError) as error:
-        raise BadInput(f"is not a JSON list of objects ({error})") from None
-    headings = list(dict.fromkeys(key for item in items for key in item))
-    if not (header := _header([(0, headings)], required)):
-        raise _no_column(required, ",".join(headings))
-    values = ([item.get(key, "") for key in headings] for item in items)
-    cells = (_trimmed(value if isinstance(value, str) else json.dumps(value) for value in row) for row in values)
-    return _body(enumerate(cells, 1), header, twins)
-
-
-def _header(records: Iterable[Record], required: Sequence[str]) -> _Header | None:
-    """A title may be a lone word like "Path", so the widest candidate wins."""
-    candidates = (_Header(line, list(map(column_name, cells)), cells) for line, cells in islice(records, _TITLE_ROWS))
-    named = [header for header in candidates if set(required) & set(header.names)]
-    return min(named, key=lambda header: -sum(map(bool, header.names)), default=None)
-
-
-def _body(records: Iterable[Record], header: _Header, twins: bool) -> Table:
-    seen, names = Counter[str](), []
-    for name in header.names:
-        seen[name] += 1
-        if name and seen[name] > 1 and not twins:
-            raise BadInput(f"line {header.line}: more than one column is named {name!r}; rename or remove one")
-        names.append(f"{name} {seen[name]}" if name and seen[name] > 1 else name)
-    rows, problems = [], Problems()
-    first_named = next(index for index, name in enumerate(names) if name)  # R and pandas put row numbers before it
-    for line, cells in records:
-        if line <= header.line or (column_name(cells[0]) == names[0] and list(map(column_name, cells)) == header.names):
-            continue
-        if any(cells[len(names) :]) or any(c and not n for n, c in list(zip(names, cells, strict=False))[first_named:]):
-            problems.add(f"line {line}: has a cell with no heading; name its column, or quote a value with a separator")
-        # Most cells of a long table repeat others, and one string for each value halves its memory.
-        values = map(sys.intern, cells + [""] * len(names))
-        rows.append(TableRow(line, {name: value for name, value in zip(names, values, strict=False) if name}))
-    problems.raise_any()
-    return Table({name: heading for name, heading in zip(names, header.headings, strict=True) if name}, rows)
+def _repeats_header(cells: list[str], header: _Header) -> bool:
+    """Files that were joined into one repeat their header. The first cell rules most lines out quickly."""
+    return column_name(cells[0]) == header.names[0] and [column_name(cell) for cell in cells] == header.names

@@ -18,16 +18,20 @@ Y, X = np.mgrid[:280, :280]
 RADIUS = np.hypot(Y - 140, X - 140)
 FUR = 0.05 + 0.75 * data.chelsea()[:280, 100:380] / 255
 BODY = np.hypot((Y - 140) / 90, (X - 115) / 70) < 1
-JUG = BODY | (np.abs(np.hypot(Y - 140, X - 195) - 42) < 7)
-WHEEL = (np.abs(RADIUS - 105) < 6) | (RADIUS < 105) & (np.abs(np.sin(4 * np.arctan2(Y - 140, X - 140))) * RADIUS < 10)
+HANDLE = np.abs(np.hypot(Y - 140, X - 195) - 42) < 7
+JUG = BODY | HANDLE
+SPOKES = (RADIUS < 105) & (np.abs(np.sin(4 * np.arctan2(Y - 140, X - 140))) * RADIUS < 10)
+WHEEL = SPOKES | (np.abs(RADIUS - 105) < 6)
 TREATMENTS = ["none", "jpeg", "resized"]
 
 
 def gray(levels):
+    """Returns a whole RGB picture of these grays."""
     return np.broadcast_to(levels, Y.shape)[..., None] * np.ones(3)
 
 
 def photograph(mask, color, treatment="none", behind=1.0):
+    """Paints the mask in `color` on the gray `behind`. A treatment is JPEG, at the full or at a smaller size."""
     opacity = ndimage.gaussian_filter(mask * 1.0, 0.6)[..., None]
     image = Image.fromarray(np.rint(255 * (opacity * color + (1 - opacity) * gray(behind))).astype(np.uint8))
     if treatment != "none":
@@ -38,10 +42,10 @@ def photograph(mask, color, treatment="none", behind=1.0):
 
 
 def assert_clean(picture, mask):
-    found = cut_out(picture)
-    brighter = 255 * found.opacity * (found.gray - 130 / 255)
+    cutout = cut_out(picture)
+    brighter = 255 * cutout.opacity * (cutout.gray - 130 / 255)
     assert (brighter[~ndimage.binary_dilation(mask)] > 60).sum() <= 0.001 * mask.sum(), "background is left"
-    assert (found.opacity[ndimage.binary_erosion(mask, iterations=3)] < 0.5).mean() < 0.003, "a part is lost"
+    assert (cutout.opacity[ndimage.binary_erosion(mask, iterations=3)] < 0.5).mean() < 0.003, "a part is lost"
 
 
 @pytest.mark.parametrize("treatment", TREATMENTS)
@@ -91,23 +95,28 @@ def test_a_scene_is_doubted_and_transparency_is_not():
     assert doubt(Picture.from_array(np.dstack([gray(1.0), JUG]))) is None
 
 
-@pytest.mark.parametrize("mask", [RADIUS < 1, X == 140, (X + Y) % 2 * (RADIUS < 99) > 0, (X < 140) & (Y < 140)])
+@pytest.mark.parametrize(
+    "mask",
+    [RADIUS < 1, X == 140, ((X + Y) % 2 == 1) & (RADIUS < 99), (X < 140) & (Y < 140)],
+    ids=["dot", "line", "checkerboard", "corner"],
+)
 @pytest.mark.parametrize("level", [0, 0.97])
 def test_awkward_shapes_give_a_finite_cutout(mask, level):
-    found = cut_out(Picture.from_array(np.where(mask, level, 1.0)))
-    assert np.isfinite(found.gray).all() and 0 <= found.opacity.min() <= found.opacity.max() <= 1
-    assert found.opacity[mask].mean() > 0.5
+    cutout = cut_out(Picture.from_array(np.where(mask, level, 1.0)))
+    assert np.isfinite(cutout.gray).all()
+    assert 0 <= cutout.opacity.min() <= cutout.opacity.max() <= 1
+    assert cutout.opacity[mask].mean() > 0.5
 
 
 def test_a_large_picture_is_cut_alike_and_keeps_its_detail():
-    pixels = np.asarray(Image.fromarray(np.uint8(photograph(JUG, FUR, "jpeg").color // 257)).resize((1680, 1680)))
-    pixels = pixels.copy()
+    small = Image.fromarray(np.uint8(photograph(JUG, FUR, "jpeg").color // 257))
+    pixels = np.array(small.resize((1680, 1680)))
     pixels[800:880:2, 650:730] = 0
     picture = Picture.from_array(pixels)
-    found = cut_out(picture)
-    assert np.abs(found.opacity[3::6, 3::6] - JUG).mean() < 0.015
-    assert (found.opacity * (found.gray - 0.5))[3::6, 3::6][~ndimage.binary_dilation(JUG)].max() < 0.2
-    assert (found.gray[800:880, 650:730] == picture.luminance()[800:880, 650:730]).all()
+    cutout = cut_out(picture)
+    assert np.abs(cutout.opacity[3::6, 3::6] - JUG).mean() < 0.015
+    assert (cutout.opacity * (cutout.gray - 0.5))[3::6, 3::6][~ndimage.binary_dilation(JUG)].max() < 0.2
+    assert (cutout.gray[800:880, 650:730] == picture.luminance()[800:880, 650:730]).all()
 
 
 @pytest.mark.slow
@@ -115,14 +124,12 @@ def test_a_large_picture_is_cut_alike_and_keeps_its_detail():
 @pytest.mark.parametrize(("radius", "shrunk"), [(1000, True), (300, False)])
 def test_a_large_picture_is_shrunk_only_as_far_as_its_object_allows(monkeypatch, background, radius, shrunk):
     y, x = np.ogrid[:2200, :3100]
-    fur = np.stack(
-        [120 + 60 * np.sin(x / radius * 40) * np.sin(y / radius * 40)] * 3 + [np.full((2200, 3100), 255)], -1
-    )
-    picture = Picture.from_array(
-        np.where((np.hypot(y - 1100, x - 1500) < radius)[..., None], fur, background).astype("u1")
-    )
-    how = Preparation("object", Size(640, 640))
+    pattern = 120 + 60 * np.sin(x / radius * 40) * np.sin(y / radius * 40)
+    opaque_pattern = np.dstack([pattern, pattern, pattern, np.full_like(pattern, 255)])
+    disk = np.hypot(y - 1100, x - 1500) < radius
+    picture = Picture.from_array(np.where(disk[..., None], opaque_pattern, background).astype(np.uint8))
+    preparation = Preparation("object", Size(640, 640))
     assert (cut_out(picture).gray.shape != picture.size) == shrunk
-    quick = prepare(picture, how) / 257
+    quick = prepare(picture, preparation) / 257
     monkeypatch.setattr("factory.inputs.pictures.cutout.separating._OVERSAMPLING", 99)
-    assert np.abs(quick - prepare(picture, how) / 257).mean() < 1
+    assert np.abs(quick - prepare(picture, preparation) / 257).mean() < 1

@@ -1,3 +1,5 @@
+"""A picture becomes the original that a model analyzes: a cropped texture, or an object on gray."""
+
 import io
 
 import numpy as np
@@ -11,19 +13,21 @@ from factory.inputs.pictures.preparation import prepare
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs, Fs
 from factory.synthesis.models.gram.setting import Conv1
 
+# The test object is an ellipse of fur, with a white middle.
 Y, X = np.mgrid[:300, :400]
 RADIUS = np.hypot((Y - 140) / 100, (X - 220) / 130)
 OPACITY = gaussian_filter((RADIUS < 1) * 1.0, 0.7)[..., None]
 WHITE_PART = 1 - RADIUS[..., None] ** 2  # shaded, as a flat patch of the background's white is a hole
 COLOR = np.where((RADIUS < 0.3)[..., None], WHITE_PART, 0.1 + 0.7 * data.chelsea()[:300, :400] / 255)
-HOW = FastFs.read({"size": 256}).preparation()
+ONE_OBJECT = FastFs.read({"size": 256}).preparation()
 
 
-def levels(picture, how=HOW):
-    return prepare(picture, how)[0] / 257
+def levels(picture, preparation=ONE_OBJECT):
+    """Returns the prepared original in gray levels of 255."""
+    return prepare(picture, preparation)[0] / 257
 
 
-def on(background, jpeg):
+def object_on(background, jpeg):
     pixels = np.rint(255 * (OPACITY * COLOR + (1 - OPACITY) * np.array(background))).astype(np.uint8)
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "JPEG" if jpeg else "PNG", quality=85)
@@ -40,15 +44,18 @@ def test_a_texture_is_gray_cropped_centrally_and_resized():
 
 def test_an_object_is_centered_on_gray_at_its_size():
     frame = levels(CUT_OUT)
-    rows, columns = (np.flatnonzero((frame != 130).any(axis)) for axis in (1, 0))
+    rows = np.flatnonzero((frame != 130).any(axis=1))
+    columns = np.flatnonzero((frame != 130).any(axis=0))
     assert len(columns) == round(0.8 * 256)
-    assert abs(rows.mean() - 127.5) <= 0.5 and abs(columns.mean() - 127.5) <= 0.5
+    assert abs(rows.mean() - 127.5) <= 0.5
+    assert abs(columns.mean() - 127.5) <= 0.5
 
 
 @pytest.mark.parametrize("jpeg", [False, True])
 @pytest.mark.parametrize("background", [(1, 1, 1), (0, 1, 0), (0.1, 0.7, 0.25), (130 / 255,) * 3, (0, 0, 0)])
 def test_a_uniform_background_gives_what_transparency_gives(background, jpeg):
-    frame, expected = levels(on(background, jpeg)), levels(CUT_OUT)
+    frame = levels(object_on(background, jpeg))
+    expected = levels(CUT_OUT)
     outline = gaussian_filter((expected == 130) * 1.0, 2) > 0.1
     assert np.abs(frame - expected).mean() < 2.5
     assert frame[128, 128] > 250, "the white part stays"
@@ -66,7 +73,9 @@ def test_a_picture_with_no_background_is_taken_whole():
 def test_longs_frame_has_two_matched_objects_and_a_cross():
     frame = levels(CUT_OUT, Fs().preparation())
     assert (frame[:, 10:190] == frame[:, 450:630]).all()
-    assert (frame[:, :10] == 130).all() and (frame[:, 190:310] == 130).all() and frame[320, 320] == 0
+    assert (frame[:, :10] == 130).all()
+    assert (frame[:, 190:310] == 130).all()
+    assert frame[320, 320] == 0
     inside = np.hypot((np.arange(640)[:, None] - 319.5) / 68, (np.arange(640) - 539.5) / 89) < 1
     assert frame[inside].mean() == pytest.approx(130, abs=1)
     assert frame[inside].std() == pytest.approx(20, abs=1)

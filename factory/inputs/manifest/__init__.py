@@ -1,1 +1,1 @@
-"""The manifest as it is written: its YAML, its sweeps and its list of images."""
+"""The manifest as it is written: its YAML, its sweeps and its list of images. Start at reading.py."""

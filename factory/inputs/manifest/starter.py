@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from factory.errors import BadInput, unknown
 
-# The first file of each begins with its instructions. The Dockerfile builds the image that it names.
+# The first file for each cluster begins with its instructions. The Dockerfile builds the image that this file names.
 CLUSTER_FILES = {
     "slurm": ("slurm.sh",),
     "kubernetes": ("rayjob.yaml", "Dockerfile"),
@@ -54,14 +54,13 @@ def init(path: str | os.PathLike[str] = "manifest.yaml", cluster: str | None = N
         if not _write_if_missing(file, content):
             kept.append(file)
     if len(kept) == len(contents):
-        raise BadInput(
-            *(f"{file} exists, and is never overwritten; move it away, or give another path" for file in kept)
-        )
+        messages = [f"{file} exists, and is never overwritten; move it away, or give another path" for file in kept]
+        raise BadInput(*messages)
     return Starter(manifest, cluster_files, kept)
 
 
 def _shipped_cluster_folder() -> Path:
-    """The wheel has it inside the package. In a checkout it lies beside the package."""
+    """A wheel has the folder `cluster` inside the package, and a checkout has it beside the package."""
     package = Path(__file__).parents[2]
     if (package / "cluster").is_dir():
         return package / "cluster"

@@ -1,8 +1,15 @@
-"""YAML as plain text, lists and mappings. YAML's own guesses (`no`, `010`, `1e5`) are never applied."""
+"""Reads YAML as text, lists and mappings.
+
+PyYAML parses the file, but does not build the values. It would take `no` for false and `010` for eight, and keep the
+last of two equal keys without a word. Here every value stays text, until the type of its parameter says how to read it.
+"""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
 import yaml
+from yaml.constructor import SafeConstructor
 
 from factory.errors import BadInput, Problems
 from factory.inputs.text import read_text
@@ -11,69 +18,140 @@ from factory.synthesis.settings.parameters import Unquoted
 type Tree = str | list[Tree] | dict[str, Tree]
 
 MAX_BYTES = 2**20
-_MAX_VALUES = 300_000  # with aliases written out
+_MAX_VALUES = 300_000  # counting each use of an alias
 _MAX_DEPTH = 12
-_HINTS = {
+
+# The keys are words in PyYAML's messages.
+_ADVICE_BY_ERROR = {
     "alias": "a pattern that starts with * needs quotes, as in '*.jpg'",
     "escape": "write Windows paths with / or in single quotes",
-    "'\\t'": "use spaces instead of tabs",
     "single document": "remove the second ---",
 }
+_GENERAL_ADVICE = "check the indentation and brackets, and that a space follows each colon and dash"
+
+
+class _Loader(yaml.SafeLoader):
+    def peek(self, index: int = 0) -> str:
+        """Lets tabs and no-break spaces separate words. Within a file's name they stay as they are.
+
+        PyYAML refuses a tab after a colon or before a comment, although YAML allows it. It takes the no-break spaces of
+        text from a web page for letters, so that an indented key would silently move up a level.
+        """
+        character = super().peek(index)
+        return " " if character in "\t\xa0" else character
 
 
 def parse(data: bytes, problems: Problems) -> Tree:
-    """Repeated keys go to `problems`, so that the rest can still be checked."""
+    """Returns the tree, with its keys in lower case. Repeated keys go to `problems`, and do not stop the reading."""
     if len(data) > MAX_BYTES:
         raise BadInput(f"is over the limit of {MAX_BYTES >> 20} MB for a manifest; list the images in a CSV table")
+    text = read_text(data)
+    _refuse_indentation_with_tabs(text)
     try:
-        root = yaml.compose(_without_tabs(read_text(data)), _Loader)
+        root = yaml.compose(text, _Loader)
+        if root is None:
+            return {}
+        for node in _all_nodes(root):
+            _refuse_curly_quotes(node)
+            problems.add(*_repeated_keys(node))
+        return _to_tree(root)
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        hint = next((hint for sign, hint in _HINTS.items() if sign in str(error)), None)
-        hint = hint or "check the indentation and brackets, and that a space follows each colon and dash"
-        raise BadInput(f"line {mark.line + 1 if mark else 1}: {error.problem}; {hint}") from None
+        raise BadInput(_describe_syntax_error(error)) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise BadInput(f"is not a YAML manifest ({str(error).splitlines()[0]})") from None
-    return {} if root is None else _Converter(problems).convert(root, 0)
 
 
-def _without_tabs(text: str) -> str:
-    """Beside lines that are indented with spaces, a tab's width would be a guess. YAML then refuses it."""
-    indents = {line[0] for line in text.splitlines() if line.strip()}
-    if {"\t", " "} <= indents:
-        return "\n".join(line if line.startswith("\t") else line.expandtabs(2) for line in text.splitlines())
-    return text.expandtabs(2)
+def _refuse_indentation_with_tabs(text: str) -> None:
+    """YAML forbids it, as the width of a tab would be a guess."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if re.match(r"[ \xa0]*\t\s*[^\s#]", line):
+            raise BadInput(f"line {number}: is indented with a tab; use spaces instead of tabs")
 
 
-class _Loader(yaml.BaseLoader):
-    def peek(self, index: int = 0) -> str:
-        """Text from a web page has no-break spaces. They part words as spaces do, and stay as they are in a name."""
-        return super().peek(index).replace("\xa0", " ")
+def _describe_syntax_error(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
+    for word, advice in _ADVICE_BY_ERROR.items():
+        if word in str(error):
+            return f"line {line}: {error.problem}; {advice}"
+    return f"line {line}: {error.problem}; {_GENERAL_ADVICE}"
 
 
-class _Converter:
-    def __init__(self, problems: Problems) -> None:
-        self._problems, self._count = problems, 0
+def _all_nodes(root: yaml.Node) -> list[yaml.Node]:
+    """Lists a node once for each alias of it. A few lines of aliases can stand for billions, so there is a limit."""
 
-    def convert(self, node: yaml.Node, depth: int) -> Tree:
-        self._count += 1
-        if self._count > _MAX_VALUES or depth > _MAX_DEPTH:
-            raise BadInput(f"expands past the limit of {_MAX_VALUES:,} values, {_MAX_DEPTH} deep; use fewer aliases")
-        if isinstance(node, yaml.ScalarNode):
-            # Curly quotes come from word processors and slides, and mean straight ones.
-            text, curly = re.subn(r"^[“‘](.*)[”’]$", r"\1", node.value.strip())
-            return text if curly or node.style else Unquoted(text)
+    def walk(node: yaml.Node, depth: int) -> Iterator[yaml.Node]:
+        if depth > _MAX_DEPTH:
+            raise BadInput(f"is nested past the limit of {_MAX_DEPTH} levels; check its brackets and aliases")
+        yield node
         if isinstance(node, yaml.SequenceNode):
-            return [self.convert(item, depth + 1) for item in node.value]
-        own: dict[str, Tree] = {}
-        inherited: dict[str, Tree] = {}
-        for key_node, value_node in node.value:
-            key, value = str(self.convert(key_node, depth + 1)).lower(), self.convert(value_node, depth + 1)
-            parents = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(parent, dict) for parent in parents):
-                inherited = {k: v for parent in parents[::-1] if isinstance(parent, dict) for k, v in parent.items()}
-            elif key in own:
-                self._problems.add(f"line {key_node.start_mark.line + 1}: the key {key!r} appears twice; keep one")
-            else:
-                own[key] = value
-        return inherited | own
+            for item in node.value:
+                yield from walk(item, depth + 1)
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                yield from walk(key, depth + 1)
+                yield from walk(value, depth + 1)
+
+    nodes = list(islice(walk(root, depth=0), _MAX_VALUES + 1))
+    if len(nodes) > _MAX_VALUES:
+        raise BadInput(f"expands past the limit of {_MAX_VALUES:,} values; use fewer aliases")
+    return nodes
+
+
+def _refuse_curly_quotes(node: yaml.Node) -> None:
+    """Word processors and slides type them. To YAML they are letters, so they would become part of a folder's name."""
+    if isinstance(node, yaml.ScalarNode) and not node.style and re.fullmatch(r"[“‘].*[”’]", node.value):
+        raise BadInput(f"line {node.start_mark.line + 1}: {node.value} is in curly quotes; type straight ones")
+
+
+def _repeated_keys(node: yaml.Node) -> Iterator[str]:
+    if not isinstance(node, yaml.MappingNode):
+        return
+    seen = set()
+    for key_node, _ in node.value:
+        key = _to_key(key_node)
+        if key in seen:
+            yield f"line {key_node.start_mark.line + 1}: the key {key!r} appears twice; keep one"
+        seen.add(key)
+
+
+def _to_tree(node: yaml.Node) -> Tree:
+    if isinstance(node, yaml.ScalarNode):
+        text = node.value.strip()
+        is_quoted = bool(node.style)
+        return text if is_quoted else Unquoted(text)
+    if isinstance(node, yaml.MappingNode):
+        SafeConstructor().flatten_mapping(node)  # takes in the keys that `<<: *anchor` stands for
+        return {_to_key(key): _to_tree(value) for key, value in node.value}
+    return [_to_tree(item) for item in node.value]
+
+
+def _to_key(node: yaml.Node) -> str:
+    return str(_to_tree(node)).lower()
+
+
+def as_text(tree: Tree) -> str:
+    """Returns a single value, and refuses anything else."""
+    if not isinstance(tree, str):
+        raise BadInput(f"expected one value, not {str(tree)[:60]}")
+    if not tree:
+        raise BadInput("is missing or empty")
+    return tree
+
+
+def as_list(tree: Tree) -> list[Tree]:
+    """Returns the items that are not empty. A single value is a list of one."""
+    items = tree if isinstance(tree, list) else [tree]
+    items = [item for item in items if item != ""]
+    if not items:
+        raise BadInput("is missing or empty")
+    return items
+
+
+def as_mapping(tree: Tree) -> dict[str, Tree]:
+    """Returns the `key: value` pairs. An empty value has none."""
+    if tree == "":
+        return {}
+    if not isinstance(tree, dict):
+        raise BadInput(f"expected `key: value` pairs, not {str(tree)[:60]!r}")
+    return tree

@@ -1,37 +1,35 @@
-"""A manifest with everything identified: the sources × variants × seeds that it asks of an output."""
+"""Builds a study: the sources × variants × seeds that a manifest asks of an output."""
 
-import json
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from factory.errors import BadInput, Damaged, Problems
+from factory.errors import BadInput, Problems
 from factory.inputs.manifest.image_list import find_sources
 from factory.inputs.manifest.reading import Manifest, read_manifest
-from factory.inputs.study.sources import OnCheck, Source, inspect
+from factory.inputs.study.hub_hashes import HubHashes, hub_record
+from factory.inputs.study.labels import STUDY_LABELS, label_edits, label_patches  # noqa: F401
+from factory.inputs.study.sources import OnCheck, Source, SourceInspector
 from factory.inputs.study.variants import Variant, identify_all
-from factory.store import logs, marker, tables
+from factory.store import logs, marker
 from factory.store.base import Store
 from factory.store.database import Database, Row
 from factory.store.opening import open_store
 from factory.store.schema import INPUTS, RECIPE, SOURCE
-from factory.synthesis.registry import stored_setting
+from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 
 MAX_STIMULI = 10_000_000
-# A null never equals a null, and models without a network have no weights.
-SAME_RECIPE = " AND ".join(f"m.{name} IS NOT DISTINCT FROM v.{name}" for name in RECIPE)
 
 
 @dataclass(frozen=True)
 class Study:
     manifest: Manifest
-    store: Store
+    store: Store  # the output
     sources: list[Source]
     variants: list[Variant]
-    new_records: list[dict[str, Any]]  # what the output does not yet know of the input files
+    new_records: list[Row]  # what the output's log `inputs` does not yet know of the sources and weights
     table_names: list[str]  # of the manifest's tables of images
 
     @property
@@ -39,141 +37,131 @@ class Study:
         return len(self.sources) * len(self.variants) * len(self.manifest.seeds)
 
     def frame(self, variant_index: int, source_index: int) -> Size:
+        """Returns the size at which a stimulus is synthesized: the variant's `size`, or without one, the source's."""
         frame = self.variants[variant_index].setting.size or self.sources[source_index].size
         assert frame, "a study that is to run has decoded its sources"
         return frame
 
     def define(self, database: Database) -> None:
-        """Defines the tables `study_sources`, `study_tables`, `study_variants` and `study_seeds`."""
-        sources = (
-            {"source_index": index, **source.identity, **_label_patch(source)}
+        """Creates the tables `study_sources`, `study_tables`, `study_variants` and `study_seeds`."""
+        self._define_sources(database)
+        database.create("study_tables", {"name": "VARCHAR"}, ({"name": name} for name in self.table_names))
+        self.define_variants(database)
+        self._define_seeds(database)
+
+    def define_variants(self, database: Database) -> None:
+        rows = (
+            {"variant_index": index, "variant": variant.name, **variant.recipe}
+            for index, variant in enumerate(self.variants)
+        )
+        database.create("study_variants", {"variant_index": "INTEGER", "variant": "VARCHAR", **RECIPE}, rows)
+
+    def _define_sources(self, database: Database) -> None:
+        rows = (
+            {"source_index": index, **source.identity, **label_patches(source.file)}
             for index, source in enumerate(self.sources)
         )
         columns = {"source_index": "INTEGER", **SOURCE, "labels": "VARCHAR", "tables": "VARCHAR"}
-        database.create("study_sources", columns, sources)
-        database.create("study_tables", {"name": "VARCHAR"}, ({"name": name} for name in self.table_names))
-        self.define_variants(database)
+        database.create("study_sources", columns, rows)
+
+    def _define_seeds(self, database: Database) -> None:
         seeds = self.manifest.seeds
-        if isinstance(seeds, range):
+        if isinstance(seeds, range):  # there may be a million, which DuckDB counts faster than it reads them
             database.execute(f"CREATE TABLE study_seeds AS SELECT range AS seed FROM range({len(seeds)})")
         else:
             database.create("study_seeds", {"seed": "BIGINT"}, ({"seed": seed} for seed in seeds))
 
-    def define_variants(self, database: Database) -> None:
-        variants = (
-            {"variant_index": index, "variant": one.name, **one.recipe} for index, one in enumerate(self.variants)
-        )
-        database.create("study_variants", {"variant_index": "INTEGER", "variant": "VARCHAR", **RECIPE}, variants)
-
 
 def within_study(view: str, columns: str = "m.*") -> str:
-    """SQL for those rows of a view that the study asks for."""
+    """Returns SQL for those rows of a view that the study asks for.
+
+    In `columns`, `m` is the view, `s` is `study_sources` and `v` is `study_variants`.
+    """
+    # With `=`, the models without a network would never match, as their weights are null.
+    same_recipe = " AND ".join(f"m.{name} IS NOT DISTINCT FROM v.{name}" for name in RECIPE)
     return f"""SELECT {columns} FROM {view} m JOIN study_sources s USING (source, source_sha256)
-               JOIN study_variants v ON {SAME_RECIPE} SEMI JOIN study_seeds USING (seed)"""
+               JOIN study_variants v ON {same_recipe} SEMI JOIN study_seeds USING (seed)"""
 
 
-# SQL for each source's labels as they are stored, and as they will be once the study's tables are laid over them.
-# Whatever came from one of these tables is taken away first, so that it stays only if the table still has it.
-STUDY_LABELS = """
-    SELECT source, source_sha256, edit,
-           coalesce(l.labels, '{}') AS stored,
-           coalesce(l.tables, '{}') AS stored_tables,
-           map_from_entries([
-               (entry.key, NULL::VARCHAR) FOR entry IN map_entries(stored_tables::JSON::MAP(VARCHAR, VARCHAR))
-               IF list_contains(table_names, entry.value)
-           ]) AS taken_away,
-           map_concat(taken_away, s.labels::JSON::MAP(VARCHAR, VARCHAR)) AS patch,
-           map_concat(taken_away, s.tables::JSON::MAP(VARCHAR, VARCHAR)) AS tables_patch,
-           json_merge_patch(stored, to_json(patch))::VARCHAR AS labels
-    FROM study_sources s LEFT JOIN labels l USING (source, source_sha256),
-         (SELECT list(name) AS table_names FROM study_tables)"""
-
-
-def label_edits(database: Database) -> list[Row]:
-    """The rows that bring the log of labels up to date with the study's tables."""
-    is_changed = "NOT (json_contains(stored, l.labels) AND json_contains(l.labels, stored))"
-    if marker.stored_format(database.store) != 1:  # noting only where its labels are from would convert that format
-        is_changed += " OR NOT json_contains(stored_tables, json_merge_patch(stored_tables, to_json(tables_patch)))"
-    return database.rows(f"""
-        SELECT source, source_sha256, coalesce(edit + 1, 0) AS edit,
-               array_to_string(list_sort(map_keys(patch)), ' ') AS headings,
-               to_json(patch)::VARCHAR AS labels,
-               to_json(tables_patch)::VARCHAR AS tables
-        FROM ({STUDY_LABELS}) l WHERE {is_changed}""")
-
-
-def _label_patch(source: Source) -> dict[str, str]:
-    """An empty cell takes its label away."""
-    labels = source.file.labels or {}
-    patch = {name: labels[name] or None for name in sorted(labels)}
-    return {"labels": json.dumps(patch, ensure_ascii=False), "tables": json.dumps(source.file.label_tables)}
-
-
-def _hub_hashes(store: Store) -> dict[str, str]:
-    """By the files' names, as the rows have them."""
-
-    def hashes(database: Database) -> dict[str, str]:
-        tables.load_failures(database)
-        recipes = " UNION ".join(f"SELECT DISTINCT {', '.join(RECIPE)} FROM {view}" for view in ("made", "unmade"))
-        found: dict[str, str] = {}
-        for row in database.rows(f"FROM ({recipes}) WHERE weights_sha256 IS NOT NULL ORDER BY weights_sha256"):
-            with suppress(BadInput):  # of a later release
-                files = stored_setting(row["model"], row["params"]).files()
-                for file, sha256 in zip(files, row["weights_sha256"].split("+"), strict=False):
-                    if file.repository and not file.given:
-                        found.setdefault(file.name, sha256)
-        return found
-
-    with suppress(Damaged):  # whoever reads the rows next reports it, or repairs it
-        return tables.read(store, hashes)
-    return {}
+class _Output(NamedTuple):
+    store: Store | None = None  # None if the manifest names none that can be opened
+    exists: bool = False  # whether a run has written there
+    records: Sequence[Row] = ()  # its log `inputs`
 
 
 def load_study(
     path: Path, output: str | None = None, to_run: bool = True, on_check: OnCheck = lambda done, total: None
 ) -> Study:
-    """Reports all problems together. Unless it is `to_run`, no picture is decoded and nothing downloaded."""
+    """Reads a manifest and identifies its sources and variants. One `BadInput` reports all problems together.
+
+    `output` overrides the manifest's. Unless the study is `to_run`, no picture is decoded and nothing is downloaded.
+    """
     problems = Problems()
     manifest = read_manifest(path, problems, output)
     files, table_names = find_sources(manifest, problems)
-    if (total := len(files) * len(manifest.entries) * len(manifest.seeds)) > MAX_STIMULI:
+    total = len(files) * len(manifest.entries) * len(manifest.seeds)
+    if total > MAX_STIMULI:
         problems.add(f"{path}: asks for {total:,} stimuli, over the limit of {MAX_STIMULI:,}; split the manifest")
         problems.raise_any()
 
-    store, records, is_output = None, [], False
-    with problems.collect("output"):
-        store = open_store(manifest.output) if manifest.output else None
-        if store and (is_output := marker.is_output(store)):
-            records = logs.rows_of(store, INPUTS)
-    hub = {record["name"]: record["sha256"] for record in records if record["stamp"] == "hub"}
-    in_rows = cache(lambda: _hub_hashes(store) if store and is_output else {})
-    unrecorded = "" if to_run else "unused"  # the output holds nothing from a network that it has no record of
-    variants = identify_all(
-        manifest.entries,
-        manifest.folder,
-        problems,
-        lambda name: hub.get(name) or in_rows().get(name, unrecorded),
-    )
-
+    opened = _open_output(manifest, problems)
+    variants = _identify_variants(manifest, opened, problems, may_download=to_run)
     settings = [entry.setting for entry in manifest.entries] if to_run else []
-    sources = inspect(path, files, records, settings, problems, on_check)
-    for setting in {(type(one), one.size_rule()): one for one in settings if one.size is None}.values():
-        for source in sources:
-            with problems.collect(f"{source.file.name}, with prepare: none"):
-                if source.size:
-                    setting.check_size(source.size)
-    if problems.found or not is_output:
+    sources = SourceInspector(path, opened.records, settings).inspect(files, problems, on_check)
+    _check_sizes_of_unresized(sources, settings, problems)
+    # An output may already hold all the stimuli of a source that a newer check refuses. So there, the plan decides.
+    if problems.found or not opened.exists:
         for source in sources:
             problems.add(*source.problems)
     problems.raise_any()
-    if store is None:
+    if opened.store is None:
         raise BadInput(f"{path}: output is missing")
 
-    from_hub = {file.declared.name: file.sha256 for variant in variants for file in variant.files if not file.path}
-    current = [source.record() for source in sources] + [
-        dict.fromkeys(INPUTS.columns) | {"name": name, "stamp": "hub", "sha256": sha256, "checks": "[]"}
-        for name, sha256 in from_hub.items()
-    ]
-    known = {(record["name"], record["stamp"]): record for record in records}
-    new_records = [record for record in current if known.get((record["name"], record["stamp"])) != record]
-    return Study(manifest, store, sources, variants, new_records, table_names)
+    new_records = _new_records(sources, variants, opened.records)
+    return Study(manifest, opened.store, sources, variants, new_records, table_names)
+
+
+def _open_output(manifest: Manifest, problems: Problems) -> _Output:
+    if manifest.output:
+        with problems.collect("output"):
+            store = open_store(manifest.output)
+            if not marker.is_output(store):
+                return _Output(store)
+            return _Output(store, exists=True, records=logs.rows_of(store, INPUTS))
+    return _Output()
+
+
+def _identify_variants(manifest: Manifest, output: _Output, problems: Problems, *, may_download: bool) -> list[Variant]:
+    hub_hashes = HubHashes(output.store if output.exists else None, output.records)
+
+    def known_hash(name: str) -> str:
+        sha256 = hub_hashes.get(name)
+        if sha256:
+            return sha256
+        # An output holds nothing from weights that it has no hash of. To read it, any hash that matches no row will do.
+        return "" if may_download else "unused"
+
+    return identify_all(manifest.entries, manifest.folder, problems, known_hash)
+
+
+def _check_sizes_of_unresized(sources: Sequence[Source], settings: Sequence[Setting], problems: Problems) -> None:
+    """A setting without a `size` takes each source as it is, so the source must have a size that the model allows."""
+    # The settings of a sweep mostly share one rule.
+    by_rule = {(type(setting), setting.size_rule()): setting for setting in settings if setting.size is None}
+    for setting in by_rule.values():
+        for source in sources:
+            if source.size:
+                with problems.collect(f"{source.file.name}, with prepare: none"):
+                    setting.check_size(source.size)
+
+
+def _new_records(sources: Sequence[Source], variants: Sequence[Variant], stored: Sequence[Row]) -> list[Row]:
+    hub_files = {}
+    for variant in variants:
+        for file in variant.files:
+            if file.path is None:
+                hub_files[file.declared.name] = file.sha256
+    records = [source.record() for source in sources]
+    records += [hub_record(name, sha256) for name, sha256 in hub_files.items()]
+    stored_by_file = {(record["name"], record["stamp"]): record for record in stored}
+    return [record for record in records if stored_by_file.get((record["name"], record["stamp"])) != record]

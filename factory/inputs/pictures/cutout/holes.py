@@ -61,7 +61,8 @@ def find_background(distances: Distances, solid: Mask) -> Background:
     gaps, broad_gaps = _off_white_gaps(distances, background, edges)
 
     # What is a gap in a frame of bars would be a label or a glint on a solid body.
-    is_frame = (Regions(holes).areas() > _LARGE_HOLE * solid.sum()).sum() >= 3
+    n_large_holes = int((Regions(holes).areas() > _LARGE_HOLE * solid.sum()).sum())
+    is_frame = n_large_holes >= 3
     if not is_frame and broad_gaps.any():
         is_frame = _share_of_thin_parts(~background & ~broad_gaps) > _THIN_PARTS_OF_FRAME
     if not is_frame:

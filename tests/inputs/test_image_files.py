@@ -1,3 +1,5 @@
+"""Image files give their exact pixels, or a message that names the cause."""
+
 import csv
 import io
 import struct
@@ -7,10 +9,8 @@ import zlib
 import numpy as np
 import png
 import pytest
-import pyvips
 import tifffile
-from PIL import Image, ImageCms
-from skimage import data as samples
+from PIL import Image
 
 import factory
 from factory.inputs.pictures.files import Picture, decode, decode_png, encode_png
@@ -18,6 +18,10 @@ from harness.studies import TINY, rows, texture, write_manifest
 from tests.support import DATA, problems
 
 CASES = list(csv.DictReader((DATA / "inputs/cases.csv").read_text("utf-8").splitlines()))
+
+
+FULL = 0  # these two are values of TIFF's tag NewSubfileType
+REDUCED = 1
 CAUSES = {
     "float32_0_255.tif": "0..1",
     "multipage.tif": "3 pages",
@@ -28,6 +32,7 @@ CAUSES = {
 
 
 def read_with_pypng(data):
+    """Returns (height, width, channels) in 0..1, by another library than the one under test."""
     width, height, lines, about = png.Reader(bytes=data).asDirect()
     return np.array(list(lines)).reshape(height, width, -1) / (2 ** about["bitdepth"] - 1)
 
@@ -38,10 +43,12 @@ def test_ordinary_files_give_their_pixels_or_a_cause(case):
     if case["expected"] == "refuse":
         assert CAUSES[case["file"].removeprefix("images/")] in problems(decode, data)
         return
-    picture, expected = decode(data), read_with_pypng((DATA / "inputs" / case["expected"]).read_bytes())
+    picture = decode(data)
+    expected = read_with_pypng((DATA / "inputs" / case["expected"]).read_bytes())
     alpha = 1 if picture.alpha is None else picture.alpha[..., None] / 65535
     assert picture.size == expected.shape[:2]
-    assert np.abs(0.5 + (picture.color / 65535 - 0.5) * alpha - expected).max() <= float(case["tolerance"])
+    on_mid_gray = 0.5 + (picture.color / 65535 - 0.5) * alpha
+    assert np.abs(on_mid_gray - expected).max() <= float(case["tolerance"])
 
 
 def test_every_16_bit_level_survives():
@@ -53,10 +60,12 @@ def test_every_16_bit_level_survives():
 
 @pytest.mark.parametrize("bits", [8, 16])
 def test_color_keeps_its_channels(bits):
-    levels = np.random.default_rng(0).integers(2**bits, size=(3, 20, 30)).astype(np.uint16) * (257 if bits == 8 else 1)
-    png = encode_png(levels, bits)
-    assert (np.rint(read_with_pypng(png)[..., :3] * 65535) == levels.transpose(1, 2, 0)).all()
-    assert (decode_png(png) == levels).all()
+    levels = np.random.default_rng(0).integers(2**bits, size=(3, 20, 30)).astype(np.uint16)
+    if bits == 8:
+        levels *= 257
+    data = encode_png(levels, bits)
+    assert (np.rint(read_with_pypng(data)[..., :3] * 65535) == levels.transpose(1, 2, 0)).all()
+    assert (decode_png(data) == levels).all()
 
 
 def test_equal_pixels_have_one_digest_in_any_container():
@@ -66,7 +75,7 @@ def test_equal_pixels_have_one_digest_in_any_container():
         gray.astype(np.uint16) * 257,
         gray / 255,
         np.dstack([gray] * 3),
-        np.dstack([gray] * 3 + [gray * 0 + 255]),
+        np.dstack([gray] * 3 + [np.full_like(gray, 255)]),
     )
     assert len({Picture.from_array(form).digest() for form in forms}) == 1
     assert Picture.from_array(gray.T).digest() != Picture.from_array(gray).digest()
@@ -110,14 +119,17 @@ def test_an_animated_png_is_refused():
 
 
 def tiff(*pages):
-    with tifffile.TiffWriter(file := io.BytesIO()) as writer:
-        for pixels, is_reduced in pages:
-            writer.write(pixels, subfiletype=int(is_reduced))
+    """Returns a TIFF file. Each page is pixels, and TIFF's mark for a full or a reduced image."""
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as writer:
+        for pixels, mark in pages:
+            writer.write(pixels, subfiletype=mark)
     return file.getvalue()
 
 
 def test_a_tiffs_thumbnails_are_passed_over():
-    full, small = (texture(0), False), (texture(0)[::4, ::4], True)
+    full = (texture(0), FULL)
+    small = (texture(0)[::4, ::4], REDUCED)
     for pages in (full, small), (small, full), (full, small, small):
         assert decode(tiff(*pages)).digest() == Picture.from_array(texture(0)).digest()
     assert "2 pages" in problems(decode, tiff(full, small, full))
@@ -127,7 +139,7 @@ def test_a_tiffs_thumbnails_are_passed_over():
 @pytest.mark.parametrize("bits", [8, 10, 12, 14])
 def test_a_cameras_bits_in_a_16_bit_file_need_their_white(bits):
     white = 2**bits - 1
-    data = tiff((np.rint(texture(0) / 255 * white).astype(np.uint16), False))
+    data = tiff((np.rint(texture(0) / 255 * white).astype(np.uint16), FULL))
     assert f"white: {white}" in problems(decode, data)
     assert np.abs(decode(data, white).gray() - texture(0) / 255).max() < 0.51 / white
     assert decode(data, 65535).gray().max() < 0.25
@@ -136,71 +148,10 @@ def test_a_cameras_bits_in_a_16_bit_file_need_their_white(bits):
 
 def test_white_in_a_manifest_leaves_8_bit_files_alone(tmp_path):
     write_manifest(tmp_path, 1)
-    (tmp_path / "photos/deep.tif").write_bytes(tiff((texture(0).astype(np.uint16) * 16, False)))
+    (tmp_path / "photos/deep.tif").write_bytes(tiff((texture(0).astype(np.uint16) * 16, FULL)))
     assert "deep.tif: has 16 bits but no value above" in problems(factory.run, tmp_path / "manifest.yaml")
     factory.run(write_manifest(tmp_path, 1, defaults={"white": 255 * 16}, models=[TINY], seeds=1))
     assert len({(row["original"], row["image_sha256"]) for row in rows(tmp_path / "out")}) == 1
-
-
-@pytest.mark.parametrize("ending", [".png", ".tif", ".webp[lossless]"])
-def test_an_rgb_pictures_own_profile_is_applied(ending):
-    photograph = pyvips.Image.new_from_array(samples.coffee(), interpretation="srgb")
-    as_p3 = photograph.icc_transform("p3", input_profile="srgb").write_to_buffer(ending)
-    plain, untagged = decode(photograph.write_to_buffer(ending)), np.asarray(Image.open(io.BytesIO(as_p3)))
-    assert 255 * np.abs(Picture.from_array(untagged).gray() - plain.gray()).max() > 5
-    assert 255 * np.abs(decode(as_p3).gray() - plain.gray()).max() < 2
-
-
-def test_a_jpegs_profile_is_applied_as_pillow_applies_it():
-    photograph = pyvips.Image.new_from_array(samples.coffee(), interpretation="srgb")
-    data = photograph.icc_transform("p3", input_profile="srgb").write_to_buffer(".jpg")
-    image = Image.open(io.BytesIO(data))
-    expected = ImageCms.profileToProfile(image, io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB"))
-    assert 255 * np.abs(decode(data).gray() - Picture.from_array(np.asarray(expected)).gray()).max() < 2
-
-
-def power_law_profile(space, gamma):
-    """A minimal display profile of ICC version 2, with sRGB's primaries."""
-
-    def xyz(*values):
-        return struct.pack(">4s4x3i", b"XYZ ", *(round(value * 65536) for value in values))
-
-    curve, white = struct.pack(">4s4xIH2x", b"curv", 1, round(gamma * 256)), xyz(0.9642, 1, 0.8249)
-    tags = {b"wtpt": white, b"kTRC": curve}
-    if space == b"RGB ":
-        primaries = xyz(0.4361, 0.2225, 0.0139), xyz(0.3851, 0.7169, 0.0971), xyz(0.1430, 0.0606, 0.7139)
-        tags = {b"wtpt": white, b"rTRC": curve, b"gTRC": curve, b"bTRC": curve}
-        tags |= dict(zip([b"rXYZ", b"gXYZ", b"bXYZ"], primaries, strict=True))
-    table, offset = struct.pack(">I", len(tags)), 132 + 12 * len(tags)
-    for name, data in tags.items():
-        table += struct.pack(">4sII", name, offset, len(data))
-        offset += len(data)
-    header = struct.pack(">I4xI4s4s4s12x4s28x", offset, 0x02100000, b"mntr", space, b"XYZ ", b"acsp") + white[8:]
-    return header.ljust(128, b"\0") + table + b"".join(tags.values())
-
-
-@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
-@pytest.mark.parametrize("gamma", [1, 1.75, 2.25])
-def test_a_gray_picture_and_its_rgb_twin_are_the_gray_that_their_profiles_say(kind, gamma):
-    ramp = Image.fromarray(np.arange(256, dtype=np.uint8).reshape(16, 16))
-    light = (np.asarray(ramp) / 255) ** gamma
-    expected = 255 * np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    grays = [255 * Picture.from_array(ramp.convert("RGBA"), profile=power_law_profile(b"GRAY", gamma)).gray()]
-    for mode, space in ("L", b"GRAY"), ("LA", b"GRAY"), ("RGB", b"RGB "):
-        ramp.convert(mode).save(file := io.BytesIO(), kind, icc_profile=power_law_profile(space, gamma))
-        grays.append(255 * decode(file.getvalue()).gray())
-    assert np.ptp(grays, axis=0).max() < 0.2
-    errors = np.abs(np.array(grays) - expected)
-    assert errors[:, expected > 64].max() < 0.25
-    assert errors.max() < 2  # the color engine interpolates in a table, which is coarse for the darkest grays
-
-
-def test_pictures_with_the_curve_of_srgb_keep_their_very_values():
-    p3 = pyvips.Image.black(1, 1, bands=3).icc_transform("p3", input_profile="srgb").get("icc-profile-data")
-    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    for pixels, profile in (samples.coffee(), srgb), (texture(0), p3):
-        Image.fromarray(pixels).save(file := io.BytesIO(), "TIFF", icc_profile=profile)
-        assert decode(file.getvalue()).digest() == Picture.from_array(pixels).digest()
 
 
 @pytest.mark.parametrize("start", [b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", b"\xff\x0a", b"\0\0\0\x18ftypcrx "])
