@@ -1,1 +1,1 @@
-"""The command line. Each command parses, calls a Python function, and prints."""
+"""The command line. Each command parses its options, calls a Python function, and prints. Start at app.py."""

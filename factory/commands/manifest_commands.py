@@ -1,114 +1,170 @@
-"""The commands that write, check and run a manifest."""
+"""The commands that write, check and run a manifest: `init`, `models`, `plan` and `run`."""
 
+from dataclasses import Field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import factory
+from factory.commands.exit_status import ExitStatus
 from factory.commands.progress import reporting_checks, showing_progress
-from factory.commands.terminal import complain, say, table
-from factory.errors import BadInput, Terminated
-from factory.execution.summary import RunProgress, describe_progress, duration
+from factory.commands.terminal import MAX_LISTED, counted, print_table, say, say_aside, to_two_digits
+from factory.errors import Terminated
+from factory.execution.summary import RunProgress, Summary, describe_progress, duration
 from factory.machine import address_space_advice, gigabytes, keep_freed_memory
 
 if TYPE_CHECKING:
     from factory.execution.plan.estimates import Estimate
+    from factory.execution.plan.planning import Plan
 
-Manifest = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file; `factory init` writes one.")]
-Output = Annotated[str | None, typer.Option(help="A folder or s3://bucket/prefix, in place of the manifest's.")]
-Remake = Annotated[bool, typer.Option("--remake", help="Make anew the variants whose model has changed since.")]
+_MAX_ERRORS_SHOWN = 10
+_MAX_EXAMPLES = 3  # of the stimuli that met one error
 
-
-def _note(remark: str) -> None:
-    complain(f"Note: {remark}")
+ManifestPath = Annotated[Path, typer.Argument(metavar="MANIFEST", help="A YAML file, such as `factory init` writes.")]
+Output = Annotated[
+    str | None,
+    typer.Option(metavar="LOCATION", help="A folder or s3://bucket/prefix, in place of the manifest's `output`."),
+]
+Remake = Annotated[
+    bool,
+    typer.Option("--remake", help="If a model has changed since its stimuli were made, make them again with it."),
+]
 
 
 def init(
-    path: Annotated[Path, typer.Argument(help="The manifest, or a folder for it.")] = Path("manifest.yaml"),
+    path: Annotated[
+        Path, typer.Argument(metavar="PATH", help="The manifest to write, or a folder to write it into.")
+    ] = Path("manifest.yaml"),
     cluster: Annotated[
-        str | None, typer.Option(metavar="slurm|kubernetes|aws", help="Also write the files that run it there.")
+        str | None,
+        typer.Option(metavar="slurm|kubernetes|aws", help="Also write the files that run it on such a cluster."),
     ] = None,
 ) -> None:
-    """Write a starter manifest. No file is ever overwritten."""
+    """Write a manifest to start from. No file is ever overwritten."""
     starter = factory.init(path, cluster)
     for file in starter.manifest, *starter.cluster_files:
-        say(f"Kept {file}, which was there already." if file in starter.kept else f"Wrote {file}.")
+        if file in starter.kept:
+            say(f"Kept {file}, which was there already.")
+        else:
+            say(f"Wrote {file}.")
     if starter.cluster_files:
         say(f"Next: follow the instructions at the top of {starter.cluster_files[0]}")
     else:
         say(f"Next: factory run {starter.manifest}")
 
 
-def models(name: Annotated[str | None, typer.Argument(help="Show only this model.")] = None) -> None:
-    """List the models and their parameters."""
+def models(
+    name: Annotated[str | None, typer.Argument(metavar="MODEL", help="Show only this model.")] = None,
+) -> None:
+    """List the models, with each parameter's default and meaning."""
     from factory.synthesis.registry import MODELS, declaration
 
     for model in [declaration(name)] if name else MODELS.values():
         say(f"{model.model} (revision {model.revision}): {model.summary}")
-        name_width = max(map(len, model.parameters()))
-        for key, declared in model.parameters().items():
-            choices = f" ({', '.join(declared.metadata['choices'])})" if declared.metadata["choices"] else ""
-            default = "-" if declared.default is None else str(declared.default)
-            if isinstance(declared.default, float):
-                default = f"{declared.default:g}"
-            say(f"  {key:<{name_width}}  {default:<11} {declared.metadata['meaning']}{choices}")
+        parameters = model.parameters()
+        name_width = max(len(parameter) for parameter in parameters)
+        for parameter, field in parameters.items():
+            say(f"  {parameter:<{name_width}}  {_describe_default(field):<11} {_describe_meaning(field)}")
         say()
 
 
-def _rough(seconds: float | None) -> float | None:
-    return seconds and float(f"{seconds:.2g}")
+def _describe_default(field: Field) -> str:
+    if field.default is None:
+        return "-"
+    if isinstance(field.default, float):
+        return f"{field.default:g}"
+    return str(field.default)
 
 
-def _describe_costs(costs: Estimate, on_gpus: bool) -> str:
-    disk = gigabytes(costs.disk_bytes) if costs.disk_bytes > 2**30 else f"{costs.disk_bytes / 2**20:,.1f} MB"
-    if costs.seconds is None:
-        return f"They will take about {disk} of disk. `factory check` tells how fast this GPU is."
-    workers = f"{costs.workers} {'GPU ' * on_gpus}worker{'s' * (costs.workers > 1)}"
-    memory = "" if on_gpus else f", {gigabytes(costs.memory_bytes)} of memory"
-    return f"On this machine, with {workers}: about {duration(costs.seconds)}{memory} and {disk} of disk."
+def _describe_meaning(field: Field) -> str:
+    meaning = field.metadata["meaning"]
+    choices = field.metadata["choices"]
+    return f"{meaning} ({', '.join(choices)})" if choices else meaning
 
 
 def plan(
-    manifest: Manifest,
+    manifest: ManifestPath,
     output: Output = None,
     remake: Remake = False,
     cluster: Annotated[
-        bool, typer.Option("--cluster", help="It will run elsewhere, so this memory is no limit.")
+        bool, typer.Option("--cluster", help="The run will be on a cluster, so this machine's memory is no limit.")
     ] = False,
 ) -> None:
-    """Check a manifest, cache its weights, and say what is left and what that will cost."""
+    """Check a manifest, and say what is left and what it will cost.
+
+    It also downloads any weights that the manifest needs. It writes nothing into the output.
+    """
     with showing_progress() as show:
-        planned = factory.plan(manifest, output, remake, cluster, reporting_checks(show), _note)
-    study, each = planned.study, planned.total // len(planned.done)
-    say(
-        f"{len(study.sources):,} images x {len(study.variants):,} variants "
-        f"x {len(study.manifest.seeds):,} seeds, into {study.store.location}"
-    )
-    costs = planned.estimate()
-    rows = [(name, done, each - done, _rough(costs.seconds_each.get(name))) for name, done in planned.done.items()]
-    table(["variant", "done", "left", "seconds each"], rows)
-    say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
-    if planned.left:
-        say(_describe_costs(costs, bool(planned.local_gpus)))
-    if small := planned.enlarged():
-        say(f"Note: {len(small):,} of the images are smaller than `size`, and will be enlarged: {', '.join(small[:5])}")
-    if doubtful := planned.doubtful():
-        say(f"Note: {len(doubtful):,} of the cut-outs are doubtful; look at their originals in the report:")
-        for name, reason in list(doubtful.items())[:50]:
-            say(f"  {name}: {reason}")
-    for remark in study.manifest.hints + planned.remarks() + planned.needs_remake():
+        planned = factory.plan(
+            manifest, output, remake=remake, cluster=cluster, on_check=reporting_checks(show), on_remark=_note_aside
+        )
+    _print_work_left(planned)
+    _print_notes_on_images(planned)
+    for remark in planned.study.manifest.hints + planned.remarks() + planned.needs_remake():
         say(f"Note: {remark}")
 
 
+def _note_aside(remark: str) -> None:
+    say_aside(f"Note: {remark}")
+
+
+def _print_work_left(planned: Plan) -> None:
+    study = planned.study
+    images = counted(len(study.sources), "image")
+    variants = counted(len(study.variants), "variant")
+    seeds = counted(len(study.manifest.seeds), "seed")
+    say(f"{images} x {variants} x {seeds}, into {study.store.location}")
+
+    estimate = planned.estimate()
+    n_per_variant = planned.total // len(planned.done)
+    rows = [
+        [variant, n_done, n_per_variant - n_done, to_two_digits(estimate.seconds_each.get(variant))]
+        for variant, n_done in planned.done.items()
+    ]
+    print_table(["variant", "done", "left", "seconds each"], rows)
+    say(f"{planned.total - planned.left:,} done, {planned.left:,} left.")
+    if planned.left:
+        say(_describe_costs(estimate, on_gpus=bool(planned.local_gpus)))
+
+
+def _describe_costs(estimate: Estimate, *, on_gpus: bool) -> str:
+    disk = gigabytes(estimate.disk_bytes) if estimate.disk_bytes > 2**30 else f"{estimate.disk_bytes / 2**20:,.1f} MB"
+    if estimate.seconds is None:
+        return f"They will take about {disk} of disk. `factory check` tells how fast this GPU is."
+    time = duration(estimate.seconds)
+    if on_gpus:
+        return f"On this machine, with {counted(estimate.workers, 'GPU worker')}: about {time} and {disk} of disk."
+    workers = counted(estimate.workers, "worker")
+    memory = gigabytes(estimate.memory_bytes)
+    return f"On this machine, with {workers}: about {time}, {memory} of memory and {disk} of disk."
+
+
+def _print_notes_on_images(planned: Plan) -> None:
+    too_small = planned.enlarged()
+    if too_small:
+        examples = ", ".join(too_small[:5])
+        say(f"Note: {counted(len(too_small), 'image')} will be enlarged to reach `size`, such as {examples}")
+    doubtful = planned.doubtful()
+    if doubtful:
+        say(f"Note: {counted(len(doubtful), 'cut-out')} may be wrong. After the run, check them in the report:")
+        for name, reason in list(doubtful.items())[:MAX_LISTED]:
+            say(f"  {name}: {reason}")
+
+
 def run(
-    manifest: Manifest,
+    manifest: ManifestPath,
     output: Output = None,
-    address: Annotated[str | None, typer.Option(help="A Ray cluster to join: auto, or HOST:PORT.")] = None,
-    workers: Annotated[int | None, typer.Option(help="By default one for each GPU, or else for each core.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="auto|HOST:PORT", help="Run on this Ray cluster, and not on this machine.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many workers to start. By default one for each GPU, or else each core."),
+    ] = None,
     remake: Remake = False,
 ) -> None:
-    """Make whatever is missing. Run it again to resume."""
+    """Make the stimuli of a manifest that are still missing. Run it again to resume."""
     keep_freed_memory()
     try:
         with showing_progress() as show:
@@ -117,55 +173,40 @@ def run(
                 show(progress.share, describe_progress(progress._asdict()))
 
             summary = factory.run(
-                manifest, output, address, workers, on_progress, remake, reporting_checks(show), _note
+                manifest,
+                output,
+                address=address,
+                workers=workers,
+                remake=remake,
+                on_progress=on_progress,
+                on_check=reporting_checks(show),
+                on_remark=_note_aside,
             )
     except KeyboardInterrupt as interrupt:
-        complain("Interrupted. What was finished is kept; the same command resumes.")
-        raise typer.Exit(143 if isinstance(interrupt, Terminated) else 130) from None
+        say_aside("Interrupted. What was finished is kept; the same command resumes.")
+        status = ExitStatus.TERMINATED if isinstance(interrupt, Terminated) else ExitStatus.INTERRUPTED
+        raise typer.Exit(status) from None
+
+    _print_summary(summary)
+    if not summary.complete:
+        if advice := address_space_advice():
+            say(f"Note: {advice}")
+        say("Run the same command again to retry what is missing.")
+        raise typer.Exit(ExitStatus.FAILED)
+
+
+def _print_summary(summary: Summary) -> None:
     say(
         f"Made {summary.made:,} in {duration(summary.seconds)}; "
         f"{summary.already_done:,} were already done; {summary.failed:,} failed."
     )
-    for error, victims in list(summary.reasons.items())[:10]:
-        say(f"  {', '.join(victims[:3])}{' and others' * (len(victims) > 3)}: {error}")
+    for error, stimuli in list(summary.reasons.items())[:_MAX_ERRORS_SHOWN]:
+        examples = ", ".join(stimuli[:_MAX_EXAMPLES])
+        if len(stimuli) > _MAX_EXAMPLES:
+            examples += " and others"
+        say(f"  {examples}: {error}")
     for remark in summary.remarks:
         say(f"Note: {remark}")
     if summary.stopped:
         say(f"Stopped with {summary.left:,} left: {summary.stopped}")
     say(f"Catalog: {summary.output}/catalog.parquet")
-    if not summary.complete:
-        if advice := address_space_advice():
-            say(f"Note: {advice}")
-        say("The same command tries the rest again.")
-        raise typer.Exit(1)
-
-
-def try_out(
-    image: Annotated[str, typer.Argument(metavar="IMAGE", help="A file, or a sample such as sample:gravel.")],
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="One, or several with commas.")],
-    to: Annotated[str, typer.Option(metavar="FILE.png", help="The sheet.")],
-    parameters: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE,VALUE...]")] = None,
-) -> None:
-    """One picture under a few settings, with no manifest: a labeled sheet beside the original."""
-    from factory.synthesis.settings.parameters import Unquoted
-
-    keep_freed_memory()
-    sweeps: dict[str, Any] = {}
-    for given in parameters or ():
-        name, _, values = given.partition("=")
-        if not values or name in sweeps or name in ("image", "model", "to", "on_progress"):
-            raise BadInput(f"{given!r}: give each parameter once, like scale=0.3,0.5; `factory models` lists them")
-        sweeps[name] = [Unquoted(value.strip()) for value in values.split(",")]
-    with showing_progress() as show:
-        device = sweeps.pop("device", ["auto"])[0]
-        results = factory.try_out(image, model.split(","), to, show, device=device, **sweeps).results
-    made = {label: one.scores for label, one in results.items() if not isinstance(one, Exception)}
-    columns = ["loss_after_matching", "ms_ssim", "synthesis_seconds"]
-    table(
-        ["variant", *columns], [[label, *(_rough(scores[name]) for name in columns)] for label, scores in made.items()]
-    )
-    for label in results.keys() - made.keys():
-        say(f"{label} failed: {results[label]}")
-    say(f"Wrote {to}")
-    if len(made) < len(results):
-        raise typer.Exit(1)

@@ -1,29 +1,24 @@
-"""A progress bar on a terminal, which becomes a line every few seconds in a log file."""
+"""Shows progress as a bar on a terminal, and as a line every few seconds in a log file."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from factory.commands.terminal import complain
+from factory.commands.terminal import say_aside
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 5, 60  # seconds between lines
+ShowProgress = Callable[[float, str], None]  # takes the share that is done, from 0 to 1, and a description
+
+# These are the seconds between two lines of a log. The pause grows to a tenth of the time that has passed.
+_SHORTEST_PAUSE = 5
+_LONGEST_PAUSE = 60
 _MANY_IMAGES = 200
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[float, str], None]]:
-    """Yields a function of the share that is done, and a description."""
+def showing_progress() -> Iterator[ShowProgress]:
     if not sys.stderr.isatty():
-        started, due = time.monotonic(), 0.0
-
-        def log(share: float, text: str) -> None:
-            nonlocal due
-            if (now := time.monotonic()) >= due:
-                due = now + min(_LONGEST_PAUSE, max(_FIRST_PAUSE, (now - started) / 10))
-                complain(f"{time.strftime('%H:%M:%S')} {share:4.0%} {text}")
-
-        yield log
+        yield _ProgressLog().show
         return
 
     from rich.console import Console
@@ -32,16 +27,31 @@ def showing_progress() -> Iterator[Callable[[float, str], None]]:
 
     columns = SpinnerColumn(), BarColumn(20), TaskProgressColumn(), "{task.description}"
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        # One stage may reach 1 before the next begins. The total lies above it, so that the spinner keeps turning.
         task = bar.add_task("checking", total=1.0001)
         yield lambda share, text: bar.update(task, completed=share, description=escape(text))
 
 
-def reporting_checks(show: Callable[[float, str], None]) -> Callable[[int, int], None]:
-    """For the first reading of the images. A short one passes in silence."""
+class _ProgressLog:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._next_line = self._started
 
-    def report(done: int, total: int) -> None:
-        if total >= _MANY_IMAGES or time.monotonic() - started > _FIRST_PAUSE:
+    def show(self, share: float, text: str) -> None:
+        now = time.monotonic()
+        if now < self._next_line:
+            return
+        pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, (now - self._started) / 10))
+        self._next_line = now + pause
+        say_aside(f"{time.strftime('%H:%M:%S')} {share:4.0%} {text}")
+
+
+def reporting_checks(show: ShowProgress) -> Callable[[int, int], None]:
+    """Returns an `on_check` function, which shows how many images have been checked if that takes a while."""
+    started = time.monotonic()
+
+    def on_check(done: int, total: int) -> None:
+        if total >= _MANY_IMAGES or time.monotonic() - started > _SHORTEST_PAUSE:
             show(done / total, f"checking images: {done:,} of {total:,}")
 
-    started = time.monotonic()
-    return report
+    return on_check

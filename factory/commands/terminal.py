@@ -1,32 +1,68 @@
-"""Plain text for terminals and log files."""
+"""Prints plain text for terminals and log files."""
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+MAX_LISTED = 50  # lines of a list that is only meant to give an idea, such as that of damaged files
 
-def printable(value: object) -> str:
-    """A file name or label cannot send control codes to the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(value))
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def say(line: str = "") -> None:
+    """Prints a result, on standard output."""
     print(printable(line), flush=True)
 
 
-def complain(line: str) -> None:
-    with suppress(OSError):  # the terminal may have closed, which must not keep a run from publishing
+def say_aside(line: str) -> None:
+    """Prints an error or progress, on standard error."""
+    with suppress(OSError):  # the terminal may have closed, which must not keep a run from publishing its catalog
         print(printable(line), file=sys.stderr, flush=True)
 
 
-def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    def cell(value: object) -> str:
-        return "" if value is None else f"{value:.5g}" if isinstance(value, float) else printable(value)
+def printable(value: object) -> str:
+    """Spells out control codes, so that a file name or a label cannot send them to the terminal."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
 
-    lines = [list(map(cell, line)) for line in (columns, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    numeric = [any(isinstance(row[index], int | float) for row in rows) for index in range(len(columns))]
-    for line in lines[0], ["-" * width for width in widths], *lines[1:]:
-        cells = zip(line, widths, numeric, strict=True)
-        print("  ".join(text.rjust(width) if right else text.ljust(width) for text, width, right in cells).rstrip())
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """Returns "1 image" or "2,000 images"."""
+    if count == 1:
+        return f"1 {singular}"
+    return f"{count:,} {plural or singular + 's'}"
+
+
+def to_two_digits(number: float | None) -> float | None:
+    """Rounds an estimate or a score to two significant digits."""
+    return None if number is None else float(f"{number:.2g}")
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Prints numbers aligned to the right, and text to the left."""
+    columns = [_aligned_column(heading, [row[index] for row in rows]) for index, heading in enumerate(headings)]
+    for cells in zip(*columns, strict=True):
+        print("  ".join(cells).rstrip())
+
+
+def print_records(records: Sequence[Mapping[str, object]]) -> None:
+    """Prints a table with the keys of the first record as its headings."""
+    print_table(list(records[0]), [list(record.values()) for record in records])
+
+
+def _aligned_column(heading: str, values: Sequence[object]) -> list[str]:
+    """Returns the heading, a rule and the cells, all of one width."""
+    heading = printable(heading)
+    cells = [_as_cell(value) for value in values]
+    width = max(len(text) for text in [heading, *cells])
+    has_numbers = any(isinstance(value, int | float) for value in values)
+    align = str.rjust if has_numbers else str.ljust
+    return [align(text, width) for text in [heading, "-" * width, *cells]]
+
+
+def _as_cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return printable(value)
