@@ -15,7 +15,7 @@ from factory.synthesis.settings.parameters import read_integer
 
 MAX_SEEDS = 1_000_000
 MAX_SEED = 2**53  # the largest that JSON, R and spreadsheets hold exactly
-_KEYS = ("output", "images", "exclude", "models", "seeds", "defaults", "resources")
+KEYS = ("output", "images", "exclude", "models", "seeds", "defaults", "resources")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +66,8 @@ def _read_tree(path: Path, problems: Problems) -> dict[str, Tree]:
 def _from_tree(tree: dict[str, Tree], path: Path, other_output: str | None, problems: Problems) -> Manifest:
     """A key with a problem stays empty, so that the problems of all keys are reported together."""
     for key in tree:
-        if key not in _KEYS:
-            problems.add(unknown("key", key, _KEYS))
+        if key not in KEYS:
+            problems.add(unknown("key", key, KEYS))
     folder = path.absolute().parent
 
     output = ""
