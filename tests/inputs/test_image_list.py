@@ -5,7 +5,11 @@ from contextlib import suppress
 import pytest
 
 import factory
+from factory.errors import Problems
+from factory.inputs.manifest.image_list import find_sources
+from factory.inputs.manifest.reading import read_manifest
 from factory.inputs.study.building import load_study
+from factory.store.opening import open_store
 from harness.studies import TINY, save, texture, write_manifest
 from tests.support import DATA, problems
 
@@ -66,3 +70,18 @@ def test_an_excluded_file_is_never_read_and_a_wrong_name_is_refused(tmp_path):
     assert factory.plan(write_manifest(tmp_path, exclude="broken.png")).left == 4
     assert "matches none" in problems(factory.plan, write_manifest(tmp_path, exclude=["broken.png", "p9.png"]))
     assert "leaves no image" in problems(factory.plan, write_manifest(tmp_path, exclude="*.png"))
+
+
+@pytest.mark.slow
+def test_a_scan_of_a_bucket_skips_only_an_output_in_that_same_bucket(tmp_path, any_bucket):
+    store = open_store(any_bucket)
+    store.put("faces/a.png", b"")
+    store.put("stimuli/b.png", b"")
+
+    def keys_with(output):
+        collected = Problems()
+        manifest = read_manifest(write_manifest(tmp_path, 0, images=[any_bucket], output=output), collected)
+        return [file.entry.key for file in find_sources(manifest, collected).files]
+
+    assert keys_with(f"{any_bucket}/stimuli") == ["faces/a.png"]
+    assert keys_with(f"{any_bucket}-results/stimuli") == ["faces/a.png", "stimuli/b.png"]

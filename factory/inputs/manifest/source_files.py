@@ -88,7 +88,7 @@ class FileFinder:
 
         expression = compile_pattern(pattern)
         output = with_slashes(output)
-        own_folders = self._own_folders_below(folder, store, entries, output)
+        own_folders = _own_folders_below(folder, store, entries, output)
         files = []
         for entry in entries:
             subpath = entry.key[len(folder) :].strip("/")
@@ -99,17 +99,6 @@ class FileFinder:
             if not is_stimulus and not entry.key.startswith(own_folders):
                 files.append(self._source_file(store, entry, relative_name=is_relative(path)))
         return sorted(files, key=lambda file: file.name)
-
-    def _own_folders_below(
-        self, folder: str, store: Store, entries: Sequence[StoredFile], output: str
-    ) -> tuple[str, ...]:
-        """Returns the keys, with a final slash, of the outputs, sets and reports within a scanned folder."""
-        own = {posixpath.dirname(entry.key) for entry in entries if posixpath.basename(entry.key) == MARKER}
-        # The manifest's own output may not have its marker yet.
-        if output.startswith(with_slashes(store.location)):
-            _, output_key = self._store_and_key(output)
-            own.add(output_key)
-        return tuple(f"{key}/" for key in own if len(key) > len(folder))
 
     def _store_and_key(self, location: str) -> tuple[Store, str]:
         if is_s3(location):
@@ -163,6 +152,16 @@ def _split_at_first_wildcard(store: Store, key: str) -> tuple[str, str]:
         if re.search(r"[*?[]", part) and not Path(store.location, *parts[: index + 1]).is_dir():
             return "/".join(parts[:index]), "/".join(parts[index:])
     return key, "**"
+
+
+def _own_folders_below(folder: str, store: Store, entries: Sequence[StoredFile], output: str) -> tuple[str, ...]:
+    """Returns the keys, with a final slash, of the outputs, sets and reports within a scanned folder."""
+    own = {posixpath.dirname(entry.key) for entry in entries if posixpath.basename(entry.key) == MARKER}
+    # The manifest's own output may not have its marker yet.
+    root = posixpath.join(with_slashes(store.location), "")  # with a final slash
+    if output.startswith(root):
+        own.add(output.removeprefix(root))
+    return tuple(f"{key}/" for key in own if len(key) > len(folder))
 
 
 def _is_hidden(subpath: str) -> bool:
