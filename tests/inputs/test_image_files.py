@@ -81,6 +81,19 @@ def test_equal_pixels_have_one_digest_in_any_container():
     assert Picture.from_array(gray.T).digest() != Picture.from_array(gray).digest()
 
 
+def test_other_transparency_gives_another_digest():
+    gray = texture(0)
+    digests = {Picture.from_array(np.dstack([gray, np.full_like(gray, alpha)])).digest() for alpha in (100, 200, 255)}
+    assert len(digests) == 3
+
+
+@pytest.mark.parametrize("channel", [0, 1, 2])
+def test_a_picture_is_in_color_if_any_one_channel_differs(channel):
+    pixels = np.dstack([texture(0)] * 3)
+    pixels[..., channel] = texture(1)
+    assert (Picture.from_array(pixels).color // 257 == pixels).all()
+
+
 def test_gray_is_scikit_images():
     from skimage import color, data
 

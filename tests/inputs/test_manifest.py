@@ -74,6 +74,11 @@ def test_a_slip_in_the_yaml_names_its_cause(tmp_path, typed, mistyped, cause):
     assert cause in problems(read, tmp_path, CLEAN.replace(typed, mistyped))
 
 
+@pytest.mark.parametrize(("line", "seeds"), [("", [0]), ("seeds: 3", [0, 1, 2]), ("seeds: [3]", [3])])
+def test_a_number_of_seeds_counts_from_zero_and_a_list_names_them(tmp_path, line, seeds):
+    assert list(read(tmp_path, CLEAN.replace("seeds: [7, 10]", line)).seeds) == seeds
+
+
 def test_a_no_break_space_stays_in_a_files_name(tmp_path):
     assert read(tmp_path, CLEAN.replace("é*", "my\xa0cat")).images == ["photos/my\xa0cat.png"]
 

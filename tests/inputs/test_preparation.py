@@ -9,9 +9,13 @@ from scipy.ndimage import gaussian_filter
 from skimage import color, data, transform
 
 from factory.inputs.pictures.files import Picture, decode
-from factory.inputs.pictures.preparation import prepare
+from factory.inputs.pictures.preparation import check, prepare
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs, Fs
 from factory.synthesis.models.gram.setting import Conv1
+from factory.synthesis.settings.base import Preparation
+from factory.synthesis.settings.parameters import Size
+from harness.studies import texture
+from tests.support import problems
 
 # The test object is an ellipse of fur, with a white middle.
 Y, X = np.mgrid[:300, :400]
@@ -40,6 +44,19 @@ CUT_OUT = Picture.from_array(np.dstack([COLOR, OPACITY]))
 def test_a_texture_is_gray_cropped_centrally_and_resized():
     expected = transform.resize(color.rgb2gray(data.coffee())[:, 100:500], (256, 256), order=3, anti_aliasing=True)
     assert np.abs(levels(Picture.from_array(data.coffee()), Conv1().preparation()) - 255 * expected).max() < 0.01
+
+
+def test_a_tall_picture_loses_as_much_at_the_top_as_at_the_bottom():
+    pixels = texture(0, (96, 32))
+    original = prepare(Picture.from_array(pixels), Preparation("texture", Size(32, 32)))
+    assert (original[0] / 257 == pixels[32:64]).all()
+
+
+def test_a_texture_is_flat_if_its_central_crop_is():
+    pixels = texture(0, (32, 96))
+    pixels[:, 32:64] = 128
+    check(Picture.from_array(pixels), [Preparation("texture", Size(32, 96))])
+    assert "is flat" in problems(check, Picture.from_array(pixels), [Preparation("texture", Size(32, 32))])
 
 
 def test_an_object_is_centered_on_gray_at_its_size():

@@ -96,3 +96,20 @@ def test_a_workbook_reads_like_its_csv(tmp_path):
     book.copy_worksheet(sheet)
     book.save(tmp_path / "t.xlsx")
     assert "each of the sheets" in problems(read_table, (tmp_path / "t.xlsx").read_bytes(), ["path"])
+
+
+def test_a_path_may_start_from_the_table_or_the_manifest_but_must_not_fit_both(tmp_path):
+    save(tmp_path / "lists/a.png", texture(0))
+    save(tmp_path / "b.png", texture(1))
+    (tmp_path / "lists/objects.csv").write_text("path\na.png\nb.png")
+    manifest = write_manifest(tmp_path, 0, images=["lists/objects.csv"])
+    assert [source.file.name for source in load_study(manifest).sources] == ["lists/a.png", "b.png"]
+    save(tmp_path / "a.png", texture(2))
+    assert "line 2: 'a.png' is both beside the table and beside the manifest" in problems(load_study, manifest)
+
+
+def test_two_tables_fill_each_others_empty_cells(tmp_path):
+    (tmp_path / "first.csv").write_text("path,kind,size\nphotos/p0.png,,small")
+    (tmp_path / "second.csv").write_text("path,kind,size\nphotos/p0.png,tool,")
+    (source,) = load_study(write_manifest(tmp_path, 1, images=["first.csv", "second.csv"])).sources
+    assert source.file.labels == {"kind": "tool", "size": "small"}
