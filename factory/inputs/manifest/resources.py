@@ -10,7 +10,7 @@ from factory.synthesis.settings.parameters import parameter, read_integer, read_
 
 @dataclass(frozen=True)
 class Resources:
-    """How the work is done. None of it changes what a stimulus is."""
+    """How the work is done. None of it changes what a stimulus is. docs/manifest.md has a row for each field."""
 
     workers: int | None = parameter(None, "Worker processes", read=read_integer, between=(1, 10_000))
     device: str = parameter(AUTO, "Where to compute", read=read_device)
@@ -23,11 +23,11 @@ class Resources:
 
     @property
     def tuning(self) -> Tuning:
-        return Tuning(self.cuda_graphs, self.half_precision)
+        return Tuning(cuda_graphs=self.cuda_graphs, half_precision=self.half_precision)
 
 
 def read_resources(tree: Tree) -> Resources:
-    """Any of them may be `auto`, which stands for its default."""
+    """Reads the value of a manifest's `resources`. Any resource may be `auto`, which stands for its default."""
     declared = {field.name: field for field in fields(Resources)}
     problems = Problems()
     values = {}

@@ -89,6 +89,7 @@ class FileFinder:
         expression = compile_pattern(pattern)
         output = with_slashes(output)
         own_folders = _own_folders_below(folder, store, entries, output)
+        relative_name = is_relative(path)
         files = []
         for entry in entries:
             subpath = entry.key[len(folder) :].strip("/")
@@ -97,7 +98,7 @@ class FileFinder:
             # The output may also be the scanned folder itself, or lie above it.
             is_stimulus = is_image_key(_location_of(store, entry).removeprefix(f"{output}/"))
             if not is_stimulus and not entry.key.startswith(own_folders):
-                files.append(self._source_file(store, entry, relative_name=is_relative(path)))
+                files.append(self._source_file(store, entry, relative_name=relative_name))
         return sorted(files, key=lambda file: file.name)
 
     def _store_and_key(self, location: str) -> tuple[Store, str]:

@@ -91,6 +91,7 @@ def _resize_planes(planes: Floats, size: Size) -> Floats:
 
 
 def _in_light(picture: Picture) -> Picture:
+    """Decodes sRGB to light, by a table of all 16-bit values."""
     light_of_sample = quantize(srgb.to_light(np.arange(WHITE + 1) / WHITE))
     return Picture(light_of_sample[picture.color], picture.alpha)
 

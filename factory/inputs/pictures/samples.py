@@ -28,8 +28,9 @@ _FILES = {
 
 
 def sample_path(name: str) -> Path:
+    """Returns the file that `sample:NAME` stands for."""
     if name not in _FILES:
         raise BadInput(unknown("sample", name, _FILES))
-    package = find_spec("skimage")  # finding it takes no time, where importing it would take half a second
+    package = find_spec("skimage")  # importing the package would take half a second
     assert package and package.origin
     return Path(package.origin).parent / "data" / _FILES[name]

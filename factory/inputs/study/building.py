@@ -138,7 +138,8 @@ def _identify_variants(manifest: Manifest, output: _Output, problems: Problems, 
         sha256 = hub_hashes.get(name)
         if sha256:
             return sha256
-        # An output holds nothing from weights that it has no hash of. To read it, any hash that matches no row will do.
+        # An empty hash leads to a download. But an output has no stimuli from weights whose hash it lacks, so for a
+        # study that is only read, any text that matches no row will do.
         return "" if may_download else "unused"
 
     return identify_all(manifest.entries, manifest.folder, problems, known_hash)

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from factory.errors import BadInput, Problems
 from factory.inputs.manifest.sweeps import ModelEntry
 from factory.inputs.study.model_files import FoundFiles, KnownHash, locate, no_known_hash
-from factory.store.database import Row
 from factory.synthesis.settings.base import ModelFile, Setting
+
+if TYPE_CHECKING:  # `factory.synthesize` imports this file, and does not need DuckDB
+    from factory.store.database import Row
 
 _HASH_DIGITS_IN_NAME = 8
 
