@@ -95,11 +95,11 @@ def mixed(path: str, by: str) -> None:
     """Both fit the same binomial cells, with the same priors, chains, warm-up, draws and target acceptance."""
     from arviz_stats.base import array_stats
 
-    from factory.answers.mixed.design import design_of
-    from factory.answers.mixed.sampling import CHAINS, Sampler
-    from factory.answers.reading import read_answers
+    from factory.answers.fits.mixed.design import design_of
+    from factory.answers.fits.mixed.sampling import CHAINS, Sampler
+    from factory.answers.reading.reader import read_answers
     from factory.answers.records import Options
-    from factory.answers.summary import ScoredTrials
+    from factory.answers.summaries.scored_trials import ScoredTrials
 
     columns = by.split(",")
     design = design_of(ScoredTrials(read_answers([Path(path)], Options()).sittings, []).tidy(columns), columns)

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from factory.answers.doubts import AnswerScorer
 from factory.answers.figures.accuracy import AccuracyFigures
 from factory.answers.figures.loss import LOSSES, draw_by_loss
-from factory.answers.files import AnswerFiles, find_files
-from factory.answers.merging import check_repeat, merged
-from factory.answers.mixed.fitting import Fit, check_installed, fit_mixed
-from factory.answers.reading import Reading, read_answers
+from factory.answers.fits.mixed.fitting import Fit, check_installed, fit_mixed
+from factory.answers.merging.merger import check_repeat, merged
+from factory.answers.reading.files import AnswerFiles, find_files
+from factory.answers.reading.reader import Reading, read_answers
 from factory.answers.records import Options
-from factory.answers.summary import ScoredTrials
+from factory.answers.scoring.doubts import AnswerScorer
+from factory.answers.summaries.scored_trials import ScoredTrials
 from factory.catalog.arguments import listed_names, listed_paths
 from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, Problems

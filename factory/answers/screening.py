@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from factory.answers.doubts import AnswerScorer, names_column
-from factory.answers.files import AnswerFiles, find_files
-from factory.answers.merging import Merger, check_repeat, merged
-from factory.answers.reading import Reading, read_answers
+from factory.answers.merging.merger import Merger, check_repeat, merged
+from factory.answers.merging.stored import StoredAnswers, answer_columns
+from factory.answers.reading.files import AnswerFiles, find_files
+from factory.answers.reading.reader import Reading, read_answers
 from factory.answers.records import Options, counted
-from factory.answers.stored import StoredAnswers, answer_columns
+from factory.answers.scoring.doubts import AnswerScorer, names_column
 from factory.catalog.classifying import classify
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Problems

@@ -4,9 +4,9 @@ import json
 
 import pandas as pd
 
-from factory.answers.files import find_files
-from factory.answers.merging import merged
-from factory.answers.reading import read_answers
+from factory.answers.merging.merger import merged
+from factory.answers.reading.files import find_files
+from factory.answers.reading.reader import read_answers
 from factory.answers.records import Options
 
 

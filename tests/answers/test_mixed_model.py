@@ -9,10 +9,10 @@ from scipy.special import expit, logit
 
 import factory
 from factory.answers.figures import accuracy
-from factory.answers.mixed import checks, fitting
-from factory.answers.mixed.design import design_of
-from factory.answers.mixed.posterior import Posterior, Prediction
-from factory.answers.tidy import Factor, Tidy
+from factory.answers.fits.mixed import checks, fitting
+from factory.answers.fits.mixed.design import design_of
+from factory.answers.fits.mixed.posterior import Posterior, Prediction
+from factory.answers.summaries.tidy import Factor, Tidy
 from tests.answers.answer_files import save
 from tests.support import problems
 

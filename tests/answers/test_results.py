@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import factory
 from factory.answers.figures import accuracy, loss
-from factory.answers.intervals import estimate
+from factory.answers.summaries.intervals import estimate
 from tests.answers.answer_files import oddity_key, runner_table, save, trial_folder
 from tests.support import problems
 

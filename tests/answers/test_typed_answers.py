@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import factory
-from factory.answers.typed import all_forms, resembles, verdict
+from factory.answers.scoring.spelling import all_forms, resembles, verdict
 from harness.studies import rows, save, texture, write_manifest
 from tests.answers.answer_files import write
 from tests.support import problems

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 from factory.answers.figures.drawing import MOST_PANELS, Curves, Panel, Plan, Point, panels_figure, save
-from factory.answers.intervals import estimate
-from factory.answers.mixed.fitting import Fit
-from factory.answers.mixed.posterior import credible
-from factory.answers.tidy import Doubles, Levels, Tidy
+from factory.answers.fits.mixed.fitting import Fit
+from factory.answers.fits.mixed.posterior import credible
+from factory.answers.summaries.intervals import estimate
+from factory.answers.summaries.tidy import Doubles, Levels, Tidy
 from factory.store.database import Row
 from factory.store.folders import safe_name
 

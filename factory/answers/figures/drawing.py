@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from factory.answers.cells import read_number
-from factory.answers.tidy import Levels
+from factory.answers.reading.cells import read_number
+from factory.answers.summaries.tidy import Levels
 
 MOST_PANELS = 24
 _COLUMNS = 4

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from factory.answers.cells import read_number
 from factory.answers.figures.drawing import MOST_PANELS, caption, finish, save, shown
-from factory.answers.summary import ScoredTrials
+from factory.answers.reading.cells import read_number
+from factory.answers.summaries.scored_trials import ScoredTrials
 
 LOSSES = "loss_before_matching", "loss_after_matching"  # the second is that of the stored image
 _COLUMNS = 4

@@ -7,9 +7,9 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import log_expit
 
-from factory.answers.mixed.design import Coding
-from factory.answers.mixed.posterior import Posterior, Prediction, credible
-from factory.answers.tidy import Doubles
+from factory.answers.fits.mixed.design import Coding
+from factory.answers.fits.mixed.posterior import Posterior, Prediction, credible
+from factory.answers.summaries.tidy import Doubles
 from factory.store.database import Row
 
 _HIGHEST_R_HAT = 1.01

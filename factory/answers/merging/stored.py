@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
 from typing import Any
 
-from factory.answers.cells import digest, read_whole_number
+from factory.answers.reading.cells import digest, read_whole_number
 from factory.answers.records import Origin, Sitting, Trial
 from factory.store.database import Row
 

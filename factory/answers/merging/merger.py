@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from factory.answers.cells import are_same, is_missing, read_code, read_level, read_number
+from factory.answers.reading.cells import are_same, is_missing, read_code, read_level, read_number
 from factory.answers.records import Sitting, Trial, counted
 from factory.errors import BadInput, Problems
 

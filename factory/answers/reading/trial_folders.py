@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from factory.answers.cells import read_whole_number
+from factory.answers.reading.cells import read_whole_number
 from factory.catalog.csv_files import unguarded
 from factory.errors import Problems
 from factory.inputs.tables import read_table_file

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
 
-from factory.answers import parameters, where
-from factory.answers.cells import read_code, read_level
-from factory.answers.file_trials import NO_SCORE, STIMULUS_ID, FileReader, FileTrials
-from factory.answers.keys import Keys
-from factory.answers.layouts import Layout, Runner, layout_of
+from factory.answers.reading import swept_parameters, where
+from factory.answers.reading.cells import read_code, read_level
+from factory.answers.reading.file_trials import NO_SCORE, STIMULUS_ID, FileReader, FileTrials
+from factory.answers.reading.layouts.layout import Layout, Runner, layout_of
+from factory.answers.reading.trial_folders import Keys
 from factory.answers.records import Options, Sitting, Trial, counted
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow, column_name, read_table_file
@@ -61,7 +61,7 @@ def read_answers(paths: Sequence[Path], options: Options) -> Reading:
     """Reports the problems of all files together."""
     reading = Reading(keys=Keys(options.trial_folders))
     layouts = _opened(paths, options, reading)
-    reading.swept = parameters.add_swept(
+    reading.swept = swept_parameters.add_swept(
         [row.cells for layout in layouts if isinstance(layout, Runner) for row in layout.rows]
     )
     problems = Problems()

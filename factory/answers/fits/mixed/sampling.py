@@ -16,9 +16,9 @@ import numpyro
 from numpyro import distributions
 from numpyro.infer import NUTS
 
-from factory.answers.mixed.design import Design
-from factory.answers.mixed.posterior import Posterior
-from factory.answers.tidy import Doubles
+from factory.answers.fits.mixed.design import Design
+from factory.answers.fits.mixed.posterior import Posterior
+from factory.answers.summaries.tidy import Doubles
 from factory.machine import allotted_cores
 
 CHAINS = 4

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from factory.answers.cells import is_missing
+from factory.answers.reading.cells import is_missing
 from factory.errors import BadInput, unknown
 from factory.inputs.tables import TableRow, column_name
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from factory.answers import columns
-from factory.answers.cells import is_missing, read_code, read_score, read_whole_number
-from factory.answers.keys import Keys, place_of
+from factory.answers.reading import columns
+from factory.answers.reading.cells import is_missing, read_code, read_score, read_whole_number
+from factory.answers.reading.trial_folders import Keys, place_of
 from factory.answers.records import Options
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow

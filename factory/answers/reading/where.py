@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from factory.answers.cells import is_missing, read_number
+from factory.answers.reading.cells import is_missing, read_number
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.answers.tidy import Doubles, Integers, Levels, Tidy
+from factory.answers.summaries.tidy import Doubles, Integers, Levels, Tidy
 from factory.errors import BadInput
 
 MAX_CONDITIONS = 48

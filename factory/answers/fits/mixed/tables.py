@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
-from factory.answers.mixed.design import Coding
-from factory.answers.mixed.posterior import Posterior, Prediction, credible, pooled
-from factory.answers.tidy import Doubles
+from factory.answers.fits.mixed.design import Coding
+from factory.answers.fits.mixed.posterior import Posterior, Prediction, credible, pooled
+from factory.answers.summaries.tidy import Doubles
 from factory.store.database import Row
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from factory.answers.mixed import tables
-from factory.answers.mixed.design import Coding, Design, design_of
-from factory.answers.mixed.posterior import Posterior, Prediction
-from factory.answers.tidy import Tidy
+from factory.answers.fits.mixed import tables
+from factory.answers.fits.mixed.design import Coding, Design, design_of
+from factory.answers.fits.mixed.posterior import Posterior, Prediction
+from factory.answers.summaries.tidy import Tidy
 from factory.errors import BadInput
 from factory.store.database import Row
 
@@ -36,7 +36,7 @@ def check_installed() -> None:
 def fit_mixed(
     trials: Tidy, by: Sequence[str], chance: float | None, draws: int | None, on_progress: Callable[[float, str], None]
 ) -> Fit:
-    from factory.answers.mixed import checks
+    from factory.answers.fits.mixed import checks
 
     design = design_of(trials, by)
     codings = {"full": design.coding(with_interactions=True)}
@@ -77,8 +77,8 @@ def fit_mixed(
 def sample_until_converged(
     design: Design, coding: Coding, draws: int | None, report: Callable[[float, str], None]
 ) -> Posterior:
-    from factory.answers.mixed.checks import diagnose
-    from factory.answers.mixed.sampling import Sampler
+    from factory.answers.fits.mixed.checks import diagnose
+    from factory.answers.fits.mixed.sampling import Sampler
 
     report(0, "compiling")
     sampler = Sampler(design, coding.matrix)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from factory.answers.cells import read_level, read_number
-from factory.answers.columns import CONDITIONS
-from factory.answers.intervals import estimate
-from factory.answers.keys import KEY_COLUMNS, PROCEDURE_COLUMNS
+from factory.answers.reading.cells import read_level, read_number
+from factory.answers.reading.columns import CONDITIONS
+from factory.answers.reading.trial_folders import KEY_COLUMNS, PROCEDURE_COLUMNS
 from factory.answers.records import Sitting, Trial, counted
-from factory.answers.tidy import Factor, Tidy, natural_order
+from factory.answers.summaries.intervals import estimate
+from factory.answers.summaries.tidy import Factor, Tidy, natural_order
 from factory.errors import BadInput, unknown
 from factory.inputs.tables import column_name
 from factory.store.database import Row

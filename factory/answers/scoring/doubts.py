@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from factory.answers.cells import read_score
-from factory.answers.files import AnswerFiles
+from factory.answers.reading.cells import read_score
+from factory.answers.reading.files import AnswerFiles
 from factory.answers.records import Trial, counted
-from factory.answers.typed import all_forms, plain, resembles, similarity, verdict
+from factory.answers.scoring.spelling import all_forms, plain, resembles, similarity, verdict
 from factory.catalog.csv_files import for_experiments, unguarded, write_table
 from factory.errors import BadInput, Problems, unknown
 from factory.inputs.tables import Table, column_name, open_table

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.answers.cells import read_number
+from factory.answers.reading.cells import read_number
 
 Integers = NDArray[np.intp]
 Doubles = NDArray[np.float64]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.answers.mixed.design import Coding, Design
-from factory.answers.tidy import Doubles
+from factory.answers.fits.mixed.design import Coding, Design
+from factory.answers.summaries.tidy import Doubles
 
 
 class Posterior(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from factory.answers import columns
-from factory.answers.cells import digest, is_missing, read_code, read_date, read_score, read_typed
-from factory.answers.doubts import names_column
-from factory.answers.layouts import Gorilla, JsPsych, Layout, Runner
+from factory.answers.reading import columns
+from factory.answers.reading.cells import digest, is_missing, read_code, read_date, read_score, read_typed
+from factory.answers.reading.layouts.layout import Gorilla, JsPsych, Layout, Runner
 from factory.answers.records import Origin, Sitting, Trial
+from factory.answers.scoring.doubts import names_column
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from factory.answers.tidy import Doubles, Integers
+from factory.answers.summaries.tidy import Doubles, Integers
 
 _TAIL = 0.025
 # Near ceiling, the few sources or observers that would pull the mean down are often missing from a sample, whose

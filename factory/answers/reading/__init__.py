@@ -1,0 +1,1 @@
+"""Finds the trials in files of answers. Start at `reader.py`."""

@@ -1,0 +1,1 @@
+"""Proportions correct, their intervals, and the tables that hold them."""
