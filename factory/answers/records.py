@@ -1,74 +1,71 @@
-"""What the reader takes and what it gives."""
+"""Trials and their sessions, as the reader makes them and as every later step takes them."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from factory.store.database import Row
 
-
-@dataclass(frozen=True)
-class Options:
-    """How the user wants the files read. Columns are named as the user wrote them."""
-
-    for_catalog: bool = False  # as for `screen`, where each stimulus must be named by its id
-    participant_column: str | None = None
-    stimulus_column: str | None = None
-    score_column: str | None = None
-    expected_column: str | None = None  # with the right answer, where no column has a score
-    response_column: str | None = None
-    participant: str | None = None  # for rows that name none
-    where: str | None = None
-    by: Sequence[str] = ()
-    trial_folders: Sequence[Path] = ()
-    names: str | None = None  # the label with each object's accepted names
-
-    def flag(self, role: str) -> str:
-        """The command's option that names the column of the `participant`, the `stimulus` or the `score`."""
-        if self.for_catalog:
-            return {"participant": "--participant-column", "stimulus": "--id-column", "score": "--score-column"}[role]
-        return {"participant": "--participant", "stimulus": "--item", "score": "--score"}[role]
+Cells = dict[str, str]  # one row of a table, by the names of its columns
 
 
 @dataclass(slots=True, eq=False)
 class Trial:
+    """One answer of one observer to one stimulus. Two trials are equal only if they are the same object."""
+
     line: int
-    stimulus: str  # its source; for the catalog, its id and then the hash of its image
-    cells: dict[str, str]  # the row as it was read, with whatever the trial folder adds
-    correct: bool | None = None  # None while a typed answer awaits its score
-    rt: str = ""
+    # In `results` this is the name of the source. In `screen` it is first the id, and later the hash of the image.
+    stimulus: str
+    cells: Cells  # the row as it was read, with whatever its layout has filled in
+    correct: bool | None = None  # None while a typed answer has no score
+    rt: str = ""  # the response time, as the file spells it
     is_unanswered: bool = False
-    typed: str | None = None  # only if the score comes from it
-    names: str = ""  # those that are accepted for what was typed
-    wording: str | None = None  # a hash of what was typed
-    is_reviewed: bool = False  # whether a person has settled the typed answer
-    was_typed: bool = False
-    id: str | None = None  # for the catalog, as the file has it
-    stored: Row | None = None  # its row in the output, if it was imported before
+
+    was_typed: bool = False  # whether the score comes from a typed answer, and not from a column of scores
+    typed_answer: str | None = None  # None unless the score comes from it; stored answers have only the hash
+    typed_hash: str | None = None  # of whatever was typed, even if a column gives the score
+    accepted_names: str = ""
+    is_reviewed: bool = False  # whether a person has given a verdict on the typed answer
+
+    # Only `screen` sets these two.
+    id: str | None = None  # of the stimulus, as the file has it
+    stored_row: Row | None = None  # for a trial that was imported before, its row in the output
 
 
 class Origin(NamedTuple):
-    """What the trials of one file have in common."""
+    """The file that some trials come from, and the columns by which it was read."""
 
-    path: Path | None  # None for answers that are stored
-    name_digest: str | None
-    places: dict[str, str]  # the columns that give a trial its place in a session, by their roles
+    path: Path | None  # None for answers that are stored in an output
+    name_hash: str | None
+    # The columns that tell the trials of a session apart, by their roles, as in {"trial": "trial_number"}.
+    position_columns: dict[str, str]
     score_columns: Sequence[str] = ()
     participant_columns: Sequence[str] = ()
     is_from_runner: bool = False
 
 
 @dataclass(eq=False)
-class Sitting:
-    """The trials of one observer and one session, as one file has them."""
+class Session:
+    """The trials of one observer in one session, as one file has them."""
 
     origin: Origin
     observer: str
-    marks: dict[str, str]  # hashes of the `session`, the `day` and the `time`, where the file has them
+    # What tells it from the observer's other sessions: hashes of its `session` code, its `day` and its `time`, as far
+    # as the file has them.
+    identifiers: dict[str, str]
     trials: list[Trial] = field(default_factory=list)
-    is_unique: bool = False  # whether a runner drew its session's code at random, so that no other can have it
+    has_random_code: bool = False  # a runner draws the code at random, so no other session can have it
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+def trials_of(sessions: Iterable[Session]) -> list[Trial]:
+    return [trial for session in sessions for trial in session.trials]
+
+
+def digest(*parts: object) -> str:
+    """Returns the hash that is stored in place of anything that could name a person.
+
+    The answers that earlier releases stored are found by it, so it must never change.
+    """
+    return hashlib.sha256(" ".join(map(str, parts)).encode()).hexdigest()[:24]

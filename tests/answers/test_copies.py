@@ -8,45 +8,49 @@ import pytest
 from tests.answers.answer_files import oddity_key, read, runner_table, save, tally, trial_folder, write
 from tests.support import problems
 
+OPTIONAL_COLUMNS = ["trial", "rt", "session", "date"]
 
-def random_table(chance, optional):
-    """Two observers see each of five pictures three times, in a random order."""
+
+def random_table(rng):
+    """Two observers see each of five pictures three times, in a random order. It has some of the optional columns."""
+    optional = rng.sample(OPTIONAL_COLUMNS, rng.randint(0, 4))
     rows = []
     for observer in "007", "Zoë":
-        for trial, image in enumerate(chance.sample(range(5), 15, counts=[3] * 5), 1):
-            extras = {"trial": trial, "rt": chance.uniform(0.3, 2), "session": "001", "date": "2027-01-04 14:30:15"}
-            row = {"participant": observer, "image": f"p{image}.png", "correct": chance.random() < 0.6}
+        for trial, image in enumerate(rng.sample(range(5), 15, counts=[3] * 5), 1):
+            extras = {"trial": trial, "rt": rng.uniform(0.3, 2), "session": "001", "date": "2027-01-04 14:30:15"}
+            row = {"participant": observer, "image": f"p{image}.png", "correct": rng.random() < 0.6}
             rows.append(row | {name: extras[name] for name in optional})
     return pd.DataFrame(rows)
 
 
-def saved_again(table, path, chance):
-    """As some spreadsheet would: other spellings, another order, and perhaps without a row or a column."""
-    copy = table.sample(len(table) - chance.randint(0, 1), random_state=chance.randrange(99))
-    copy = copy.replace(
-        {"007": "7", "001": "1", "2027-01-04 14:30:15": chance.choice(["1/4/27 2:30 PM", "04.01.2027"])}
-    )
-    copy["correct"] = copy["correct"].map(chance.choice([int, lambda score: "WAHR" if score else "FALSCH"]))
-    copy = copy.round(chance.choice([2, 3, 9])).drop(
-        columns=chance.sample(["trial", "rt", "session", "date", "x"], 1), errors="ignore"
-    )
-    return save(path, copy, **chance.choice([{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}]))
+def saved_again(table, path, rng):
+    """Saves it as a spreadsheet might: in other spellings and another order, and perhaps without a row or a column."""
+    n_rows = len(table) - rng.randint(0, 1)
+    copy = table.sample(n_rows, random_state=rng.randrange(99))
+    date = rng.choice(["1/4/27 2:30 PM", "04.01.2027"])
+    copy = copy.replace({"007": "7", "001": "1", "2027-01-04 14:30:15": date})
+    copy["correct"] = copy["correct"].map(rng.choice([{True: 1, False: 0}, {True: "WAHR", False: "FALSCH"}]))
+    copy = copy.round(rng.choice([2, 3, 9]))
+    copy = copy.drop(columns=rng.sample([*OPTIONAL_COLUMNS, "no column"], 1), errors="ignore")
+    dialect = rng.choice([{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}])
+    return save(path, copy, **dialect)
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_table_that_was_saved_again_counts_once_in_either_order(tmp_path, seed):
-    chance = random.Random(seed)
-    table = random_table(chance, chance.sample(["trial", "rt", "session", "date"], chance.randint(0, 4)))
-    files = [save(tmp_path / "a.csv", table), saved_again(table, tmp_path / "b.csv", chance)]
+    rng = random.Random(seed)
+    table = random_table(rng)
+    files = [save(tmp_path / "a.csv", table), saved_again(table, tmp_path / "b.csv", rng)]
     assert tally(files) == tally(files[::-1]) == (30, table["correct"].sum())
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_any_changed_score_is_a_conflict_until_the_user_settles_it(tmp_path, seed):
-    chance = random.Random(seed)
-    table = random_table(chance, chance.sample(["trial", "rt", "session", "date"], chance.randint(0, 4)))[:15]
+    rng = random.Random(seed)
+    table = random_table(rng).head(15)  # the first observer
     edited = table.copy()
-    edited.loc[chance.randrange(15), "correct"] ^= True
+    row = rng.randrange(15)
+    edited.loc[row, "correct"] = not table.loc[row, "correct"]
     files = [save(tmp_path / "a.csv", table), save(tmp_path / "b.csv", edited)]
     refusal = problems(read, files)
     assert all(part in refusal for part in ("a.csv", "b.csv", "the score is", "1 of 15", "--repeat session"))
@@ -84,8 +88,8 @@ def test_files_that_differ_in_any_other_column_are_never_merged_silently(tmp_pat
 
 @pytest.mark.parametrize("optional", [[], ["rt"], ["level"]])
 def test_many_repeats_of_one_picture_are_paired_in_any_order(tmp_path, optional):
-    chance = random.Random(0)
-    rows = [{"rt": chance.random(), "level": chance.randrange(99), "correct": chance.randrange(2)} for _ in range(500)]
+    rng = random.Random(0)
+    rows = [{"rt": rng.random(), "level": rng.randrange(99), "correct": rng.randrange(2)} for _ in range(500)]
     table = pd.DataFrame(rows)[[*optional, "correct"]].assign(participant="a", image="p.png")
     save(tmp_path / "a.csv", table)
     save(tmp_path / "b.csv", table.sample(400, random_state=0).round(6))
@@ -108,4 +112,5 @@ def test_an_edited_runners_file_beside_its_stale_copy_is_refused(tmp_path, edit,
     save(tmp_path / "data/a.csv", stale)
     for repeat in None, "session":
         refusal = problems(read, tmp_path / "data", repeat)
-        assert named in refusal and "conflicted copy" in refusal
+        assert named in refusal
+        assert "conflicted copy" in refusal

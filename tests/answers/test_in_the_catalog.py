@@ -16,7 +16,8 @@ def study(tmp_path):
     for index, name in enumerate(["mug", "cat"]):
         save(tmp_path / f"{name}.png", texture(index))
     (tmp_path / "t.csv").write_text("path,names\nmug.png,mug\ncat.png,cat\n")
-    factory.run(manifest := write_manifest(tmp_path, 0, images=["t.csv"], seeds=1))
+    manifest = write_manifest(tmp_path, 0, images=["t.csv"], seeds=1)
+    factory.run(manifest)
     return manifest
 
 
@@ -25,13 +26,14 @@ def ids(study):
 
 
 def answers(study, text, name="a.csv"):
+    """Writes a file of typed answers, in which `{mug}` and `{cat}` are the ids of those stimuli."""
     path = study.parent / name
     path.write_text("participant,id,answer\n" + text.format(**ids(study)))
     return path
 
 
 def tally(target, name="mug"):
-    """The share, the answers with a score, and the doubts. All rows of that object must agree."""
+    """Returns the share of right answers, and the numbers with and without a score. The object's rows must agree."""
     sql = f"SELECT DISTINCT recognized_fraction, n_responses, n_unsettled FROM stimuli WHERE label_names = '{name}'"
     (row,) = rows(target, sql)
     return tuple(row.values())
@@ -112,7 +114,8 @@ def test_a_stimulus_is_not_picked_as_unrecognized_while_a_doubt_is_open(study, s
 def test_a_doubt_counts_as_an_answer_for_remove_and_is_settled_by_a_score_in_the_file(study):
     factory.screen(study, answers(study, "a,{mug},coffee mug\n"))
     assert "nothing was removed" in problems(factory.remove, study, "true", yes=True)
-    (scored := study.parent / "scored.csv").write_text(f"participant,id,recognized\na,{ids(study)['mug']},1\n")
+    scored = study.parent / "scored.csv"
+    scored.write_text(f"participant,id,recognized\na,{ids(study)['mug']},1\n")
     assert factory.screen(study, scored) == (1, 0)
     assert tally(study) == (1, 1, 0)
 

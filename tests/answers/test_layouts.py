@@ -8,7 +8,7 @@ import pytest
 
 from factory.inputs.tables import read_table_file
 from factory.inputs.text import read_text
-from tests.answers.answer_files import oddity_key, read, runner_table, save, tally, trial_folder, write
+from tests.answers.answer_files import read, save, tally, write
 from tests.support import DATA, problems
 
 ANSWERS = DATA / "answers"
@@ -26,10 +26,10 @@ ANSWERS = DATA / "answers"
     ],
 )
 def test_the_samples(names, options, n_trials, proportion, said):
-    trials, account = read([ANSWERS / name for name in names], **options)
-    assert len(trials) == n_trials
-    assert sum(score for _, _, score in trials) == pytest.approx(proportion * n_trials)
-    assert said in account
+    answers, remarks = read([ANSWERS / name for name in names], **options)
+    assert len(answers) == n_trials
+    assert sum(answer.correct for answer in answers) == pytest.approx(proportion * n_trials)
+    assert said in remarks
 
 
 def test_a_table_without_a_score_is_told_the_way_on():
@@ -73,12 +73,12 @@ END OF FILE
 
 def test_a_gorilla_trial_is_its_first_response_or_its_timeout(tmp_path):
     expected = [("1", "a.png", False), ("1", "b.png", True), ("1", "c.png", False)]
-    assert read(write(tmp_path / "a.csv", GORILLA))[0] == expected
+    assert read(write(tmp_path / "a.csv", GORILLA)).answers == expected
     rating = "1,2,sure,response_slider_endValue,80,1,0,,left,b.png\n"
     path = write(tmp_path / "a.csv", GORILLA.replace("1,3,", rating + "1,3,"))
     assert "--where, such as \"zone_type = 'response_keyboard'\"" in problems(read, path)
-    assert read(path, where="screen_name != 'sure'")[0] == expected
-    assert read(path, where="response IS NULL")[0] == expected[2:]
+    assert read(path, where="screen_name != 'sure'").answers == expected
+    assert read(path, where="response IS NULL").answers == expected[2:]
 
 
 def test_gorillas_second_task_builder(tmp_path):
@@ -93,83 +93,51 @@ def test_a_bids_data_set_names_its_participants_and_runs_in_its_files(tmp_path):
     text = "onset\tduration\ttrial_type\tstim_file\tcorrect\n0\t1\tcross\tn/a\tn/a\n1\t1\tgo\ta.png\t1\n"
     for name in "sub-01_task-odd_run-1", "sub-01_task-odd_run-2", "sub-02_task-odd_run-1":
         write(tmp_path / name[:6] / "func" / f"{name}_events.tsv", text)
-    assert [observer for observer, _, _ in read(tmp_path)[0]] == ["sub-01", "sub-01", "sub-02"]
+    assert [answer.observer for answer in read(tmp_path).answers] == ["sub-01", "sub-01", "sub-02"]
 
 
-def jspsych_run(participant, chance):
-    """Its participant is noted once. Returns its rows, and the scores that they stand for."""
+def jspsych_run(participant, rng):
+    """Returns the rows of a run, whose participant is noted only once, and the scores that they stand for."""
     rows = [{"trial_type": "html", "stimulus": "Welcome", "response": " ", "subject": participant}]
-    scores = []
+    true_scores = []
     for index in range(6):
-        shown = {"trial_type": "image", "stimulus": f"images/{index:032x}.png", "response": None}
-        outcome = chance.choice([True, False, None])
-        rows += [{"trial_type": "html", "stimulus": "+", "response": None}, shown]
-        if outcome is not None:
-            rows.append(shown | {"response": "j", "correct": outcome})
-        scores.append(bool(outcome))
-    return [
-        row | {"trial_index": at, "time_elapsed": 900 * at + chance.randrange(99)} for at, row in enumerate(rows)
-    ], scores
+        cross = {"trial_type": "html", "stimulus": "+", "response": None}
+        picture = {"trial_type": "image", "stimulus": f"images/{index:032x}.png", "response": None}
+        rows += [cross, picture]
+        outcome = rng.choice(["right", "wrong", "timeout"])
+        if outcome != "timeout":
+            rows.append(picture | {"response": "j", "correct": outcome == "right"})
+        true_scores.append(outcome == "right")
+    timed_rows = [
+        row | {"trial_index": index, "time_elapsed": 900 * index + rng.randrange(99)} for index, row in enumerate(rows)
+    ]
+    return timed_rows, true_scores
 
 
 @pytest.mark.parametrize("for_catalog", [False, True])
 @pytest.mark.parametrize("seed", range(5))
 def test_merged_jspsych_files_are_read_like_separate_ones(tmp_path, seed, for_catalog):
-    chance = random.Random(seed)
-    runs = {name: jspsych_run(name, chance) for name in "abc"}
-    for name, (rows, _) in runs.items():
+    rng = random.Random(seed)
+    all_rows = []
+    expected = []
+    for name in "abc":
+        rows, true_scores = jspsych_run(name, rng)
         write(tmp_path / "separate" / f"{name}.json", json.dumps(rows))
-    merged = save(tmp_path / "all.csv", pd.DataFrame([row for rows, _ in runs.values() for row in rows]))
-    expected = [(name, score) for name, (_, scores) in runs.items() for score in scores]
+        all_rows += rows
+        expected += [(name, score) for score in true_scores]
+    merged = save(tmp_path / "all.csv", pd.DataFrame(all_rows))
     for files in tmp_path / "separate", merged, [tmp_path / "separate", merged]:
-        assert [(name, score) for name, _, score in read(files, for_catalog=for_catalog)[0]] == expected
+        answers = read(files, for_catalog=for_catalog).answers
+        assert [(answer.observer, answer.correct) for answer in answers] == expected
 
 
 def test_leaving_out_an_answer_does_not_turn_its_picture_into_a_timeout(tmp_path):
-    rows, scores = jspsych_run("a", random.Random(1))
+    rows, true_scores = jspsych_run("a", random.Random(1))
     path = write(tmp_path / "a.json", json.dumps(rows))
     n_wrong_keys = sum(row.get("correct") is False for row in rows)
-    assert n_wrong_keys and tally(path, where="correct IS DISTINCT FROM 'false'") == (6 - n_wrong_keys, sum(scores))
-    assert tally(path, where="response IS NOT NULL") == (sum(scores) + n_wrong_keys, sum(scores))
-
-
-@pytest.fixture
-def key(tmp_path):
-    return trial_folder(tmp_path / "trials", oddity_key(list=1))
-
-
-def test_a_runners_instructions_and_practice_are_passed_over(tmp_path, key):
-    trials = runner_table(key, key["oddball_position"]).assign(practice=0, trial_type="oddity")
-    practice = trials[:2].assign(practice=1, trial=["p1", "p2"], response=3)
-    screens = trials[:1].assign(task=None, trial=None, response=0, trial_type="html-button-response")
-    found, said = read(save(tmp_path / "data/a.csv", pd.concat([screens, practice, trials])))
-    assert [score for _, _, score in found] == [True] * 6
-    assert "practice: 2; instructions and other screens: 1" in said
-    assert "no trials in 1 file" in read([tmp_path / "data", save(tmp_path / "b.csv", practice)])[1]
-
-
-def test_a_score_that_someone_added_stands_and_the_key_is_still_joined(tmp_path, key):
-    table = runner_table(key, key["oddball_position"]).assign(correct=[0, 1, 1, 1, None, None])
-    trials, said = read(save(tmp_path / "a.csv", table), where="variant = 'easy' OR trial = 6")
-    assert [score for _, _, score in trials] == [False, True, True, True]
-    assert "In 1 trial, the file's own score contradicts" in said
-
-
-def test_parts_and_a_hosts_joined_export_count_each_trial_once(tmp_path, key):
-    ada = runner_table(key, 1)
-    bo = runner_table(key, 2, "bo", "s000000000002")
-    save(tmp_path / "parts/oddity_rows1-4.csv", ada[:4])
-    save(tmp_path / "parts/oddity.csv", ada)
-    assert tally(tmp_path / "parts") == (6, 2)
-    texts = [table.to_csv(index=False) for table in (ada[:4], ada, bo)]
-    assert tally(write(tmp_path / "joined.txt", "\n".join(texts))) == (12, 4)
-    for number, text in enumerate(texts):
-        write(tmp_path / f"jatos/study_result_{number}/comp-result_{number}/data.txt", text)
-    write(tmp_path / "jatos/metadata.json", "{}")
-    assert tally(tmp_path / "jatos", trial_folders=[tmp_path / "trials"]) == (12, 4)
-    assert "same trial as line 2, but response" in problems(
-        read, save(tmp_path / "a.csv", pd.concat([ada, runner_table(key, 3)]))
-    )
+    assert n_wrong_keys > 0
+    assert tally(path, where="correct IS DISTINCT FROM 'false'") == (6 - n_wrong_keys, sum(true_scores))
+    assert tally(path, where="response IS NOT NULL") == (sum(true_scores) + n_wrong_keys, sum(true_scores))
 
 
 def test_where_sees_numbers_text_and_missing_values(tmp_path):

@@ -1,6 +1,8 @@
 """The mixed model finds what was put into simulated trials, and says when its chains cannot be trusted."""
 
 import itertools
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,11 +10,13 @@ import pytest
 from scipy.special import expit, logit
 
 import factory
-from factory.answers.figures import accuracy
-from factory.answers.fits.mixed import checks, fitting
+from factory.answers.figures import drawing
+from factory.answers.fits.mixed import method
+from factory.answers.fits.mixed.comparison import comparison_table
+from factory.answers.fits.mixed.convergence import diagnose
 from factory.answers.fits.mixed.design import design_of
 from factory.answers.fits.mixed.posterior import Posterior, Prediction
-from factory.answers.summaries.tidy import Factor, Tidy
+from factory.answers.summaries.tidy import Factor, TidyTrials
 from tests.answers.answer_files import save
 from tests.support import problems
 
@@ -29,13 +33,19 @@ def simulated_trials():
     return table.assign(correct=((table["repeat"] + 0.5) / 20 < expit(logits)).astype(int))
 
 
+class Fitted(NamedTuple):
+    folder: Path
+    figures: dict
+
+
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed")
-    figures, shares = {}, []
+    figures = {}
+    shares = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(accuracy, "save", lambda figure, path: figures.update({path.name: figure}))
-        found = factory.results(
+        patch.setattr(drawing, "save", lambda figure, path: figures.update({path.name: figure}))
+        results = factory.results(
             save(folder / "a.csv", simulated_trials()),
             folder / "results",
             "view,model",
@@ -43,13 +53,15 @@ def fitted(tmp_path_factory):
             fit="mixed",
             on_progress=lambda share, text: shares.append(share),
         )
-    assert found.converged and shares == sorted(shares) and len(set(shares)) > 100
-    return found.folder, figures
+    assert results.converged
+    assert shares == sorted(shares)
+    assert len(set(shares)) > 100
+    return Fitted(results.folder, figures)
 
 
 @pytest.mark.slow
 def test_contrasts_and_estimates_are_those_that_were_simulated(fitted):
-    contrasts = pd.read_csv(fitted[0] / "contrasts.csv")
+    contrasts = pd.read_csv(fitted.folder / "contrasts.csv")
     assert list(contrasts)[:7] == ["within", "level", "against", "median", "low", "high", "p_below_zero"]
     truths = {
         ("a", "near"): 1,
@@ -62,9 +74,13 @@ def test_contrasts_and_estimates_are_those_that_were_simulated(fitted):
     assert len(contrasts) == len(truths)
     for row in contrasts.itertuples():
         truth = truths[row.within, row.level]
-        assert row.low < truth < row.high and row.median == pytest.approx(truth, abs=0.1)
-        assert row.p_below_zero < 0.01 if truth else 0.025 < row.p_below_zero < 0.975
-    for row in pd.read_csv(fitted[0] / "estimates.csv").itertuples():
+        assert row.low < truth < row.high
+        assert row.median == pytest.approx(truth, abs=0.1)
+        if truth == 0:
+            assert 0.025 < row.p_below_zero < 0.975
+        else:
+            assert row.p_below_zero < 0.01
+    for row in pd.read_csv(fitted.folder / "estimates.csv").itertuples():
         assert logit(row.median) == pytest.approx(LOGITS[row.view, row.model], abs=0.1)
         # Eight sources with an SD of 0.84 leave a standard error of 0.3, and that SD is uncertain too.
         assert 1.2 < logit(row.high) - logit(row.low) < 2
@@ -72,29 +88,31 @@ def test_contrasts_and_estimates_are_those_that_were_simulated(fitted):
 
 @pytest.mark.slow
 def test_sources_variance_and_the_comparison(fitted):
-    sources = pd.read_csv(fitted[0] / "sources.csv").query("view == 'far' and model == 'a'")
-    assert sources["p_above_chance"].iloc[0] < 0.01 and sources["p_above_chance"].iloc[-1] > 0.99
-    intercept = pd.read_csv(fitted[0] / "variance.csv").iloc[0]
-    assert intercept["source_sd"] == pytest.approx(0.84, abs=0.2) and intercept["source_share"] > 0.85
+    sources = pd.read_csv(fitted.folder / "sources.csv").query("view == 'far' and model == 'a'")
+    assert sources["p_above_chance"].iloc[0] < 0.01
+    assert sources["p_above_chance"].iloc[-1] > 0.99
+    intercept = pd.read_csv(fitted.folder / "variance.csv").iloc[0]
+    assert intercept["source_sd"] == pytest.approx(0.84, abs=0.2)
+    assert intercept["source_share"] > 0.85
 
     # With effects this well measured, the deviances of the plain proportions come close.
     def deviance(proportions):
         return -2 * np.log(np.where(table["correct"], proportions, 1 - proportions)).sum()
 
     table = simulated_trials()
-    full, additive = pd.read_csv(fitted[0] / "comparison.csv").itertuples()
+    full, additive = pd.read_csv(fitted.folder / "comparison.csv").itertuples()
     saturated = deviance(table.groupby(["source", "view", "model"])["correct"].transform("mean"))
-    assert full.looic == pytest.approx(saturated + 32, abs=25)
-    assert (
-        additive.difference == pytest.approx(additive.looic - full.looic)
-        and additive.difference > 3 * additive.difference_se
-    )
+    n_proportions = 8 * 2 * 2
+    assert full.looic == pytest.approx(saturated + n_proportions, abs=25)
+    assert additive.difference == pytest.approx(additive.looic - full.looic)
+    assert additive.difference > 3 * additive.difference_se
 
 
 @pytest.mark.slow
 def test_the_figures_show_the_fit(fitted):
     folder, figures = fitted
     sources = pd.read_csv(folder / "sources.csv")
+    # In each panel, the two series each have the model's line and then their points.
     lines = [line.get_ydata() for axes in figures["accuracy_by_source"].axes for line in axes.lines[:4:2]]
     assert np.concatenate(lines) == pytest.approx(sources["median"].to_numpy(), abs=0.01)
     points = [line.get_ydata() for axes in figures["above_chance"].axes for line in axes.lines[:2]]
@@ -106,13 +124,14 @@ def test_the_figures_show_the_fit(fitted):
 def test_a_fit_that_has_not_converged_says_so_and_exits_with_1(tmp_path, cli):
     save(tmp_path / "a.csv", simulated_trials().drop(columns="model"))
     said = cli("results", "a.csv", "--to", "results", "--fit", "mixed", "--draws", 25, status=1)
-    assert "NOT converged" in said and "compiling the full model" in said
+    assert "NOT converged" in said
+    assert "compiling the full model" in said
     assert not pd.read_csv(tmp_path / "results/diagnostics.csv")["converged"].any()
 
 
 def tidy(table):
     factors = {name: Factor.of(table[name].astype(str)) for name in table}
-    return Tidy(factors | {"observer": factors["subject"]}, table["correct"].to_numpy(bool))
+    return TidyTrials(factors | {"observer": factors["subject"]}, table["correct"].to_numpy(bool))
 
 
 def test_the_coefficients_are_the_mean_and_successive_differences():
@@ -128,10 +147,11 @@ def test_the_coefficients_are_the_mean_and_successive_differences():
 def test_leaving_out_single_trials_matches_the_exact_answer_for_a_coin():
     table = simulated_trials().query("subject < 2 and source < 2 and repeat % 7 == 0")
     design = design_of(tidy(table), [])
-    right, wrong = table["correct"].sum(), (1 - table["correct"]).sum()
+    right = table["correct"].sum()
+    wrong = len(table) - right
     draws = logit(np.random.default_rng(0).beta(right + 1, wrong + 1, (4, 5000, 1)))
-    posterior = Posterior(draws, np.zeros(0), np.zeros((4, 5000, 4, 1)), np.zeros(0))
-    (row,) = checks.comparison({"full": Prediction(design, design.coding(True), posterior)})
+    posterior = Posterior(draws, sds=None, offsets=np.zeros((4, 5000, 4, 1)), is_divergent=None)
+    (row,) = comparison_table({"full": Prediction(design, design.coding(with_interactions=True), posterior)})
     exact = -2 * np.log(np.where(table["correct"], right, wrong) / (len(table) + 1))  # Laplace's rule of succession
     assert row["looic"] == pytest.approx(exact.sum(), abs=0.1)
     assert row["looic_se"] == pytest.approx(exact.std(ddof=1) * len(exact) ** 0.5, rel=0.05)
@@ -139,12 +159,14 @@ def test_leaving_out_single_trials_matches_the_exact_answer_for_a_coin():
 
 @pytest.mark.parametrize("fault", [None, "apart", "divergent"])
 def test_chains_that_disagree_or_diverge_have_not_converged(fault):
-    random = np.random.default_rng(0)
-    sds = random.random((4, 1000, 2, 1))
-    sds[0, :, 1] += 0.2 * (fault == "apart")
-    is_divergent = random.random((4, 1000)) < 0.02 * (fault == "divergent")
-    posterior = Posterior(random.normal(size=(4, 1000, 1)), sds, np.zeros(0), is_divergent)
-    assert checks.diagnose(posterior).converged == (fault is None)
+    rng = np.random.default_rng(0)
+    sds = rng.random((4, 1000, 2, 1))
+    if fault == "apart":
+        sds[0, :, 1] += 0.2  # the first chain's SD among sources
+    divergent_share = 0.02 if fault == "divergent" else 0
+    is_divergent = rng.random((4, 1000)) < divergent_share
+    posterior = Posterior(rng.normal(size=(4, 1000, 1)), sds, offsets=None, is_divergent=is_divergent)
+    assert diagnose(posterior).converged == (fault is None)
 
 
 @pytest.mark.parametrize(
@@ -162,5 +184,5 @@ def test_designs_that_the_model_cannot_take_are_refused(tmp_path, options, cause
 
 
 def test_without_the_extra_it_gives_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "find_spec", lambda name: None)
+    monkeypatch.setattr(method, "find_spec", lambda name: None)
     assert "stimulus-factory[mixed]" in problems(factory.results, "a.csv", tmp_path / "results", fit="mixed")

@@ -1,1 +1,1 @@
-"""Scores typed answers: `spelling.py` has the rule, and `doubts.py` leaves the rest to a person."""
+"""Scores typed answers by a rule, and leaves the doubtful ones to a person. Start at `scorer.py`."""

@@ -1,1 +1,1 @@
-"""Proportions correct, their intervals, and the tables that hold them."""
+"""Proportions correct, their intervals, and the tables that hold them. Start at `tables.py`."""

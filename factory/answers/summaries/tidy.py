@@ -1,9 +1,9 @@
-"""Scored trials as columns of numbers, which is what the summaries, fits and figures work on."""
+"""Scored trials as arrays, which is what the summaries, fits and figures compute with."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,35 +13,44 @@ from factory.answers.reading.cells import read_number
 Integers = NDArray[np.intp]
 Doubles = NDArray[np.float64]
 Levels = tuple[str, ...]  # one value of each of several columns
+SortKey = tuple[object, ...]
+
+_NUMBER_IN_TEXT = re.compile(r"(\d{1,15}(?:\.\d{1,15})?)")
 
 
-class Factor(NamedTuple):
-    """A column, as its distinct values in order and each trial's index into them."""
-
-    levels: list[str]
-    codes: Integers
-
-    @classmethod
-    def of(cls, values: Iterable[str], order: Callable[[str], Any] | None = None) -> Factor:
-        values = list(values)
-        levels = sorted(set(values), key=order or natural_order)
-        index = {level: code for code, level in enumerate(levels)}
-        return cls(levels, np.array([index[value] for value in values], np.intp))
-
-
-def natural_order(value: str) -> tuple[Any, ...]:
-    """Numbers go by their size, and conv2 comes before conv10."""
+def natural_order(value: str) -> SortKey:
+    """A key for sorting. Numbers come first and go by their size, and conv2 comes before conv10."""
     number = read_number(value)
     if number is not None:
         return 0, float(number), value
-    parts = re.split(r"(\d{1,15}(?:\.\d{1,15})?)", value.casefold())
-    return 1, tuple(float(part) if index % 2 else part for index, part in enumerate(parts)), value
+    parts = _NUMBER_IN_TEXT.split(value.casefold())  # text and numbers take turns
+    return 1, tuple(float(part) if index % 2 == 1 else part for index, part in enumerate(parts)), value
+
+
+def dense_codes(values: np.ndarray) -> Integers:
+    """Numbers the distinct values from 0, in their order, and returns the number of each entry."""
+    _, codes = np.unique(values, return_inverse=True)
+    return codes
+
+
+class Factor(NamedTuple):
+    """A column, held like a factor in R."""
+
+    levels: list[str]  # its distinct values, in order
+    codes: Integers  # for each trial, the index of its level
+
+    @classmethod
+    def of(cls, values: Iterable[str], order: Callable[[str], SortKey] = natural_order) -> Factor:
+        values = list(values)
+        levels = sorted(set(values), key=order)
+        code_of_level = {level: code for code, level in enumerate(levels)}
+        return cls(levels, np.array([code_of_level[value] for value in values], np.intp))
 
 
 @dataclass(frozen=True)
-class Tidy:
+class TidyTrials:
     factors: dict[str, Factor]  # `observer`, `source` and any others
-    correct: NDArray[np.bool_]
+    correct: NDArray[np.bool_]  # one entry for each trial
 
     @property
     def observer(self) -> Factor:
@@ -52,16 +61,19 @@ class Tidy:
         return self.factors["source"]
 
     def groups(self, columns: Sequence[str]) -> Iterator[tuple[Levels, Integers]]:
-        """Each combination of values that occurs, in order, with the indices of its trials."""
+        """Yields each combination of these columns' levels that occurs, in order, with the indices of its trials."""
         factors = [self.factors[name] for name in columns]
         group_of_trial = np.zeros(len(self.correct), np.intp)
         for factor in factors:
-            group_of_trial = np.unique(group_of_trial * len(factor.levels) + factor.codes, return_inverse=True)[1]
-        in_order = np.argsort(group_of_trial, kind="stable")
-        for trials in np.split(in_order, np.cumsum(np.bincount(group_of_trial))[:-1]):
-            yield tuple(factor.levels[factor.codes[trials[0]]] for factor in factors), trials
+            # Numbering the groups anew after each column keeps the numbers from overflowing.
+            group_of_trial = dense_codes(group_of_trial * len(factor.levels) + factor.codes)
+        sorted_by_group = np.argsort(group_of_trial, kind="stable")
+        group_ends = np.cumsum(np.bincount(group_of_trial))
+        for indices in np.split(sorted_by_group, group_ends[:-1]):
+            first = indices[0]
+            yield tuple(factor.levels[factor.codes[first]] for factor in factors), indices
 
-    def observer_means(self, trials: Integers) -> Doubles:
-        """The proportion correct of each observer who has any of those trials."""
-        observers = np.unique(self.observer.codes[trials], return_inverse=True)[1]
-        return np.bincount(observers, self.correct[trials]) / np.bincount(observers)
+    def observer_means(self, indices: Integers) -> Doubles:
+        """Returns the proportion correct in those trials, for each observer who has any of them."""
+        observers = dense_codes(self.observer.codes[indices])
+        return np.bincount(observers, weights=self.correct[indices]) / np.bincount(observers)

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from factory.answers.summaries.tidy import Doubles, Integers, Levels, Tidy
+from factory.answers.summaries.tidy import Doubles, Integers, Levels, TidyTrials
 from factory.errors import BadInput
 
-MAX_CONDITIONS = 48
-MAX_OFFSETS = 30_000  # observers and sources, times conditions; every draw of each is kept
+_MOST_CONDITIONS = 48
+_MOST_OFFSETS = 30_000  # observers and sources, times conditions; every draw of each is kept in memory
 
 
-class Cells(NamedTuple):
-    """One entry for each observer, source and condition that have trials."""
+class BinomialCells(NamedTuple):
+    """Each array has one entry for each combination of an observer, a source and a condition that has trials."""
 
     observer: Integers
     source: Integers
@@ -27,87 +26,111 @@ class Cells(NamedTuple):
 
 
 class Coding(NamedTuple):
+    """How coefficients give the conditions' logits, which are `matrix @ coefficients`."""
+
     names: list[str]  # of the coefficients
     matrix: Doubles  # (conditions, coefficients)
 
 
 @dataclass(frozen=True)
 class Design:
-    levels: dict[str, list[str]]  # of each column
+    levels: dict[str, list[str]]  # of each column of `--by`
     observers: list[str]
     sources: list[str]
-    cells: Cells
+    cells: BinomialCells
 
     @property
     def conditions(self) -> list[Levels]:
+        """Every combination of levels, with the last column's changing fastest."""
         return list(itertools.product(*self.levels.values()))
 
-    def coding(self, with_interactions: bool) -> Coding:
+    def coding(self, *, with_interactions: bool) -> Coding:
         """The intercept is the mean over the conditions, and the other coefficients are contrasts."""
         columns = [name for name, levels in self.levels.items() if len(levels) > 1]
         highest_order = len(columns) if with_interactions else 1
-        names, blocks = [], []
+        names = []
+        matrices = []
         for order in range(highest_order + 1):
             for term in itertools.combinations(columns, order):
-                block: NDArray[np.floating] = np.ones((1, 1))
-                parts = []
-                for column, levels in self.levels.items():
-                    if column in term:
-                        contrasts = _contrasts(column, levels)
-                        block = np.kron(block, contrasts.matrix)
-                        parts.append(contrasts.names)
-                    else:
-                        block = np.kron(block, np.ones((len(levels), 1)))
-                blocks.append(block)
-                names += [" x ".join(some) or "intercept" for some in itertools.product(*parts)]
-        return Coding(names, np.hstack(blocks))
+                coding = self._coding_of_term(term)
+                names += coding.names
+                matrices.append(coding.matrix)
+        return Coding(names, np.hstack(matrices))
+
+    def _coding_of_term(self, term: Sequence[str]) -> Coding:
+        """A term is the intercept if it has no column, a main effect if it has one, and otherwise an interaction."""
+        matrix: np.ndarray = np.ones((1, 1))
+        contrast_names = []
+        for column, levels in self.levels.items():
+            if column in term:
+                contrasts = _contrasts(column, levels)
+                matrix = np.kron(matrix, contrasts.matrix)
+                contrast_names.append(contrasts.names)
+            else:
+                matrix = np.kron(matrix, np.ones((len(levels), 1)))
+        if not term:
+            return Coding(["intercept"], matrix)
+        return Coding([" x ".join(parts) for parts in itertools.product(*contrast_names)], matrix)
 
 
 def _contrasts(column: str, levels: Sequence[str]) -> Coding:
-    """As in the paper: +1 and -1 for two levels, and successive differences for more."""
+    """As in the paper, two levels are coded as -1 and +1, and more by their successive differences."""
     if len(levels) == 2:
         return Coding([f"{column}: ({levels[1]} - {levels[0]}) / 2"], np.array([[-1.0], [1.0]]))
     names = [f"{column}: {later} - {earlier}" for earlier, later in itertools.pairwise(levels)]
+    # This matrix takes the levels' logits to their differences, so its pseudo-inverse takes the differences back.
     differences = np.diff(np.eye(len(levels)), axis=0)
     return Coding(names, np.linalg.pinv(differences))
 
 
-def design_of(trials: Tidy, by: Sequence[str]) -> Design:
+def design_of(trials: TidyTrials, by: Sequence[str]) -> Design:
+    """Refuses trials that the model cannot be fitted to."""
     levels = {name: trials.factors[name].levels for name in by}
-    _check(trials, levels)
-    condition = np.zeros(len(trials.correct), np.intp)
+    _check_observers_and_sources(trials, by)
+    _check_size(trials, n_conditions=math.prod(len(of_column) for of_column in levels.values()))
+    _check_every_condition_has_trials(trials, levels)
+    return Design(levels, trials.observer.levels, trials.source.levels, _binomial_cells(trials, by))
+
+
+def _binomial_cells(trials: TidyTrials, by: Sequence[str]) -> BinomialCells:
+    condition_of_trial = np.zeros(len(trials.correct), np.intp)  # its index in `Design.conditions`
     for name in by:
-        condition = condition * len(levels[name]) + trials.factors[name].codes
-    of_trials = np.stack([trials.observer.codes, trials.source.codes, condition])
-    (observer, source, condition), cell_of_trial = np.unique(of_trials, axis=1, return_inverse=True)
-    n_correct = np.bincount(cell_of_trial, trials.correct)
+        factor = trials.factors[name]
+        condition_of_trial = condition_of_trial * len(factor.levels) + factor.codes
+    combinations = np.stack([trials.observer.codes, trials.source.codes, condition_of_trial])
+    (observer, source, condition), cell_of_trial = np.unique(combinations, axis=1, return_inverse=True)
+    n_correct = np.bincount(cell_of_trial, weights=trials.correct)
     n_trials = np.bincount(cell_of_trial).astype(float)
-    cells = Cells(observer, source, condition, n_correct, n_trials)
-    return Design(levels, trials.observer.levels, trials.source.levels, cells)
+    return BinomialCells(observer, source, condition, n_correct, n_trials)
 
 
-def _check(trials: Tidy, levels: dict[str, list[str]]) -> None:
+def _check_observers_and_sources(trials: TidyTrials, by: Sequence[str]) -> None:
     for name in "observer", "source":
-        if name in levels:
+        if name in by:
             raise BadInput(f"--fit mixed: the model already has an effect for each {name}; leave it out of --by")
         if len(trials.factors[name].levels) < 2:
             raise BadInput(f"--fit mixed: estimates how {name}s differ, so it needs at least two of them")
-    n_conditions = math.prod(map(len, levels.values()))
-    if n_conditions > MAX_CONDITIONS:
+
+
+def _check_size(trials: TidyTrials, n_conditions: int) -> None:
+    if n_conditions > _MOST_CONDITIONS:
         raise BadInput(
-            f"--fit mixed: --by gives {n_conditions:,} conditions, over the limit of {MAX_CONDITIONS}; "
+            f"--fit mixed: --by gives {n_conditions:,} conditions, over the limit of {_MOST_CONDITIONS}; "
             "name fewer columns, or choose trials with --where"
         )
-    n_members = len(trials.observer.levels) + len(trials.source.levels)
-    if n_members * n_conditions > MAX_OFFSETS:
+    n_observers_and_sources = len(trials.observer.levels) + len(trials.source.levels)
+    if n_observers_and_sources * n_conditions > _MOST_OFFSETS:
         raise BadInput(
-            f"--fit mixed: {n_members:,} observers and sources times {n_conditions} conditions is over the limit of "
-            f"{MAX_OFFSETS:,}; name fewer columns in --by, or choose trials with --where"
+            f"--fit mixed: {n_observers_and_sources:,} observers and sources times {n_conditions} conditions is over "
+            f"the limit of {_MOST_OFFSETS:,}; name fewer columns in --by, or choose trials with --where"
         )
-    present = {values for values, _ in trials.groups(list(levels))}
+
+
+def _check_every_condition_has_trials(trials: TidyTrials, levels: dict[str, list[str]]) -> None:
+    with_trials = {condition for condition, _ in trials.groups(list(levels))}
     for condition in itertools.product(*levels.values()):
-        if condition not in present:
-            described = " and ".join(f"{name} {value!r}" for name, value in zip(levels, condition, strict=True))
+        if condition not in with_trials:
+            described = " and ".join(f"{name} {level!r}" for name, level in zip(levels, condition, strict=True))
             raise BadInput(
                 f"--fit mixed: no trial has {described}, and the model needs every combination; "
                 "name other columns in --by, or choose trials with --where"

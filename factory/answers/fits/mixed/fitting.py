@@ -1,93 +1,81 @@
-"""Fits the model, and its additive rival, until their chains agree."""
+"""Fits the full model and the additive one, and gathers their tables."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Sequence
 
+from factory.answers.fits.fit import FitRequest, Progress
 from factory.answers.fits.mixed import tables
-from factory.answers.fits.mixed.design import Coding, Design, design_of
-from factory.answers.fits.mixed.posterior import Posterior, Prediction
-from factory.answers.summaries.tidy import Tidy
-from factory.errors import BadInput
-from factory.store.database import Row
+from factory.answers.fits.mixed.comparison import comparison_table, describe_comparison
+from factory.answers.fits.mixed.convergence import describe_diagnosis, diagnose, parameters_table
+from factory.answers.fits.mixed.design import Coding, Design
+from factory.answers.fits.mixed.posterior import MixedFit, Posterior, Prediction
+from factory.answers.fits.mixed.sampling import Sampler
 
-# Without `--draws`, the chains go on to the next of these until they have converged.
-_DRAWS = 1000, 2000, 4000
-_LIBRARIES = "jax", "numpyro", "arviz_stats"
-
-
-@dataclass
-class Fit:
-    prediction: Prediction
-    tables: dict[str, list[Row]]
-    converged: bool
-    remarks: list[str]
+# Without `--draws`, the chains go on to the next of these lengths until they have converged.
+_CHAIN_LENGTHS = (1000, 2000, 4000)
 
 
-def check_installed() -> None:
-    if not all(map(find_spec, _LIBRARIES)):
-        raise BadInput(
-            "--fit mixed needs the extra `mixed`. Install the factory again, as "
-            '`uv tool install --python 3.14 "stimulus-factory[mixed] @ SOURCE"`; in a clone, run '
-            '`uv sync --extra mixed` or `pip install ".[mixed]"`'
-        )
-
-
-def fit_mixed(
-    trials: Tidy, by: Sequence[str], chance: float | None, draws: int | None, on_progress: Callable[[float, str], None]
-) -> Fit:
-    from factory.answers.fits.mixed import checks
-
-    design = design_of(trials, by)
-    codings = {"full": design.coding(with_interactions=True)}
-    additive = design.coding(with_interactions=False)
-    if len(additive.names) < len(codings["full"].names):
-        codings["additive"] = additive
-
+def fit_design(design: Design, request: FitRequest) -> MixedFit:
+    codings = _codings(design)
+    chain_lengths = [request.draws] if request.draws else _CHAIN_LENGTHS
     posteriors = {}
-    for index, (name, coding) in enumerate(codings.items()):
+    predictions = {}
+    for name, coding in codings.items():
+        on_progress = _progress_of_model(name, list(codings), request.on_progress)
+        posteriors[name] = _sample_until_converged(design, coding, chain_lengths, on_progress)
+        predictions[name] = Prediction(design, coding, posteriors[name])
 
-        def report(share: float, doing: str, index: int = index, name: str = name) -> None:
-            on_progress((index + share) / len(codings), f"{doing} the {name} model")
-
-        posteriors[name] = sample_until_converged(design, coding, draws, report)
-    predictions = {name: Prediction(design, codings[name], posterior) for name, posterior in posteriors.items()}
-
-    full = predictions["full"]
-    diagnostics = [{"model": name, **checks.diagnose(posterior)._asdict()} for name, posterior in posteriors.items()]
-    found = {
-        "estimates": tables.estimates(full),
-        "contrasts": tables.contrasts(full),
-        "sources": tables.sources(full, chance),
+    diagnoses = {name: diagnose(posterior) for name, posterior in posteriors.items()}
+    remarks = [describe_diagnosis(name, diagnosis) for name, diagnosis in diagnoses.items()]
+    all_tables = {
+        "estimates": tables.estimates(predictions["full"]),
+        "contrasts": tables.contrasts(predictions["full"]),
+        "sources": tables.sources(predictions["full"], request.chance),
         "variance": tables.variance(codings["full"], posteriors["full"]),
-        "parameters": checks.parameters(codings["full"], posteriors["full"]),
-        "diagnostics": diagnostics,
+        "parameters": parameters_table(codings["full"], posteriors["full"]),
+        "diagnostics": [{"model": name, **diagnosis._asdict()} for name, diagnosis in diagnoses.items()],
     }
-    remarks = [checks.described(row) for row in diagnostics]
     if "additive" in predictions:
-        on_progress(1, "comparing the models")
-        found["comparison"] = checks.comparison(predictions)
-        remarks += checks.described_comparison(found["comparison"])
-    if chance is None:
+        request.on_progress(1, "comparing the models")
+        all_tables["comparison"] = comparison_table(predictions)
+        remarks += describe_comparison(all_tables["comparison"])
+    if request.chance is None:
         remarks.append("Give --chance to get each source's probability of lying above it.")
-    converged = all(row["converged"] for row in diagnostics)
-    return Fit(full, {name: rows for name, rows in found.items() if rows}, converged, remarks)
+    return MixedFit(
+        tables={name: rows for name, rows in all_tables.items() if rows},  # a single condition has no contrasts
+        converged=all(diagnosis.converged for diagnosis in diagnoses.values()),
+        remarks=remarks,
+        prediction=predictions["full"],
+    )
 
 
-def sample_until_converged(
-    design: Design, coding: Coding, draws: int | None, report: Callable[[float, str], None]
+def _codings(design: Design) -> dict[str, Coding]:
+    """Returns the full model's coding, and the additive model's if there are interactions to leave out."""
+    full = design.coding(with_interactions=True)
+    additive = design.coding(with_interactions=False)
+    if additive.names == full.names:
+        return {"full": full}
+    return {"full": full, "additive": additive}
+
+
+def _progress_of_model(name: str, all_names: Sequence[str], on_progress: Progress) -> Progress:
+    """Gives each model an equal part of the progress bar."""
+
+    def report(share: float, activity: str) -> None:
+        on_progress((all_names.index(name) + share) / len(all_names), f"{activity} the {name} model")
+
+    return report
+
+
+def _sample_until_converged(
+    design: Design, coding: Coding, chain_lengths: Sequence[int], on_progress: Progress
 ) -> Posterior:
-    from factory.answers.fits.mixed.checks import diagnose
-    from factory.answers.fits.mixed.sampling import Sampler
-
-    report(0, "compiling")
+    on_progress(0, "compiling")
     sampler = Sampler(design, coding.matrix)
-    for count in [draws] if draws else _DRAWS:
-        # How long it will go on is unknown, so the share stays where the first round left it.
-        if count == (draws or _DRAWS[0]):
-            posterior = sampler.sample(count, lambda share: report(share, "sampling"))
-        else:
-            posterior = sampler.sample(count, lambda share: report(1, f"sampling longer ({share:.0%}) for"))
+    first_length, *longer_lengths = chain_lengths
+    posterior = sampler.sample(first_length, lambda share: on_progress(share, "sampling"))
+    for length in longer_lengths:
         if diagnose(posterior).converged:
             break
+        # How long this will go on is unknown, so the bar stays where the first round left it.
+        posterior = sampler.sample(length, lambda share: on_progress(1, f"sampling longer ({share:.0%}) for"))
     return posterior

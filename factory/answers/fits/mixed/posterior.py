@@ -1,52 +1,75 @@
 """The draws of a fit, and what they predict."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
+from factory.answers.fits.fit import Fit
 from factory.answers.fits.mixed.design import Coding, Design
 from factory.answers.summaries.tidy import Doubles
 
 
 class Posterior(NamedTuple):
-    """Each has the axes (chains, draws, ...)."""
+    coefficients: Doubles  # (chains, draws, coefficients)
+    sds: Doubles  # (chains, draws, 2, coefficients): among the observers, and among the sources
+    offsets: NDArray[np.float32]  # (chains, draws, observers + sources, conditions): how far each is off, in logits
+    is_divergent: NDArray[np.bool_]  # (chains, draws)
 
-    coefficients: Doubles  # (coefficients)
-    sds: Doubles  # (2, coefficients): among observers, and among sources
-    offsets: NDArray[np.float32]  # (observers + sources, conditions), in logits
-    is_divergent: NDArray[np.bool_]
+    @property
+    def observer_sds(self) -> Doubles:
+        return self.sds[:, :, 0]
+
+    @property
+    def source_sds(self) -> Doubles:
+        return self.sds[:, :, 1]
 
 
-def pooled[Scalar: np.generic](draws: NDArray[Scalar]) -> NDArray[Scalar]:
-    """The chains, one after another."""
+def pool_chains[Scalar: np.generic](draws: NDArray[Scalar]) -> NDArray[Scalar]:
+    """Maps (chains, draws, ...) to (all draws, ...)."""
     return draws.reshape(-1, *draws.shape[2:])
 
 
-def credible(draws: Doubles) -> dict[str, float]:
-    """The median, and the central 95 % interval."""
+def credible_interval(draws: Doubles) -> dict[str, float]:
+    """Returns the columns `median`, `low` and `high`. The last two enclose the central 95 % of the draws."""
     low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
     return {"median": float(median), "low": float(low), "high": float(high)}
 
 
+def proportions_by_condition(design: Design, logits: Doubles) -> Iterator[tuple[dict[str, str], Doubles]]:
+    """Takes (draws, conditions). Yields each condition's levels by their columns, with its proportion in each draw."""
+    for condition, proportions in zip(design.conditions, expit(logits).T, strict=True):
+        yield dict(zip(design.levels, condition, strict=True)), proportions
+
+
 class Prediction:
-    """Logits, as (draws, conditions). Where no observer or source is named, it is for an average one."""
+    """The model's logits, as (draws, conditions). Where no observer or no source is named, it is an average one."""
 
     def __init__(self, design: Design, coding: Coding, posterior: Posterior) -> None:
         self.design = design
-        self.average = pooled(posterior.coefficients) @ coding.matrix.T
-        self._offsets = pooled(posterior.offsets)
+        self.average = pool_chains(posterior.coefficients) @ coding.matrix.T
+        offsets = pool_chains(posterior.offsets)
+        self._observer_offsets = offsets[:, : len(design.observers)]
+        self._source_offsets = offsets[:, len(design.observers) :]
 
     def of_observer(self, index: int) -> Doubles:
-        return self.average + self._offsets[:, index]
+        return self.average + self._observer_offsets[:, index]
 
     def of_source(self, index: int) -> Doubles:
-        return self.average + self._offsets[:, len(self.design.observers) + index]
+        return self.average + self._source_offsets[:, index]
 
     def of_cell(self, index: int) -> Doubles:
-        """One logit for each draw."""
+        """A binomial cell has one condition, so this returns one logit for each draw."""
         cells = self.design.cells
         condition = cells.condition[index]
-        by_observer = self._offsets[:, cells.observer[index], condition]
-        by_source = self._offsets[:, len(self.design.observers) + cells.source[index], condition]
-        return self.average[:, condition] + by_observer + by_source
+        observer_offset = self._observer_offsets[:, cells.observer[index], condition]
+        source_offset = self._source_offsets[:, cells.source[index], condition]
+        return self.average[:, condition] + observer_offset + source_offset
+
+
+@dataclass
+class MixedFit(Fit):
+    prediction: Prediction  # of the full model

@@ -1,63 +1,30 @@
-"""The model, and its posterior by NumPyro's No-U-Turn sampler.
+"""Draws from the model's posterior with NumPyro's No-U-Turn sampler.
 
-From the appendix of Wallis et al. (2017): a logit link, and every coefficient varies by observer and by source.
+NumPyro's own `MCMC` class runs chains in parallel on a CPU only if JAX is told of several devices before it starts,
+which would change the user's whole process. Here each chain has a thread, and all share one compiled function.
 """
 
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-from numpyro import distributions
 from numpyro.infer import NUTS
+from numpyro.infer.hmc import HMCState
 
 from factory.answers.fits.mixed.design import Design
+from factory.answers.fits.mixed.model import build_model
 from factory.answers.fits.mixed.posterior import Posterior
 from factory.answers.summaries.tidy import Doubles
 from factory.machine import allotted_cores
 
-CHAINS = 4
-WARMUP = 500
+N_CHAINS = 4
+_WARMUP_STEPS = 500
 _TARGET_ACCEPTANCE = 0.9
-_STEPS_AT_ONCE = 25  # between two reports of progress
-
-
-def _model(design: Design, matrix: Doubles) -> Callable[[], None]:
-    n_observers, n_sources = len(design.observers), len(design.sources)
-    n_conditions, n_coefficients = matrix.shape
-    cells = design.cells
-    of_observer = cells.observer * n_conditions + cells.condition
-    of_source = (n_observers + cells.source) * n_conditions + cells.condition
-
-    def model() -> None:
-        sds = numpyro.sample("sds", distributions.HalfCauchy(1).expand([2, n_coefficients]))
-        roots = sds[..., None]  # the Cholesky factors of the two covariance matrices
-        if n_coefficients > 1:
-            roots = roots * numpyro.sample("correlations", distributions.LKJCholesky(n_coefficients, 2).expand([2]))
-        # Offsets are drawn in units of their SDs, which spares the sampler the funnel where an SD is near 0.
-        shape = [n_observers + n_sources, n_coefficients]
-        standard = numpyro.sample("standard", distributions.Normal(0, 1).expand(shape))
-        by_observer = standard[:n_observers] @ roots[0].T
-        by_source = standard[n_observers:] @ roots[1].T
-        # The data fix only the sum of a coefficient and the mean offsets, so the sampler moves that sum. It is a shift,
-        # which leaves the posterior as it is.
-        anywhere = distributions.ImproperUniform(distributions.constraints.real, (), (n_coefficients,))
-        coefficients = numpyro.sample("sums", anywhere) - by_observer.mean(0) - by_source.mean(0)
-        numpyro.deterministic("coefficients", coefficients)
-        numpyro.factor("prior", distributions.Normal(0, 2).log_prob(coefficients).sum())
-
-        offsets = jnp.concatenate([by_observer, by_source]) @ matrix.T
-        numpyro.deterministic("offsets", offsets)
-        logits = (matrix @ coefficients)[cells.condition] + offsets.ravel()[of_observer] + offsets.ravel()[of_source]
-        # The binomial's log likelihood, without its constant.
-        numpyro.factor("answers", jnp.sum(cells.n_correct * logits - cells.n_trials * jax.nn.softplus(logits)))
-
-    return model
+_STEPS_PER_BLOCK = 25  # a chain reports its progress after each block; the warm-up must be a whole number of them
 
 
 @contextmanager
@@ -68,52 +35,62 @@ def _in_doubles_on_the_cpu() -> Iterator[None]:
 
 
 class Sampler:
-    """Its chains can go on from where they stopped."""
+    """Compiles the model once. Each call of `sample` goes on from where the chains have stopped."""
 
     def __init__(self, design: Design, matrix: Doubles) -> None:
-        self._kernel = NUTS(_model(design, matrix), target_accept_prob=_TARGET_ACCEPTANCE)
+        self._kernel = NUTS(build_model(design, matrix), target_accept_prob=_TARGET_ACCEPTANCE)
+        self._blocks: list[list[Posterior]] = [[] for _ in range(N_CHAINS)]  # each chain's draws after its warm-up
         self._n_steps = 0  # of all chains together
-        self._reporting = threading.Lock()
-        self._is_stopped = threading.Event()
-        self._pieces: list[list[Posterior]] = [[] for _ in range(CHAINS)]
+        self._progress_lock = threading.Lock()
+        self._stop = threading.Event()
         with _in_doubles_on_the_cpu():
-            # Starting runs once for each chain, so optimizing its code would cost more than it saves.
-            start = jax.jit(
-                lambda key: self._kernel.init(key, WARMUP, None, (), {}),
-                compiler_options={"xla_backend_optimization_level": 0},
-            )
-            self._states = [start(jax.random.key(chain)) for chain in range(CHAINS)]
-            self._advance = jax.jit(self._steps).lower(self._states[0]).compile()
+            # This runs only once for each chain, so optimizing its code would cost more than it saves.
+            start = jax.jit(self._start, compiler_options={"xla_backend_optimization_level": 0})
+            self._states = [start(jax.random.key(seed=chain)) for chain in range(N_CHAINS)]
+            self._compiled_block = jax.jit(self._block).lower(self._states[0]).compile()
 
-    def _steps(self, state: Any) -> tuple[Any, Posterior]:
-        constrained = self._kernel.postprocess_fn((), {})
-
-        def step(state: Any, _: None) -> tuple[Any, Posterior]:
-            state = self._kernel.sample(state, (), {})
-            draw = constrained(state.z)
-            offsets = draw["offsets"].astype(jnp.float32)
-            return state, Posterior(draw["coefficients"], draw["sds"], offsets, state.diverging)
-
-        return jax.lax.scan(step, state, length=_STEPS_AT_ONCE)
-
-    def _run_chain(self, chain: int, draws: int, on_progress: Callable[[float], None]) -> None:
-        with _in_doubles_on_the_cpu():
-            while int(self._states[chain].i) < WARMUP + draws and not self._is_stopped.is_set():
-                self._states[chain], piece = self._advance(self._states[chain])
-                if int(self._states[chain].i) > WARMUP:
-                    self._pieces[chain].append(Posterior(*map(np.asarray, piece)))
-                with self._reporting:
-                    self._n_steps += _STEPS_AT_ONCE
-                    on_progress(min(1, self._n_steps / (CHAINS * (WARMUP + draws))))
-
-    def sample(self, draws: int, on_progress: Callable[[float], None]) -> Posterior:
+    def sample(self, n_draws: int, on_progress: Callable[[float], None]) -> Posterior:
         """Runs each chain until it has that many draws after its warm-up."""
-        with ThreadPoolExecutor(min(CHAINS, allotted_cores())) as threads:
+        with ThreadPoolExecutor(min(N_CHAINS, allotted_cores())) as threads:
             try:
-                list(threads.map(lambda chain: self._run_chain(chain, draws, on_progress), range(CHAINS)))
+                list(threads.map(lambda chain: self._run_chain(chain, n_draws, on_progress), range(N_CHAINS)))
             except BaseException:
-                self._is_stopped.set()  # or Ctrl-C would wait for every chain to end
+                self._stop.set()  # or Ctrl-C would wait for every chain to end
                 raise
-        fields = zip(*(piece for pieces in self._pieces for piece in pieces), strict=True)
-        joined = (np.concatenate(parts) for parts in fields)
-        return Posterior(*(one.reshape(CHAINS, -1, *one.shape[1:])[:, :draws] for one in joined))
+
+        def join(*blocks: np.ndarray) -> np.ndarray:
+            """Joins one parameter's blocks into (chains, draws, ...). A chain's last block may have spare draws."""
+            draws = np.concatenate(blocks)
+            return draws.reshape(N_CHAINS, -1, *draws.shape[1:])[:, :n_draws]
+
+        all_blocks = [block for of_chain in self._blocks for block in of_chain]
+        return jax.tree.map(join, *all_blocks)
+
+    def _run_chain(self, chain: int, n_draws: int, on_progress: Callable[[float], None]) -> None:
+        n_steps = _WARMUP_STEPS + n_draws
+        with _in_doubles_on_the_cpu():
+            while self._steps_taken(chain) < n_steps and not self._stop.is_set():
+                self._states[chain], block = self._compiled_block(self._states[chain])
+                if self._steps_taken(chain) > _WARMUP_STEPS:
+                    self._blocks[chain].append(jax.device_get(block))
+                with self._progress_lock:
+                    self._n_steps += _STEPS_PER_BLOCK
+                    on_progress(min(1, self._n_steps / (N_CHAINS * n_steps)))
+
+    def _steps_taken(self, chain: int) -> int:
+        return int(self._states[chain].i)
+
+    def _start(self, key: jax.Array) -> HMCState:
+        return self._kernel.init(key, _WARMUP_STEPS, init_params=None, model_args=(), model_kwargs={})
+
+    def _block(self, state: HMCState) -> tuple[HMCState, Posterior]:
+        """Takes a block of steps. Their draws come as a `Posterior` that lacks the axis of the chains."""
+        sites_of = self._kernel.postprocess_fn((), {})
+
+        def step(state: HMCState, _: None) -> tuple[HMCState, Posterior]:
+            state = self._kernel.sample(state, model_args=(), model_kwargs={})
+            sites = sites_of(state.z)
+            offsets = sites["offsets"].astype(jnp.float32)  # these take nearly all of the memory
+            return state, Posterior(sites["coefficients"], sites["sds"], offsets, state.diverging)
+
+        return jax.lax.scan(step, state, length=_STEPS_PER_BLOCK)

@@ -1,33 +1,34 @@
-"""What the fitted model says, as tables."""
+"""What the fitted model says. Each public function returns the rows of the file that has its name."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import expit
 
 from factory.answers.fits.mixed.design import Coding
-from factory.answers.fits.mixed.posterior import Posterior, Prediction, credible, pooled
+from factory.answers.fits.mixed.posterior import (
+    Posterior,
+    Prediction,
+    credible_interval,
+    pool_chains,
+    proportions_by_condition,
+)
 from factory.answers.summaries.tidy import Doubles
 from factory.store.database import Row
 
 
 def estimates(prediction: Prediction) -> list[Row]:
-    """The proportion correct of an average observer on an average source."""
-    design = prediction.design
-    return [
-        dict(zip(design.levels, condition, strict=True)) | credible(expit(logits))
-        for condition, logits in zip(design.conditions, prediction.average.T, strict=True)
-    ]
+    """Returns the proportion correct in each condition, of an average observer on an average source."""
+    conditions = proportions_by_condition(prediction.design, prediction.average)
+    return [{**levels, **credible_interval(proportions)} for levels, proportions in conditions]
 
 
 def sources(prediction: Prediction, chance: float | None) -> list[Row]:
-    """The same on each source."""
-    design = prediction.design
+    """Returns the proportion correct in each condition, of an average observer on each source."""
     rows = []
-    for index, source in enumerate(design.sources):
-        for condition, proportions in zip(design.conditions, expit(prediction.of_source(index)).T, strict=True):
-            row: Row = {"source": source, **dict(zip(design.levels, condition, strict=True)), **credible(proportions)}
+    for index, source in enumerate(prediction.design.sources):
+        for levels, proportions in proportions_by_condition(prediction.design, prediction.of_source(index)):
+            row: Row = {"source": source, **levels, **credible_interval(proportions)}
             if chance is not None:
                 row["p_above_chance"] = float((proportions > chance).mean())
             rows.append(row)
@@ -35,50 +36,62 @@ def sources(prediction: Prediction, chance: float | None) -> list[Row]:
 
 
 def contrasts(prediction: Prediction) -> list[Row]:
-    """Each level minus each earlier one of its column, in logits."""
+    """Returns each level minus each earlier level of its column, in logits."""
     rows = []
     for column, levels in prediction.design.levels.items():
-        for within, logits in _slices(prediction, column):
+        for within, logits in _logits_of_levels(prediction, column):
             for earlier, later in itertools.combinations(range(len(levels)), 2):
                 difference = logits[:, later] - logits[:, earlier]
                 rows.append(
-                    {"within": within, "level": levels[later], "against": levels[earlier]}
-                    | credible(difference)
-                    | {"p_below_zero": float((difference < 0).mean()), "column": column}
+                    {
+                        "within": within,
+                        "level": levels[later],
+                        "against": levels[earlier],
+                        **credible_interval(difference),
+                        "p_below_zero": float((difference < 0).mean()),
+                        "column": column,
+                    }
                 )
     return rows
 
 
-def _slices(prediction: Prediction, column: str) -> Iterator[tuple[str, Doubles]]:
-    """The logits of that column's levels within each combination of the others', and then averaged over `all`."""
+def _logits_of_levels(prediction: Prediction, column: str) -> Iterator[tuple[str, Doubles]]:
+    """Yields (draws, this column's levels) within each combination of the other columns, and then their mean."""
     levels = prediction.design.levels
-    by_column = prediction.average.reshape(-1, *map(len, levels.values()))
-    column_last = np.moveaxis(by_column, 1 + list(levels).index(column), -1)
-    logits = column_last.reshape(len(by_column), -1, len(levels[column]))
-    others = [some for name, some in levels.items() if name != column]
-    if logits.shape[1] > 1:
-        for index, combination in enumerate(itertools.product(*others)):
+    other_levels = [of_column for name, of_column in levels.items() if name != column]
+    combinations = list(itertools.product(*other_levels))
+    n_draws = len(prediction.average)
+
+    # Give each column an axis, move this column's to the end, and merge the others again.
+    logits = prediction.average.reshape(n_draws, *(len(of_column) for of_column in levels.values()))
+    logits = np.moveaxis(logits, 1 + list(levels).index(column), -1)
+    logits = logits.reshape(n_draws, len(combinations), len(levels[column]))
+
+    if len(combinations) > 1:
+        for index, combination in enumerate(combinations):
             yield ", ".join(combination), logits[:, index]
-    yield "all", logits.mean(1)
+    yield "all", logits.mean(axis=1)
 
 
 def variance(coding: Coding, posterior: Posterior) -> list[Row]:
-    """How much each coefficient varies among observers and among sources, and the sources' share of the two."""
-    variances = pooled(posterior.sds) ** 2
-    named = dict(zip(coding.names, np.moveaxis(variances, -1, 0), strict=True))
-    named["mean of all"] = variances.mean(-1)
-    rows = []
-    for name, both in named.items():
-        of_observers, of_sources = both.T
-        share = credible(of_sources / (of_observers + of_sources))
-        rows.append(
-            {
-                "coefficient": name,
-                "observer_sd": float(np.sqrt(np.median(of_observers))),
-                "source_sd": float(np.sqrt(np.median(of_sources))),
-                "source_share": share["median"],
-                "low": share["low"],
-                "high": share["high"],
-            }
-        )
+    """Returns how much each coefficient varies among observers and among sources, and then their mean variance."""
+    among_observers = pool_chains(posterior.observer_sds) ** 2  # (draws, coefficients)
+    among_sources = pool_chains(posterior.source_sds) ** 2
+    rows = [
+        _variance_row(name, among_observers[:, index], among_sources[:, index])
+        for index, name in enumerate(coding.names)
+    ]
+    rows.append(_variance_row("mean of all", among_observers.mean(axis=1), among_sources.mean(axis=1)))
     return rows
+
+
+def _variance_row(name: str, among_observers: Doubles, among_sources: Doubles) -> Row:
+    source_share = credible_interval(among_sources / (among_observers + among_sources))
+    return {
+        "coefficient": name,
+        "observer_sd": float(np.sqrt(np.median(among_observers))),
+        "source_sd": float(np.sqrt(np.median(among_sources))),
+        "source_share": source_share["median"],
+        "low": source_share["low"],
+        "high": source_share["high"],
+    }

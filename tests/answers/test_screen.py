@@ -1,4 +1,4 @@
-"""People's answers, as their programs save them. Each counts exactly once."""
+"""`factory screen` imports answers as their programs save them, and counts each exactly once."""
 
 import shutil
 
@@ -9,11 +9,9 @@ import factory
 from harness.studies import rows
 from tests.support import DATA, contents, problems
 
-CAT, OTHER_CAT, DOG = (
-    "958dfbcf1dced1a60325d133f151fe79",
-    "e31048c63c5a3aa18d1eef3641e420e0",  # it has two answers already
-    "de56891a4e3e12f6ef498cfb16c11e90",
-)
+CAT = "958dfbcf1dced1a60325d133f151fe79"
+OTHER_CAT = "e31048c63c5a3aa18d1eef3641e420e0"  # it has two answers already
+DOG = "de56891a4e3e12f6ef498cfb16c11e90"
 
 
 @pytest.fixture
@@ -22,10 +20,12 @@ def out(tmp_path):
 
 
 def tallies(out):
+    """Returns the number of answers and the share of right ones, for the cat and for the dog."""
     return [(row["n_responses"], row["recognized_fraction"]) for row in rows(out) if row["id"] != OTHER_CAT]
 
 
 def imported(out, text, name="answers.csv", **options):
+    """Imports a table in which `{0}` is the cat's id and `{1}` the dog's. Returns (added, known)."""
     (out.parent / name).write_text(text.format(CAT, DOG))
     return factory.screen(out, out.parent / name, **options)
 
@@ -75,6 +75,11 @@ def test_options_name_the_columns_that_cannot_be_told(out):
     )
     assert imported(out, text, id_column="shown", score_column="a.corr", participant_column="who") == (2, 0)
     assert tallies(out) == [(1, 1), (1, 0)]
+
+
+def test_oddity_data_are_not_taken_for_recognition(out):
+    text = "participant,id,oddball_position,key.corr\na,{0},2,1\n"
+    assert "use `factory results`" in problems(imported, out, text)
 
 
 def test_an_unscored_column_is_not_replaced_by_a_key_press(out):
@@ -145,13 +150,14 @@ RUNNER = "task,experiment,participant,session,list,trial,id,recognized\n"
 
 
 def test_sessions_under_one_code_all_count_and_a_stale_copy_is_refused(out, tmp_path):
-    (data := tmp_path / "data").mkdir()
+    data = tmp_path / "data"
+    data.mkdir()
     for session in range(30):
         (data / f"{session}.csv").write_text(f"{RUNNER}naming,x1,lab,s{session:012},1,1,{CAT},{session % 2}\n")
     assert factory.screen(out, data) == (30, 0)
     (data / "0.csv").write_text((data / "0.csv").read_text().replace("lab", "corrected"))
     assert factory.screen(out, data) == (0, 30)
-    (data / "1 (conflicted copy).csv").write_text((data / "1.csv").read_text()[:-2] + "0")
+    (data / "1 (conflicted copy).csv").write_text((data / "1.csv").read_text().replace(f"{CAT},1", f"{CAT},0"))
     assert "the score is 0 here and 1 there" in problems(factory.screen, out, data, repeat="session")
     assert tallies(out)[0] == (30, 0.5)
 
