@@ -55,6 +55,14 @@ def test_psychopys_keyboards_are_pooled_only_if_they_are_numbered_versions_of_on
     assert "they differ" in problems(read, write(path, text.replace("c,,1,1", "c,,1,0")))
 
 
+def test_a_practice_keyboard_is_not_pooled_with_one_whose_name_ends_alike(tmp_path):
+    path = write(tmp_path / "a.csv", "participant,image,practice_resp.corr,resp.corr\nx,a,0,\nx,b,,1\n")
+    assert "practice_resp_corr, resp_corr, each for other rows" in problems(read, path)
+    assert tally(path, score_column="resp.corr") == (1, 1)
+    two_spellings = "participant,image,Spreadsheet: image,correct,is_correct\nx,a,,0,\nx,,b,,1\n"
+    assert tally(write(path, two_spellings)) == (2, 1)
+
+
 def test_a_trial_type_alone_does_not_make_a_table_jspsychs(tmp_path):
     text = "subject,trial_type,stimulus,response,correct\na,go,p.png,j,1\nb,go,p.png,,\n"
     assert tally(write(tmp_path / "a.csv", text)) == (1, 1)

@@ -122,8 +122,7 @@ def find_columns(rows: Sequence[TableRow], search: ColumnSearch) -> list[str]:
     if len(names) < 2:
         return names
     names = _without_repeats(rows, names, search)
-    stems = sorted({_without_numbers(name) for name in names}, key=len)
-    if not search.named_by_user and not all(stem.endswith(stems[0]) for stem in stems):
+    if not search.named_by_user and len({stem(name) for name in names}) > 1:
         raise BadInput(
             f"has the columns {', '.join(names)}, each for other rows; name the one meant with {search.flag}, "
             "or several with commas between them"
@@ -131,8 +130,10 @@ def find_columns(rows: Sequence[TableRow], search: ColumnSearch) -> list[str]:
     return names
 
 
-def _without_numbers(name: str) -> str:
-    return re.sub(r"[\d_ ]", "", name)
+def stem(name: str) -> str:
+    """Returns what two versions of a heading share, like `resp_corr` and `resp_2_corr`."""
+    without_prefix = name.removeprefix("spreadsheet_").removeprefix("is_")
+    return re.sub(r"[\d_ ]", "", without_prefix)
 
 
 def _without_repeats(rows: Sequence[TableRow], names: Sequence[str], search: ColumnSearch) -> list[str]:
