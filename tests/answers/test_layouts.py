@@ -6,9 +6,10 @@ import random
 import pandas as pd
 import pytest
 
+import factory
 from factory.inputs.tables import read_table_file
 from factory.inputs.text import read_text
-from tests.answers.answer_files import read, save, tally, write
+from tests.answers.answer_files import proportions, read, save, tally, write
 from tests.support import DATA, problems
 
 ANSWERS = DATA / "answers"
@@ -61,6 +62,15 @@ def test_a_practice_keyboard_is_not_pooled_with_one_whose_name_ends_alike(tmp_pa
     assert tally(path, score_column="resp.corr") == (1, 1)
     two_spellings = "participant,image,Spreadsheet: image,correct,is_correct\nx,a,,0,\nx,,b,,1\n"
     assert tally(write(path, two_spellings)) == (2, 1)
+
+
+def test_each_block_may_have_a_text_box_of_its_own(tmp_path, figures):
+    heading = "participant,image,names,thisN,textbox.text,textbox_2.text\n"
+    path = write(tmp_path / "a.csv", heading + "x,a,cat,0,cat,\nx,b,dog,0,,dog\nx,c,cow,1,,\n")
+    assert proportions(factory.results(path, tmp_path / "results", "source")) == [("a", 1), ("b", 1), ("c", 0)]
+    # A second box in the same trials asks something else.
+    write(path, heading + "x,a,cat,0,cat,sure\nx,b,dog,1,,dog\n")
+    assert proportions(factory.results(path, tmp_path / "results", "source")) == [("a", 1), ("b", 0)]
 
 
 def test_a_trial_type_alone_does_not_make_a_table_jspsychs(tmp_path):
