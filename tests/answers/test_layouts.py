@@ -73,6 +73,12 @@ def test_each_block_may_have_a_text_box_of_its_own(tmp_path, figures):
     assert proportions(factory.results(path, tmp_path / "results", "source")) == [("a", 1), ("b", 0)]
 
 
+def test_a_wrong_key_is_no_missing_response_in_a_file_saved_by_r(tmp_path, figures):
+    text = "participant,image,r1.corr,r1.keys,r2.corr,r2.keys\nx,a,1,y,NA,NA\nx,b,NA,NA,0,n\nx,c,NA,NA,0,None\n"
+    factory.results(write(tmp_path / "a.csv", text), tmp_path / "results")
+    assert list(pd.read_csv(tmp_path / "results/observers.csv")["n_unanswered"]) == [1]
+
+
 def test_a_trial_type_alone_does_not_make_a_table_jspsychs(tmp_path):
     text = "subject,trial_type,stimulus,response,correct\na,go,p.png,j,1\nb,go,p.png,,\n"
     assert tally(write(tmp_path / "a.csv", text)) == (1, 1)

@@ -49,6 +49,6 @@ def _share_a_row(rows: Sequence[TableRow], column: str, other: str) -> bool:
 def _keyboard_of(cells: Cells, score_columns: Sequence[str]) -> str:
     """Returns the name of the keyboard that has scored this row, or an empty name if none has."""
     for name in score_columns:
-        if cells[name]:
+        if not is_missing(cells[name]):
             return name.removesuffix("_corr")
     return ""
