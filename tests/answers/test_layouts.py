@@ -173,3 +173,9 @@ def test_where_sees_numbers_text_and_missing_values(tmp_path):
     assert tally(tmp_path, where="image IS NOT NULL") == (3, 2)
     assert "the columns are subject, image, correct, rt, phase" in problems(read, tmp_path, where="block = 1")
     assert "--where: 4" in problems(read, tmp_path, where="false")
+
+
+def test_a_timeout_counts_once_though_both_rows_of_its_trial_have_the_picture(tmp_path):
+    shown = {"subject": "a", "trial_type": "html", "stimulus": f"{1:032x}.png", "response": None}
+    timed_out = shown | {"correct": None}
+    assert tally(write(tmp_path / "a.json", json.dumps([shown, timed_out, shown, timed_out]))) == (2, 0)

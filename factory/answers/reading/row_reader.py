@@ -14,6 +14,7 @@ from factory.errors import BadInput
 from factory.inputs.tables import TableRow
 
 NO_SCORE = "no score"  # a reason for passing over a row
+_SCORE_OF_TIMEOUT = "null"  # in a row that asked for an answer; a row that only shows the picture has an empty score
 
 
 class RowReader:
@@ -110,8 +111,7 @@ class RowReader:
 
     def _take_timeout(self, trial: Trial, observer: str, score: str) -> str | None:
         """Scores a row without an answer as wrong, or returns why it did not run out of time."""
-        # A row that only shows a picture has an empty score. One that has `null` was meant to be scored.
-        if (observer, trial.stimulus) in self._answered_stimuli and score != "null":
+        if (observer, trial.stimulus) in self._answered_stimuli and score != _SCORE_OF_TIMEOUT:
             return "pictures that are answered in another row"
         has_pressed_a_key = not is_missing(trial.cells.get("response", "")) and not self.columns.typed
         if has_pressed_a_key:
@@ -125,13 +125,13 @@ class RowReader:
 
     @cached_property
     def _answered_stimuli(self) -> set[tuple[str, str]]:
-        """The pairs of an observer and a stimulus that have an answer.
+        """The pairs of an observer and a stimulus that have a row with an answer, or one that asked for it in vain.
 
         They come from the whole file, since a picture whose answer `--where` has left out did not run out of time.
         """
         pairs = set()
         for _, cells in self._layout.rows:
-            if self._has_answer(cells):
+            if self._has_answer(cells) or first_value(cells, self.columns.score) == _SCORE_OF_TIMEOUT:
                 shown = first_value(cells, self.columns.stimulus)
                 stimuli = ids_in(shown) if self._for_catalog else {unguarded(shown)}
                 for stimulus in stimuli:
