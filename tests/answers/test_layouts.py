@@ -179,3 +179,10 @@ def test_a_timeout_counts_once_though_both_rows_of_its_trial_have_the_picture(tm
     shown = {"subject": "a", "trial_type": "html", "stimulus": f"{1:032x}.png", "response": None}
     timed_out = shown | {"correct": None}
     assert tally(write(tmp_path / "a.json", json.dumps([shown, timed_out, shown, timed_out]))) == (2, 0)
+
+
+def test_a_column_stim_file_does_not_make_another_programs_file_bids(tmp_path):
+    path = write(tmp_path / "a.csv", "subject,time_elapsed,stim_file,response,correct\nx,1,a,j,1\ny,2,a,null,\n")
+    assert tally(path) == (2, 1)  # as BIDS, the trial that ran out of time would be lost
+    write(path, "participant,stim_file,resp.corr,psychopyVersion\nx,a,1,2026.2\n")
+    assert "as PsychoPy" in read(path).remarks

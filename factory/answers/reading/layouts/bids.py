@@ -22,7 +22,10 @@ class Bids(Layout):
     @classmethod
     def recognizes(cls, rows: Sequence[TableRow]) -> bool:
         cells = rows[0].cells
-        return ("onset" in cells and "duration" in cells) or "stim_file" in cells
+        if "onset" in cells and "duration" in cells:
+            return True
+        # People give that name to a column in jsPsych and PsychoPy too.
+        return "stim_file" in cells and "time_elapsed" not in cells and "psychopyversion" not in cells
 
     def fill_in_cells(self, trial_folders: TrialFolders) -> None:
         """The file's name gives the participant, session, task and run of the rows that do not."""
