@@ -61,3 +61,10 @@ def test_what_cannot_be_told_is_asked_for(tmp_path, text, options, cause):
     (tmp_path / "a.csv").write_text(text)
     assert cause in problems(factory.results, tmp_path / "a.csv", tmp_path / "results", **options)
     assert not (tmp_path / "results").exists()
+
+
+def test_the_right_answer_of_an_unanswered_trial_is_a_choice_too(tmp_path, figures):
+    (tmp_path / "a.csv").write_text("subject,image,right,given\nx,a,cat,\nx,b,dog,cat\nx,c,dog,dog\n")
+    results = factory.results(tmp_path / "a.csv", tmp_path / "results", "source", expected="right", response="given")
+    assert proportions(results) == [("a", 0), ("b", 0), ("c", 1)]
+    assert not (tmp_path / "doubtful-answers.csv").exists()

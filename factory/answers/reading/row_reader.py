@@ -152,9 +152,9 @@ class RowReader:
 
 def _take_response(trial: Trial, expected: str, response: str) -> None:
     """Takes the response as typed. Only all files together show whether it was a choice among the right answers."""
+    trial.accepted_names = unguarded(expected)
     if is_missing(response):
         trial.correct = False
         trial.is_unanswered = True
     else:
         trial.typed_answer = read_typed_answer(response)
-        trial.accepted_names = unguarded(expected)
