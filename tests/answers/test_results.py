@@ -51,6 +51,7 @@ def test_any_table_gives_the_mean_over_observers_and_names_nobody(tmp_path, cli)
         (TABLE.replace("Subject", "Who"), {}, "--participant"),
         (TABLE.replace("Image name", "Photo"), {}, "--item"),
         (TABLE.replace("Bo,a", ",a"), {}, "line 6: subject is empty"),
+        (TABLE.replace("Condition", "Low"), {"by": "low"}, "summary.csv has a column 'low' of its own"),
         (TABLE, {"expected": "condition"}, "--expected and --response go together"),
         (TABLE, {"fit": "linear"}, "--fit must be mixed"),
         ("task,experiment,participant,session,trial,response\noddity,x1,a,s,1,2\n", {}, "--trials"),

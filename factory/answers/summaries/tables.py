@@ -8,7 +8,7 @@ import numpy as np
 from factory.answers.reading.cells import read_number
 from factory.answers.reading.trial_folders import KEY_COLUMNS, PROCEDURE_COLUMNS
 from factory.answers.records import Trial
-from factory.answers.summaries.intervals import estimate_group
+from factory.answers.summaries.intervals import Estimate, estimate_group
 from factory.answers.summaries.scored_trials import ScoredTrials
 from factory.answers.summaries.tidy import TidyTrials
 from factory.answers.wording import counted
@@ -39,6 +39,9 @@ _ANONYMOUS_RUNNER_COLUMNS = (
 
 def summary_table(scored: ScoredTrials, tidy: TidyTrials, by: Sequence[str]) -> list[Row]:
     """Returns a row for each combination of levels, with the proportion correct and its interval."""
+    for name in by:
+        if name in Estimate._fields:
+            raise BadInput(f"--by: summary.csv has a column {name!r} of its own; rename that column in your files")
     groups = list(tidy.groups(by))
     if len(groups) > _MOST_GROUPS:
         raise BadInput(f"--by gives {len(groups):,} groups, over the limit of {_MOST_GROUPS:,}; name fewer columns")
