@@ -137,7 +137,7 @@ def _check_options(options: Options, chance: float | None, fit: str | None, draw
     if fit is not None and fit not in FITS:
         problems.add(f"--fit must be {' or '.join(FITS)}, not {fit!r}")
     if draws is not None and not fit:
-        problems.add("--draws goes with --fit")
+        problems.add("--draws sets the length of a fit's chains; give --fit too")
     if draws is not None and not _FEWEST_DRAWS <= draws <= _MOST_DRAWS:
         problems.add(f"--draws must be from {_FEWEST_DRAWS} to {_MOST_DRAWS:,}, not {draws}")
     problems.raise_any()
@@ -220,5 +220,5 @@ def _draw_figures(analysis: _Analysis, folder: Path) -> list[str]:
         drawing.save(by_loss, folder / "accuracy_by_loss")
 
     if len(analysis.summary) > MOST_POINTS:
-        return [f"The figure shows the first {MOST_POINTS} of the {len(analysis.summary):,} rows."]
+        return [f"The figure `accuracy` shows the first {MOST_POINTS} of the {len(analysis.summary):,} rows."]
     return []

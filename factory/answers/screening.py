@@ -51,7 +51,7 @@ def screen(
     plainly right go to the file `doubts`.
     """
     if not responses and any([participant, repeat, names, doubts, id_column, score_column, participant_column]):
-        raise BadInput("all options but --where go with --responses")
+        raise BadInput("every option but --where is for reading answers; name their files with --responses")
     check_repeat(repeat)
     view = open_view(target)
     if not responses:

@@ -19,7 +19,7 @@ def describe_difference(new: Trial, old: Trial, ignored_columns: Collection[str]
             if cell != other and name not in ignored_columns and not have_same_value(cell, other):
                 return f"{name} is {cell[:_LONGEST_QUOTE]!r} here and {other[:_LONGEST_QUOTE]!r} there"
     if new.stimulus != old.stimulus:
-        return "the stimulus is another"
+        return "the stimulus differs"
     if new.typed_hash and old.typed_hash and new.typed_hash != old.typed_hash:
         return "what was typed differs"
     if _scores_conflict(new, old):

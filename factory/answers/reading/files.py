@@ -23,7 +23,7 @@ def find_files(locations: Location | Sequence[Location] | None, doubts: Location
     """A folder stands for the tables in it. Unless `doubts` names its place, the file of doubts lies among them."""
     paths = listed_paths(locations)
     if not paths:
-        raise BadInput("no file of answers is named")
+        raise BadInput("no file of answers is named; give one or more files, or their folder")
     files = []
     for path in paths:
         files += _tables_in(path) if path.is_dir() else [path]
@@ -41,7 +41,7 @@ def find_files(locations: Location | Sequence[Location] | None, doubts: Location
 
     tables = [path for path in files if not holds_doubts(path)]
     if not tables:
-        raise BadInput("no file of answers is named")
+        raise BadInput(f"{files[0]}: is the list of doubtful answers; give the files that have the trials")
     copies = {path.resolve(): path for path in beside_doubts + files if holds_doubts(path) and _is_table(path)}
     copies.pop(doubts_path.resolve(), None)
     return AnswerFiles(tables, doubts_path, list(copies.values()))
@@ -58,7 +58,7 @@ def _tables_in(folder: Path) -> list[Path]:
     else:
         tables = [path for path in folder.iterdir() if _is_table(path)]
     if not tables:
-        raise BadInput(f"{folder}: holds no table of answers")
+        raise BadInput(f"{folder}: holds no table of answers, and its subfolders are not searched")
     return sorted(tables)
 
 

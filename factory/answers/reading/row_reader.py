@@ -104,7 +104,7 @@ class RowReader:
     def _take_score(self, trial: Trial, score: str, score_by_key: bool | None) -> None:
         trial.correct = read_score(score)
         if trial.correct is None:
-            column = self.columns.score[0]
+            column = next(name for name in self.columns.score if trial.cells[name] == score)
             raise BadInput(f"{column} is {score!r}; score it as 1 or 0, or leave the row out with --where")
         if score_by_key is not None and score_by_key != trial.correct:
             self.n_against_key += 1

@@ -72,9 +72,11 @@ class TrialFolders:
                     break
         return self.keys.get(experiment)
 
-    def no_key_error(self) -> BadInput:
-        searched = "none of --trials is" if self._named_folders else "no folder near it is"
-        return BadInput(f"{searched} the one that `factory trials` wrote for this experiment; name that with --trials")
+    def no_key_error(self, experiment: str) -> BadInput:
+        where = "among those of --trials" if self._named_folders else "near this file"
+        return BadInput(
+            f"the folder that `factory trials` wrote for experiment {experiment} is not {where}; name it with --trials"
+        )
 
 
 def _folders_near(answer_file: Path) -> Iterator[Path]:

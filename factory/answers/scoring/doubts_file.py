@@ -68,7 +68,7 @@ class DoubtsFile:
     def append(self, answers: Iterable[TypedAnswer]) -> None:
         """Adds an open row for each answer. The rows and columns that a person has added stay."""
         if self.path.suffix.lower() != ".csv":
-            raise BadInput(f"{self.path}: there are new doubts to add to it; save it as .csv")
+            raise BadInput(f"{self.path}: new doubtful answers can be added only to a CSV file; save it as .csv")
         rows = [cells for _, cells in self._table.rows]
         for answer in answers:
             rows.append({"answer": _guarded(answer.text), "accepted_names": _guarded(answer.accepted_names)})

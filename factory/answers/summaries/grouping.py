@@ -46,7 +46,7 @@ def remarks_on_pooling(scored: ScoredTrials, by: Sequence[str]) -> list[str]:
     pooled = [name for name in kept_apart if name not in by and _varies_within_groups(scored, name, by)]
     if not pooled:
         return []
-    return [f"These rows pool trials that differ in {' and '.join(pooled)}; --by can part them."]
+    return [f"The summary pools trials that differ in {' and '.join(pooled)}; add that to --by to keep them apart."]
 
 
 def _varies_within_groups(scored: ScoredTrials, column: str, by: Sequence[str]) -> bool:

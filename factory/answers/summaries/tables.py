@@ -122,4 +122,4 @@ def _most_affected(scored: ScoredTrials, observers: Sequence[Row], column: str) 
         f"{row['observer']} ({row[column]:,} of {row['n_trials']:,}, in {first_file[row['observer']]})"
         for row in affected[:_MOST_OBSERVERS_NAMED]
     )
-    return f"Most are of {listed}; observers.csv has all."
+    return f"Those with the most: {listed}. See observers.csv for all."

@@ -65,8 +65,9 @@ def describe_diagnosis(model_name: str, diagnosis: Diagnosis) -> str:
     if diagnosis.converged:
         return f"The {model_name} model has converged: {evidence}."
     return (
-        f"The {model_name} model has NOT converged: {evidence}. It needs {_HIGHEST_R_HAT}, {_LOWEST_ESS} and at most "
-        f"{_HIGHEST_DIVERGENT_SHARE:.1%}. Do not report it; raise --draws, or name fewer columns in --by."
+        f"The {model_name} model has NOT converged: {evidence}. It needs an R-hat of at most {_HIGHEST_R_HAT}, an "
+        f"effective sample size of at least {_LOWEST_ESS}, and at most {_HIGHEST_DIVERGENT_SHARE:.1%} divergent draws. "
+        "Do not report it; raise --draws, or name fewer columns in --by."
     )
 
 

@@ -109,7 +109,7 @@ def _check_observers_and_sources(trials: TidyTrials, by: Sequence[str]) -> None:
         if name in by:
             raise BadInput(f"--fit mixed: the model already has an effect for each {name}; leave it out of --by")
         if len(trials.factors[name].levels) < 2:
-            raise BadInput(f"--fit mixed: estimates how {name}s differ, so it needs at least two of them")
+            raise BadInput(f"--fit mixed: the trials have one {name}, and the model needs at least two")
 
 
 def _check_size(trials: TidyTrials, n_conditions: int) -> None:

@@ -60,7 +60,7 @@ class Runner(Layout):
             if key is None:
                 if can_do_without_key:
                     continue
-                raise trial_folders.no_key_error()
+                raise trial_folders.no_key_error(cells["experiment"])
             key_row = key.row_for(cells)
             if key_row is None:
                 self._lines_not_in_key.add(line)
