@@ -114,3 +114,10 @@ def test_an_edited_runners_file_beside_its_stale_copy_is_refused(tmp_path, edit,
         refusal = problems(read, tmp_path / "data", repeat)
         assert named in refusal
         assert "conflicted copy" in refusal
+
+
+def test_one_file_has_a_row_twice_only_if_its_response_time_shows_that(tmp_path):
+    path = write(tmp_path / "a.csv", "participant,trial,image,correct\n" + "x,1,p.png,1\n" * 2)
+    assert tally(path) == (2, 2)  # two blocks may each have a trial 1
+    write(path, "participant,trial,image,correct,rt\n" + "x,1,p.png,1,612\n" * 2)
+    assert tally(path) == (1, 1)

@@ -5,7 +5,7 @@ import pytest
 
 import factory
 from harness.studies import rows, save, texture, write_manifest
-from tests.answers.answer_files import write
+from tests.answers.answer_files import proportions, write
 from tests.support import problems
 
 
@@ -98,3 +98,10 @@ def test_a_persons_score_stands_and_a_survey_is_unwrapped(study, tmp_path):
     assert "unknown label 'label_nmaes'" in problems(factory.screen, study, tmp_path / "a.csv", names="nmaes")
     assert factory.screen(study, tmp_path / "a.csv") == (2, 0)
     assert [row["recognized_fraction"] for row in rows(study)] == [1, 1]
+
+
+def test_a_persons_verdict_overrules_the_rule(tmp_path, figures):
+    path = write(tmp_path / "a.csv", "subject,image,names,answer\na,p,dessert,desert\n")
+    assert proportions(factory.results(path, tmp_path / "results")) == [(1,)]
+    write(tmp_path / "doubtful-answers.csv", "answer,accepted_names,recognized\ndesert,dessert,0\n")
+    assert proportions(factory.results(path, tmp_path / "results")) == [(0,)]

@@ -54,3 +54,10 @@ def test_accuracy_is_drawn_against_both_losses(tmp_path, figures):
         "loss_before_matching": [[1, 0], [1, 1], [3, 0]],
         "loss_after_matching": [[4, 0], [5, 1], [6, 0]],
     }
+
+
+def test_chance_is_a_third_in_the_oddity_task(tmp_path, figures):
+    key = trial_folder(tmp_path / "trials", oddity_key(["ps"]))
+    factory.results(save(tmp_path / "a.csv", runner_table(key, 2)), tmp_path / "results")
+    dashed_line = figures["accuracy"].axes[0].lines[-1]
+    assert dashed_line.get_ydata() == pytest.approx([1 / 3, 1 / 3])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import ttest_1samp
 
 from factory.answers.summaries.intervals import estimate
 
@@ -71,3 +72,12 @@ def test_intervals_hold_near_ceiling_and_floor_with_unlike_sources(study):
     coverage, width = coverage_and_width(study)
     assert coverage >= 0.95
     assert width < 1.7
+
+
+def test_with_one_source_and_many_trials_it_is_close_to_students_interval_over_observers():
+    n_right = np.array([450, 480, 500, 510, 560])  # of 1,000 trials each
+    observers = np.repeat(range(5), 1000)
+    correct = np.concatenate([np.arange(1000) < n for n in n_right])
+    interval = estimate(observers, np.zeros(5000), correct)
+    expected = ttest_1samp(n_right / 1000, 0).confidence_interval()
+    assert (interval.low, interval.high) == pytest.approx(expected, abs=0.001)

@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 
 import factory
+from factory.answers.reading.columns import Headings
+from factory.answers.reading.layouts import registry
+from factory.answers.reading.layouts.layout import Layout
 from factory.inputs.tables import read_table_file
 from factory.inputs.text import read_text
 from tests.answers.answer_files import proportions, read, save, tally, write
@@ -105,6 +108,14 @@ def test_a_gorilla_trial_is_its_first_response_or_its_timeout(tmp_path):
     assert read(path, where="response IS NULL").answers == expected[2:]
 
 
+def test_what_gorilla_scores_as_0_is_scored_by_the_accepted_names(tmp_path, figures):
+    text = "Participant Private ID,Trial Number,Zone Type,Response,Correct,image,names\n"
+    text += "1,1,response_text_entry,A cat!,0,a,cat\n1,2,response_text_entry,hound,1,b,dog\n"
+    text += "1,3,response_text_entry,?,0,c,cow\n"
+    results = factory.results(write(tmp_path / "a.csv", text), tmp_path / "results", "source")
+    assert proportions(results) == [("a", 1), ("b", 1), ("c", 0)]
+
+
 def test_gorillas_second_task_builder(tmp_path):
     text = "Participant Private ID,Trial Number,Response Type,Correct,Spreadsheet: image\n"
     text += "7,BEGIN,info,0,\n7,1,continue,0,a.png\n7,1,response,1,a.png\n7,2,action,0,b.png\n7,2,response,1,b.png\n"
@@ -186,3 +197,26 @@ def test_a_column_stim_file_does_not_make_another_programs_file_bids(tmp_path):
     assert tally(path) == (2, 1)  # as BIDS, the trial that ran out of time would be lost
     write(path, "participant,stim_file,resp.corr,psychopyVersion\nx,a,1,2026.2\n")
     assert "as PsychoPy" in read(path).remarks
+
+
+def test_a_new_layout_is_one_class_and_one_entry(tmp_path, monkeypatch):
+    class Other(Layout):
+        name = "another program"
+        header_signs = ("subject_nr",)
+        headings = Headings(participant=["subject_nr"], source=["shown"], score=["acc"])
+
+        @classmethod
+        def recognizes(cls, rows):
+            return "subject_nr" in rows[0].cells
+
+        def trial_rows(self, chosen_rows):
+            self.passed_over = {line: "feedback" for line, cells in chosen_rows if cells["screen"] == "feedback"}
+            return [row for row in chosen_rows if row.line not in self.passed_over]
+
+    path = write(tmp_path / "a.csv", "subject_nr,screen,shown,acc\n7,trial,a.png,1\n7,feedback,a.png,0\n")
+    assert "has no column" in problems(read, path)
+    monkeypatch.setattr(registry, "LAYOUTS", [*registry.LAYOUTS, Other])
+    answers, remarks = read(path)
+    assert answers == [("7", "a.png", True)]
+    assert "as another program" in remarks
+    assert "feedback: 1" in remarks

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import expit, logit
 
 import factory
 from factory.answers.figures import drawing
-from factory.answers.fits.mixed import method
+from factory.answers.fits.mixed import method, tables
 from factory.answers.fits.mixed.comparison import comparison_table
 from factory.answers.fits.mixed.convergence import diagnose
 from factory.answers.fits.mixed.design import design_of
@@ -144,6 +145,56 @@ def test_the_coefficients_are_the_mean_and_successive_differences():
     assert coding.names[:3] == ["intercept", "view: (near - far) / 2", "repeat: 1 - 0"]
 
 
+def test_a_contrast_is_the_later_level_minus_the_earlier_with_its_central_95_percent():
+    design = design_of(tidy(simulated_trials()), ["view"])
+    draws = np.zeros((1, 1001, 2))
+    draws[0, :, 1] = np.linspace(-1, 4, 1001) / 2  # the coefficient is half of near minus far
+    posterior = Posterior(draws, sds=None, offsets=np.zeros((1, 1001, 14, 2)), is_divergent=None)
+    (row,) = tables.contrasts(Prediction(design, design.coding(with_interactions=True), posterior))
+    assert (row["level"], row["against"]) == ("near", "far")
+    assert (row["low"], row["median"], row["high"]) == pytest.approx((-0.875, 1.5, 3.875))
+    assert row["p_below_zero"] == pytest.approx(0.2, abs=0.002)
+
+
+@pytest.mark.slow
+def test_the_model_has_the_papers_priors_and_a_binomial_likelihood():
+    from numpyro.infer.util import log_density
+
+    from factory.answers.fits.mixed.model import build_model
+
+    table = simulated_trials().query("subject < 2 and source < 3 and repeat % 10 == 0")
+    design = design_of(tidy(table), ["view"])
+    model = build_model(design, design.coding(with_interactions=True).matrix)
+
+    def model_minus_scipy(rng):
+        """Evaluates both log densities at a random point."""
+        coefficients = rng.normal(0, 2, 2)
+        sds = rng.uniform(0.2, 2, (2, 2))
+        correlations = rng.uniform(-0.9, 0.9, 2)
+        roots = np.linalg.cholesky([[[1, r], [r, 1]] for r in correlations])
+        standard = rng.normal(size=(5, 2))
+        of_observers = standard[:2] @ roots[0].T * sds[0]
+        of_sources = standard[2:] @ roots[1].T * sds[1]
+        intercepts, slopes = (coefficients + of_observers[table["subject"]] + of_sources[table["source"]]).T
+        logits = intercepts + slopes * np.where(table["view"] == "near", 1, -1)
+        by_scipy = (
+            stats.bernoulli.logpmf(table["correct"], expit(logits)).sum()
+            + stats.norm.logpdf(coefficients, scale=2).sum()
+            + stats.halfcauchy.logpdf(sds).sum()
+            + np.log(1 - correlations**2).sum()  # LKJ(2), for two coefficients
+            + stats.norm.logpdf(standard).sum()
+        )
+        sums = coefficients + of_observers.mean(0) + of_sources.mean(0)
+        by_model, _ = log_density(
+            model, (), {}, {"sums": sums, "sds": sds, "correlations": roots, "standard": standard}
+        )
+        return float(by_model) - by_scipy
+
+    # The two may differ only by a constant.
+    differences = [model_minus_scipy(np.random.default_rng(seed)) for seed in range(4)]
+    assert np.ptp(differences) < 0.001
+
+
 def test_leaving_out_single_trials_matches_the_exact_answer_for_a_coin():
     table = simulated_trials().query("subject < 2 and source < 2 and repeat % 7 == 0")
     design = design_of(tidy(table), [])
@@ -167,6 +218,15 @@ def test_chains_that_disagree_or_diverge_have_not_converged(fault):
     is_divergent = rng.random((4, 1000)) < divergent_share
     posterior = Posterior(rng.normal(size=(4, 1000, 1)), sds, offsets=None, is_divergent=is_divergent)
     assert diagnose(posterior).converged == (fault is None)
+
+
+def test_chains_that_agree_but_are_too_short_have_not_converged():
+    one_chain = np.random.default_rng(0).normal(size=(1, 40, 3))
+    draws = np.tile(one_chain, (4, 2, 1))  # all halves of all chains are alike, so R-hat has no complaint
+    posterior = Posterior(draws[..., :1], draws[..., 1:, None], offsets=None, is_divergent=np.zeros((4, 80), bool))
+    diagnosis = diagnose(posterior)
+    assert diagnosis.r_hat <= 1.01
+    assert not diagnosis.converged
 
 
 @pytest.mark.parametrize(

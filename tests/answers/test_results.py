@@ -69,3 +69,11 @@ def test_the_right_answer_of_an_unanswered_trial_is_a_choice_too(tmp_path, figur
     results = factory.results(tmp_path / "a.csv", tmp_path / "results", "source", expected="right", response="given")
     assert proportions(results) == [("a", 0), ("b", 0), ("c", 1)]
     assert not (tmp_path / "doubtful-answers.csv").exists()
+
+
+def test_each_observer_has_the_same_weight_and_responses_has_each_trial(tmp_path, figures):
+    (tmp_path / "a.csv").write_text("subject,image,correct\nAda,a,1\nAda,b,1\nAda,c,1\nBo,a,0\n")
+    results = factory.results(tmp_path / "a.csv", tmp_path / "results")
+    assert proportions(results) == [(0.5,)]
+    responses = pd.read_csv(results.folder / "responses.csv")
+    assert responses.values.tolist() == [["o1", "a", 1], ["o1", "b", 1], ["o1", "c", 1], ["o2", "a", 0]]

@@ -50,6 +50,20 @@ def test_what_resembles_a_name(cases, expected):
         assert resembles(answer, label) == expected, (answer, label)
 
 
+@pytest.mark.parametrize(
+    ("forgiven", "long_name", "doubtful", "short_name"),
+    [
+        ("hosre", "horse", "lino", "lion"),
+        ("tigger", "tiger", "beear", "bear"),
+        ("dolphn", "dolphin", "monky", "monkey"),
+        ("elephent", "elephant", "dolphen", "dolphin"),
+    ],
+)
+def test_each_kind_of_typo_is_forgiven_only_from_some_length(forgiven, long_name, doubtful, short_name):
+    assert score_by_rule(forgiven, long_name) is True
+    assert score_by_rule(doubtful, short_name) is None
+
+
 def test_another_objects_name_is_never_a_typo():
     assert score_by_rule("desert", "dessert") is True
     assert score_by_rule("desert", "dessert", all_forms(["desert"])) is None

@@ -86,7 +86,8 @@ class Merger:
         if self._n_repeated_rows:
             yield f"Counted {counted(self._n_repeated_rows, 'repeated row')} once, as the same trial is there twice."
         if self._n_further_sessions:
-            yield f"Counted {counted(self._n_further_sessions, 'session')} with repeated trials as new (--repeat session)."
+            sessions = counted(self._n_further_sessions, "session")
+            yield f"Counted {sessions} with repeated trials as new, as --repeat session asks."
         if self._corrected_by:
             answers = counted(len(self._corrected_by), "earlier answer")
             paths = dict.fromkeys(str(session.origin.path) for session in self._corrected_by.values())
