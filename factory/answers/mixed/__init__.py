@@ -1,1 +1,0 @@
-"""The Bayesian mixed model of Wallis et al. (2017)."""
