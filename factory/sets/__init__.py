@@ -1,1 +1,1 @@
-"""Picked sets: which stimuli they take, how their images are treated, and what is said of them."""
+"""Picked sets. `picking.py` selects stimuli, treats their images, and writes the set's folder and its methods text."""

@@ -1,7 +1,7 @@
 """Writes a set's images: resized, equated and windowed in light, encoded for the display, and rounded once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -13,20 +13,19 @@ from factory.inputs.pictures.files import WHITE, Samples, decode_png, encode_png
 from factory.inputs.pictures.levels import is_at_limit_for_noise
 from factory.inputs.pictures.preparation import resize
 from factory.sets.aperture import aperture
-from factory.sets.equating import Shaper
-from factory.sets.luminance import (
+from factory.sets.equating.luminance import (
     Gray,
+    LightStatistics,
     Planes,
-    Profile,
     Target,
     choose_target,
-    clipping_limit,
+    light_statistics,
     luminance,
-    profile,
     with_colors_of,
     with_mean_and_sd,
 )
-from factory.sets.proof import Measures, measure
+from factory.sets.equating.measuring import Measurement, measure
+from factory.sets.equating.shaping import SetAverage
 from factory.sets.treatment import Treatment
 from factory.store.base import in_threads
 from factory.store.folders import write_file
@@ -35,133 +34,163 @@ from factory.synthesis.settings.parameters import Size
 
 
 class SetImage(NamedTuple):
-    key: str
-    sha256: str | None  # an original's name is its hash
-    path: str
+    """A stimulus or an original that is to be written."""
+
+    key: str  # of its master in the output
+    sha256: str | None  # of a stimulus's master; an original has none here, as its key holds its hash
+    path: str  # in the set
     is_object: bool
     is_linear: bool
 
+    @property
+    def is_original(self) -> bool:
+        return self.sha256 is None
 
-@dataclass
-class Written:
-    """What came of the images. The dictionaries go by path."""
 
-    master_sizes: dict[str, Size] = field(default_factory=dict)
-    sizes: dict[str, Size] = field(default_factory=dict)
-    measured: dict[str, Measures] = field(default_factory=dict)  # if they were equated, windowed or resized
-    lowered: set[str] = field(default_factory=set)  # the originals whose contrast was lowered for their noise
-    target: Target | None = None
-    background: float | None = None  # the light around the window, or an equated set's mean
+class ImageFile(NamedTuple):
+    """What the tables and the methods text tell of one image that has been written."""
+
+    master_size: Size
+    size: Size
+    has_lowered_contrast: bool  # true of an original whose contrast was lowered so that its noise would not clip
+    measurement: Measurement | None  # None unless the image was equated, windowed or resized
+
+
+@dataclass(frozen=True)
+class WrittenImages:
+    files: dict[str, ImageFile]  # by their paths in the set
+    target: Target | None = None  # of equating
+    background: float | None = None  # the light around the window, or an equated set's mean light
+
+    def measurements(self) -> dict[str, Measurement]:
+        return {path: file.measurement for path, file in self.files.items() if file.measurement}
 
 
 class ImageWriter:
-    """Each pass reads the masters anew, so that a set need not fit in memory."""
+    """Equating and windowing take several passes. Each reads the masters anew, so that a set need not fit in memory."""
 
-    def __init__(self, view: CatalogView, images: Sequence[SetImage], folder: Path, how: Treatment) -> None:
+    def __init__(self, view: CatalogView, images: Sequence[SetImage], folder: Path, treatment: Treatment) -> None:
         self._view = view
         self._images = images
         self._folder = folder
-        self._how = how
-        self._written = Written()
+        self._treatment = treatment
 
-    def write(self) -> Written:
-        if self._how.equate:
+    def write(self) -> WrittenImages:
+        if self._treatment.equate:
             with TemporaryDirectory(dir=self._folder) as scratch:
-                self._write_equated(self._how.equate, Path(scratch))
-        elif self._how.aperture:
-            self._write_windowed()
-        else:
-            self._for_each(self._write_plain)
-        return self._written
+                return self._write_equated(self._treatment.equate, Path(scratch))
+        if self._treatment.aperture:
+            return self._write_windowed()
+        return WrittenImages(self._write_each(self._write_plain))
 
-    def _for_each[Result](self, work: Callable[[SetImage], Result]) -> list[Result]:
-        return list(in_threads(work, self._images))
+    def _write_each(self, write: Callable[[SetImage], ImageFile]) -> dict[str, ImageFile]:
+        paths = [image.path for image in self._images]
+        return dict(zip(paths, in_threads(write, self._images), strict=True))
 
-    def _write_plain(self, image: SetImage) -> None:
-        how = self._how
-        if how.size or how.curve_of_master(image.is_linear) != how.display:
-            self._write_light(image, self._light(image))
-            return
+    def _write_plain(self, image: SetImage) -> ImageFile:
+        treatment = self._treatment
         png = self._view.png(image.key, image.sha256)
-        samples = decode_png(png)
-        self._written.sizes[image.path] = self._note_master(image, samples)
-        write_file(self._folder / image.path, png if how.bits == 16 else encode_png(samples, how.bits))
+        master = decode_png(png)
+        is_encoded_for_display = treatment.curve_of_master(is_linear=image.is_linear) == treatment.display
+        if treatment.size or not is_encoded_for_display:
+            return self._write_light(image, master, self._light_of(image, master))
 
-    def _write_windowed(self) -> None:
-        def surrounding_light(image: SetImage) -> float:
-            if image.is_object:
-                return float(self._how.curve_of_master(image.is_linear).light_of(BACKGROUND / 255))
-            gray = luminance(self._light(image))
-            return float(np.average(gray, weights=self._window(gray)))
+        if treatment.bits != 16:
+            png = encode_png(master, treatment.bits)
+        write_file(self._folder / image.path, png)
+        return _image_file(image, master, _size_of(master), measurement=None)
 
-        background = float(np.mean(self._for_each(surrounding_light)))
-        self._written.background = background
+    def _write_windowed(self) -> WrittenImages:
+        background = float(np.mean(list(in_threads(self._own_background, self._images))))
 
-        def write(image: SetImage) -> None:
-            light = self._light(image)
-            self._write_light(image, background + self._window(light[0]) * (light - background))
+        def write(image: SetImage) -> ImageFile:
+            master = self._read_master(image)
+            light = self._light_of(image, master)
+            window = aperture(*_size_of(light))
+            return self._write_light(image, master, background + window * (light - background))
 
-        self._for_each(write)
+        return WrittenImages(self._write_each(write), background=background)
 
-    def _write_equated(self, kind: str, scratch: Path) -> None:
-        def gray_of(image: SetImage) -> Gray:
-            return luminance(self._light(image))
+    def _own_background(self, image: SetImage) -> float:
+        """The light into which this image alone would be faded: an object's background, or else the image's mean."""
+        if image.is_object:
+            curve = self._treatment.curve_of_master(is_linear=image.is_linear)
+            return float(curve.light_of(BACKGROUND / 255))
+        gray = self._read_luminance(image)
+        return float(np.average(gray, weights=self._window(gray)))
 
-        shaper = None
+    def _write_equated(self, kind: str, scratch: Path) -> WrittenImages:
+        treatment = self._treatment
+
+        # The first pass finds the set's average histogram and spectrum, where those are equated.
+        average = None
         if kind != "luminance":
             has_objects = any(image.is_object for image in self._images)
-            shaper = Shaper(kind, self._how.display, in_threads(gray_of, self._images), has_objects)
+            grays = in_threads(self._read_luminance, self._images)
+            average = SetAverage(grays, kind, treatment.display, has_objects=has_objects)
 
-        def shaped_file(image: SetImage) -> Path:
+        def scratch_file(image: SetImage) -> Path:
             return scratch / f"{Path(image.key).name}.npy"
 
-        def shape_and_profile(image: SetImage) -> Profile:
-            gray = gray_of(image)
-            if shaper:
-                gray = shaper(gray)
-                np.save(shaped_file(image), gray.astype(np.float32))  # reading it back is quicker than shaping again
-            return profile(image.path, gray, self._window(gray), clipping_limit(self._how))
+        # The second pass imposes them, and finds a mean and an SD that all the results can take.
+        def match_and_measure(image: SetImage) -> LightStatistics:
+            gray = self._read_luminance(image)
+            if average:
+                gray = average.impose_on(gray)
+                np.save(scratch_file(image), gray.astype(np.float32))  # reading it back is quicker than matching again
+            return light_statistics(image.path, gray, self._window(gray), treatment)
 
-        target = choose_target(self._for_each(shape_and_profile), self._how)
-        self._written.target = target
-        self._written.background = target.mean
+        target = choose_target(list(in_threads(match_and_measure, self._images)), treatment)
 
-        def write(image: SetImage) -> None:
-            light = self._light(image)
-            gray = np.load(shaped_file(image)).astype(np.float64) if shaper else luminance(light)
+        # The last pass gives each image that mean and SD, and its colors back.
+        def write(image: SetImage) -> ImageFile:
+            master = self._read_master(image)
+            light = self._light_of(image, master)
+            gray = np.load(scratch_file(image)).astype(np.float64) if average else luminance(light)
             window = self._window(gray)
-            self._write_light(image, with_colors_of(light, with_mean_and_sd(gray, window, target), window))
+            gray = with_mean_and_sd(gray, window, target)
+            return self._write_light(image, master, with_colors_of(light, gray, window))
 
-        self._for_each(write)
+        return WrittenImages(self._write_each(write), target=target, background=target.mean)
 
     def _window(self, gray: Gray) -> Gray:
-        return aperture(*gray.shape) if self._how.aperture else np.ones_like(gray)
+        if self._treatment.aperture:
+            return aperture(*gray.shape)
+        return np.ones_like(gray)
 
-    def _note_master(self, image: SetImage, samples: Samples) -> Size:
-        """Notes what the methods text tells of it, and returns its size."""
-        size = Size(*samples.shape[1:])
-        self._written.master_sizes[image.path] = size
-        is_original = image.sha256 is None
-        if is_original and is_at_limit_for_noise(samples / WHITE):
-            self._written.lowered.add(image.path)
-        return size
+    def _read_master(self, image: SetImage) -> Samples:
+        return decode_png(self._view.png(image.key, image.sha256))
 
-    def _light(self, image: SetImage) -> Planes:
-        """At its final size."""
-        samples = decode_png(self._view.png(image.key, image.sha256))
-        size = self._note_master(image, samples)
-        values = samples / WHITE
-        if self._how.size:
-            zoom = self._how.size / max(size)
-            size = Size(max(1, round(zoom * size.height)), max(1, round(zoom * size.width)))
+    def _read_luminance(self, image: SetImage) -> Gray:
+        return luminance(self._light_of(image, self._read_master(image)))
+
+    def _light_of(self, image: SetImage, master: Samples) -> Planes:
+        """The master's light, from 0 to 1, at the size that the set's file will have."""
+        values = master / WHITE
+        if self._treatment.size:
+            size = _with_longer_side(_size_of(master), self._treatment.size)
             values = np.stack([resize(plane, size) for plane in values])
-        return self._how.curve_of_master(image.is_linear).light_of(values)
+        return self._treatment.curve_of_master(is_linear=image.is_linear).light_of(values)
 
-    def _write_light(self, image: SetImage, light: Planes) -> None:
-        how = self._how
-        steps = 2**how.bits - 1
-        levels = np.rint(steps * how.display.levels_for(light)) / steps
-        write_file(self._folder / image.path, encode_png(quantize(levels), how.bits))
-        self._written.sizes[image.path] = Size(*levels.shape[1:])
-        if how.changes_pictures:
-            self._written.measured[image.path] = measure(levels, how)
+    def _write_light(self, image: SetImage, master: Samples, light: Planes) -> ImageFile:
+        treatment = self._treatment
+        white = 2**treatment.bits - 1
+        levels = np.rint(white * treatment.display.levels_for(light)) / white
+        write_file(self._folder / image.path, encode_png(quantize(levels), treatment.bits))
+        measurement = measure(levels, treatment) if treatment.changes_pictures else None
+        return _image_file(image, master, _size_of(levels), measurement)
+
+
+def _image_file(image: SetImage, master: Samples, size: Size, measurement: Measurement | None) -> ImageFile:
+    has_lowered_contrast = image.is_original and is_at_limit_for_noise(master / WHITE)
+    return ImageFile(_size_of(master), size, has_lowered_contrast, measurement)
+
+
+def _size_of(planes: Planes | Samples) -> Size:
+    _, height, width = planes.shape
+    return Size(height, width)
+
+
+def _with_longer_side(size: Size, side: int) -> Size:
+    zoom = side / max(size)
+    return Size(max(1, round(zoom * size.height)), max(1, round(zoom * size.width)))

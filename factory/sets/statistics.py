@@ -8,8 +8,9 @@ import numpy as np
 from factory.catalog.statistics_table import Images, chosen_rows, of_output, write_statistics
 from factory.inputs.pictures.files import WHITE, decode_png, encode_png, quantize
 from factory.inputs.pictures.preparation import resize
-from factory.sets.reading import background_of, correction_of, set_folder
-from factory.sets.view import SetView
+from factory.sets.folder.facts import background_of, correction_of_row
+from factory.sets.folder.reading import set_folder
+from factory.sets.folder.view import SetView
 from factory.store.database import Row
 from factory.store.folders import Location
 from factory.synthesis.registry import stored_setting
@@ -22,30 +23,34 @@ def statistics(
     where: str | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> int:
-    """Returns the number of rows: one for each stimulus, and one for each original under each variant.
+    """Writes a Parquet file with a row for each stimulus, and for each original under each variant. Returns how many.
 
     Given a manifest with a lab's own model, this runs its code. An earlier file of statistics is replaced.
     """
     folder = set_folder(target)
-    images = _of_set(folder, where) if folder else of_output(target, where)
+    images = _images_of_set(folder, where) if folder else of_output(target, where)
     return write_statistics(images, to, on_progress)
 
 
-def _of_set(folder: Path, where: str | None) -> Images:
+def _images_of_set(folder: Path, where: str | None) -> Images:
     view = SetView(folder)
     rows = view.read(lambda database: chosen_rows(database, where))
-    level = background_of(folder)
+    background_level = background_of(folder)
 
-    def png(row: Row) -> bytes:
-        """In the terms in which its model works: without the display's correction, and at the model's scale."""
-        values = correction_of(folder, row).light_of(decode_png(view.png(row["image"])) / WHITE)
+    def as_the_model_sees_it(row: Row) -> bytes:
+        """The row's file as a PNG without the display's correction, and at the size at which the model works."""
+        levels = decode_png(view.png(row["image"])) / WHITE
+        values = correction_of_row(folder, row).light_of(levels)
         setting = stored_setting(row["model"], row["params"])
         if setting.size and setting.output_frame(setting.size) == setting.size:
-            size = Size(*(part.stop - part.start for part in setting.crop(setting.size)))
+            vertical, horizontal = setting.crop(setting.size)
+            size = Size(vertical.stop - vertical.start, horizontal.stop - horizontal.start)
             values = np.stack([resize(plane, size) for plane in values])
         return encode_png(quantize(values))
 
     def background(row: Row) -> float | None:
-        return None if level is None else float(correction_of(folder, row).light_of(level))
+        if background_level is None:
+            return None
+        return float(correction_of_row(folder, row).light_of(background_level))
 
-    return Images(rows, png, background=background)
+    return Images(rows, as_the_model_sees_it, background=background)

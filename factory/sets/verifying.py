@@ -5,41 +5,53 @@ from pathlib import Path
 from factory.catalog.verifying import Verification, verify_output
 from factory.catalog.view import open_view
 from factory.errors import BadInput
-from factory.sets import checksums
-from factory.sets.reading import read_table_of_set, set_folder
+from factory.sets.folder import checksums
+from factory.sets.folder.facts import was_picked_with_checksums
+from factory.sets.folder.reading import StimulusSet, read_set_unchecked, set_folder
 from factory.sets.sharing import REMADE
 from factory.store.folders import Location, facts_of
 
 
 def verify(target: Location, repair: bool = False, prune: bool = False) -> Verification:
     """Checks a set or an output. `repair` and `prune` mend an output; see `verify_output`."""
-    if folder := set_folder(target):
-        if repair or prune:
-            raise BadInput("a set is frozen, and cannot be repaired or pruned; copy or pick it again")
-        checked, faults, remarks = check_set(folder)
-        return Verification(checked, faults=faults, unmended=faults, remarks=remarks, is_set=True)
-    return verify_output(target, repair, prune)
+    folder = set_folder(target)
+    if not folder:
+        return verify_output(target, repair=repair, prune=prune)
+    if repair or prune:
+        raise BadInput("a set is frozen, and cannot be repaired or pruned; copy or pick it again")
+    return _verify_set(folder)
 
 
-def check_set(folder: Path) -> tuple[int, list[str], list[str]]:
-    """How many files were checked, the faults, and remarks."""
-    sums = checksums.read(folder) if (folder / checksums.NAME).is_file() else {}
-    faults, remarks = list(checksums.faults(folder, sums)), []
+def _verify_set(folder: Path) -> Verification:
+    hashes = checksums.read(folder) if checksums.exists(folder) else {}
+    faults = checksums.faults(folder, hashes)
     try:
-        _, rows = read_table_of_set(folder)
+        stimulus_set = read_set_unchecked(folder)
     except BadInput as error:
-        return len(sums), faults or list(error.problems), []
-    named = sorted({row[column] for row in rows for column in ("image", "original")} | {"stimuli.csv"})
-    if sums or "display" in facts_of(folder):
-        faults += [f"{checksums.NAME} does not list {name}" for name in named if name not in sums]
+        # If the checksums have found a fault, that is the cause, and the table's problems would only repeat it.
+        if not faults:
+            faults = list(error.problems)
+        return Verification(len(hashes), faults=faults, unmended=faults, is_set=True)
+
+    remarks = []
+    needed_files = sorted({"stimuli.csv", *stimulus_set.image_paths()})
+    if hashes or was_picked_with_checksums(folder):
+        faults += [f"{checksums.NAME} does not list {path}" for path in needed_files if path not in hashes]
     else:
         remarks.append("the release that picked this set wrote no checksums, so its files were only looked for")
     if facts_of(folder / REMADE):
-        query = "SELECT list(image_sha256) FROM stimuli"
-        remade = set(open_view(folder / REMADE).read(lambda database: database.value(query)) or ())
-        same = sum(row.get("image_sha256") in remade for row in rows)
-        otherwise = "; the rest are not made yet, or come from another kind of CPU or other versions" * (
-            same < len(rows)
-        )
-        remarks.append(f"{REMADE}/ has {same:,} of the {len(rows):,} masters, byte for byte{otherwise}")
-    return len(sums) or len(named), faults, remarks
+        remarks.append(_compare_with_remade(stimulus_set))
+    n_checked = len(hashes) if hashes else len(needed_files)
+    return Verification(n_checked, faults=faults, unmended=faults, remarks=remarks, is_set=True)
+
+
+def _compare_with_remade(stimulus_set: StimulusSet) -> str:
+    """Says how many of the set's masters have come out the same from the set's own manifest."""
+    view = open_view(stimulus_set.folder / REMADE)
+    remade_rows = view.read(lambda database: database.rows("SELECT image_sha256 FROM stimuli"))
+    remade = {row["image_sha256"] for row in remade_rows}
+    n_same = sum(1 for row in stimulus_set.rows if row.get("image_sha256") in remade)
+    remark = f"{REMADE}/ has {n_same:,} of the {len(stimulus_set.rows):,} masters, byte for byte"
+    if n_same < len(stimulus_set.rows):
+        remark += "; the rest are not made yet, or come from another kind of CPU or other versions"
+    return remark

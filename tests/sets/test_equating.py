@@ -10,20 +10,14 @@ from skimage.color import rgb2hsv, rgb2xyz
 
 import factory
 from harness.studies import TINY, save, texture, write_manifest
+from tests.sets.studies import distinct_texture
 from tests.support import light_of_file, problems
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("equating")]
 KINDS = "luminance", "histogram", "spectrum"
 
 
-def picture(index):
-    """Each has its own mean, contrast, skew and spectrum."""
-    field = ndimage.gaussian_filter(np.random.default_rng(index).normal(size=(64, 64)), 0.6 + 0.4 * index)
-    field = np.exp(0.1 * (1 + index) * field / field.std())
-    return (70 + 20 * index + (8 + 3 * index) * (field - field.mean()) / field.std()).clip(0, 255).astype(np.uint8)
-
-
-def study(folder, pictures, *models, seeds=1):
+def run_study(folder, pictures, *models, seeds=1):
     for name, pixels in pictures.items():
         save(folder / f"photos/{name}.png", pixels)
     manifest = write_manifest(folder, 0, models=list(models), seeds=seeds)
@@ -33,8 +27,8 @@ def study(folder, pictures, *models, seeds=1):
 
 @pytest.fixture(scope="module")
 def textures(tmp_path_factory):
-    pictures = {f"p{index}": picture(index) for index in range(5)}
-    return study(tmp_path_factory.mktemp("textures"), pictures, TINY | {"size": 64})
+    pictures = {f"p{index}": distinct_texture(index) for index in range(5)}
+    return run_study(tmp_path_factory.mktemp("textures"), pictures, TINY | {"size": 64})
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +41,7 @@ def objects(tmp_path_factory):
         for name, fill in fills.items()
     }
     texform = {"model": "fast-fs-texform", "size": 128, "scales": 2, "neighborhood": 3, "iterations": 6}
-    return study(tmp_path_factory.mktemp("objects"), cut_outs, texform | {"object_size": 0.6})
+    return run_study(tmp_path_factory.mktemp("objects"), cut_outs, texform | {"object_size": 0.6})
 
 
 def files_of(picked):
@@ -59,6 +53,7 @@ def levels_of(picked):
 
 
 def moments(images):
+    """Returns the images' means, and their SDs."""
     return np.transpose([(image.mean(), image.std()) for image in images])
 
 
@@ -67,8 +62,10 @@ def test_the_light_is_equal_and_the_table_tells_light_and_gray_levels(textures, 
     picked = factory.pick(textures, tmp_path / "set", equate="luminance", gamma=gamma)
     lights = [light_of_file(path, gamma) for path in files_of(picked)]
     means, sds = moments(lights)
-    assert np.ptp(means) < 0.001 and np.ptp(sds) < 0.001  # a quarter of an 8-bit step
-    sources = [light_of_file(path, gamma and 1) for path in textures.parent.glob("photos/*")]
+    assert np.ptp(means) < 0.001
+    assert np.ptp(sds) < 0.001  # a quarter of an 8-bit step
+    gamma_of_sources = 1 if gamma else None  # with --gamma, the masters are taken as light
+    sources = [light_of_file(path, gamma_of_sources) for path in textures.parent.glob("photos/*")]
     assert means.mean() == pytest.approx(np.mean(sources), abs=0.0003)
 
     table = pd.read_csv(picked.folder / "equating.csv", index_col="group").loc["all"]
@@ -110,18 +107,21 @@ def test_equal_spectra_in_rings_of_one_cycle(textures, tmp_path, size):
 
 def test_one_extreme_pixel_costs_no_contrast_and_a_limiting_image_is_named(tmp_path, cli):
     faint = (100 + (texture(0, (64, 64)) - 128.0) / 10).astype(np.uint8)
-    speck, spots = faint.copy(), faint.copy()
+    speck = faint.copy()
+    spots = faint.copy()
     speck[9, 9] = 255
     spots[::6, ::6] = 255
     pictures = {"a": texture(1, (64, 64)), "b": texture(2, (64, 64)), "speck": speck, "spots": spots}
-    manifest = study(tmp_path, pictures, TINY | {"size": 64})
+    manifest = run_study(tmp_path, pictures, TINY | {"size": 64})
 
     picked = factory.pick(manifest, tmp_path / "set", "source NOT LIKE '%spots%'", equate="luminance", gamma=1)
     wanted = np.mean([pictures[name].std() for name in ("a", "b", "speck")])
-    assert moments(levels_of(picked))[1] == pytest.approx(wanted, rel=0.01) and picked.limiting_image is None
+    assert moments(levels_of(picked))[1] == pytest.approx(wanted, rel=0.01)
+    assert picked.limiting_image is None
 
     said = cli("pick", manifest, "--to", "limited", "--equate", "luminance", "--gamma", "1")
-    assert "spots_" in said and "would clip with more" in said
+    assert "spots_" in said
+    assert "would clip with more" in said
     assert "% of the set's average" in (tmp_path / "limited/methods.md").read_text("utf-8")
     refusal = problems(factory.pick, manifest, tmp_path / "no", equate="luminance", sd=40, gamma=1)
     assert "spots_" in refusal
@@ -132,7 +132,8 @@ def test_one_extreme_pixel_costs_no_contrast_and_a_limiting_image_is_named(tmp_p
 def test_a_texform_and_its_original_are_equal_over_one_region(objects, tmp_path):
     picked = factory.pick(objects, tmp_path / "set", equate="luminance")
     means, sds = moments([light_of_file(path) for path in files_of(picked)])
-    assert np.ptp(means) < 0.002 and np.ptp(sds) < 0.002  # a flat background is rounded as one
+    assert np.ptp(means) < 0.002
+    assert np.ptp(sds) < 0.002  # a flat background is rounded as one
     assert not (picked.folder / "masks").exists()
 
 
@@ -158,14 +159,16 @@ def test_equal_spectra_leave_an_objects_background_smooth(objects, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_colors_keep_their_hue_and_gain_no_saturation(tmp_path, kind):
     pictures = {"face": data.astronaut()[:256, 100:356], "cat": data.chelsea() // 3}
-    manifest = study(tmp_path, pictures, TINY | {"size": 64, "color": True})
-    plain, picked = factory.pick(manifest, tmp_path / "plain"), factory.pick(manifest, tmp_path / "set", equate=kind)
+    manifest = run_study(tmp_path, pictures, TINY | {"size": 64, "color": True})
+    plain = factory.pick(manifest, tmp_path / "plain")
+    picked = factory.pick(manifest, tmp_path / "set", equate=kind)
     assert np.ptp(moments([light_of_file(path) for path in files_of(picked)]), axis=1).max() < 0.001
     for before, after in zip(levels_of(plain), levels_of(picked), strict=True):
         lights = [rgb2xyz(image / 255) for image in (before, after)]
         tints = [np.ptp(xyz / [0.9505, 1, 1.089], axis=2) / xyz[..., 1].clip(0.02) for xyz in lights]
         assert np.percentile((tints[1] - tints[0])[lights[0][..., 1] > 0.02], 99) < 0.05
-        before, after = rgb2hsv(before / 255), rgb2hsv(after / 255)
+        before = rgb2hsv(before / 255)
+        after = rgb2hsv(after / 255)
         is_colorful = (after[..., 1] > 0.2) & (after[..., 2] > 0.2) & (before[..., 2] > 0.1)
         turns = (after[..., 0] - before[..., 0] + 0.5) % 1 - 0.5
         assert np.percentile(np.abs(turns[is_colorful]), 95) < 0.02
@@ -177,11 +180,13 @@ def test_a_mean_an_sd_a_window_and_a_size(textures, tmp_path, kind):
     images = np.array(levels_of(factory.pick(textures, tmp_path / "set", **options)))
     means, sds = moments(images)
     assert images.shape[1:] == (100, 100)
-    assert means == pytest.approx(120, abs=0.05) and sds == pytest.approx(14, abs=0.05)
+    assert means == pytest.approx(120, abs=0.05)
+    assert sds == pytest.approx(14, abs=0.05)
     radius = np.hypot(*(np.indices((100, 100)) - 49.5))
     assert (images[:, radius >= 50] == 120).all()
     middle, half, rim = (np.std(images[:, abs(radius - at) < 2]) for at in (20, 40, 48))
-    assert half / middle == pytest.approx(0.5, abs=0.1) and rim < 0.1 * middle
+    assert half / middle == pytest.approx(0.5, abs=0.1)
+    assert rim < 0.1 * middle
 
 
 def test_the_mean_is_the_light_of_that_gray_level(textures, tmp_path):
@@ -196,13 +201,14 @@ def test_a_window_alone_leaves_the_middle_and_fades_objects_into_their_backgroun
     plain = np.array(levels_of(factory.pick(objects, tmp_path / "plain")))
     windowed = np.array(levels_of(factory.pick(objects, tmp_path / "set", aperture=True)))
     radius = np.hypot(*(np.indices((128, 128)) - 63.5))
-    assert np.abs(windowed - plain)[:, radius < 38].max() <= 1 and (windowed[:, radius > 64] == 130).all()
+    assert np.abs(windowed - plain)[:, radius < 38].max() <= 1
+    assert (windowed[:, radius > 64] == 130).all()
 
 
 @pytest.mark.parametrize("gamma", [None, 2.2])
 def test_a_photograph_that_was_made_in_light_looks_as_it_did(tmp_path, gamma):
     photograph = data.camera()[::8, ::8]
-    manifest = study(tmp_path, {"camera": photograph}, TINY | {"size": 64, "linear": True})
+    manifest = run_study(tmp_path, {"camera": photograph}, TINY | {"size": 64, "linear": True})
     picked = factory.pick(manifest, tmp_path / "set", gamma=gamma)
     shown = light_of_file(picked.folder / picked.rows[0]["original"], gamma)
     assert np.abs(shown - light_of_file(tmp_path / "photos/camera.png")).max() < 0.005
@@ -219,7 +225,7 @@ def test_any_sizes_and_colors_come_out_equal(tmp_path, seed):
         for index in range(3)
     }
     model = {key: value for key, value in TINY.items() if key != "size"} | {"prepare": "none", "color": [False, True]}
-    manifest = study(tmp_path, pictures, model)
+    manifest = run_study(tmp_path, pictures, model)
     for kind in KINDS:
         picked = factory.pick(manifest, tmp_path / kind, equate=kind, aperture=bool(seed % 2))
         assert np.ptp(moments([light_of_file(path) for path in files_of(picked)]), axis=1).max() < 0.001

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from factory.sets.photometer import read_photometer_table
+from factory.sets.display.photometer import read_photometer_table
 from tests.support import DATA, problems
 
 LEVELS = (0, 51, 102, 153, 204, 255)

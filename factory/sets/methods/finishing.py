@@ -1,78 +1,102 @@
-"""What `pick` did to the images, with what was measured on the files."""
+"""The paragraph on what `pick` did to the images, with what was measured on the files."""
 
 from collections.abc import Collection, Sequence
 
 from factory.sets.aperture import FLAT_SHARE
-from factory.sets.images import Written
-from factory.sets.luminance import Target
+from factory.sets.display.curves import Display
+from factory.sets.equating.luminance import Target
+from factory.sets.equating.measuring import Measurement
+from factory.sets.images import WrittenImages
 from factory.sets.methods.variants import SetVariant
 from factory.sets.methods.wording import pixels, spanned
-from factory.sets.proof import Measures
 from factory.sets.treatment import Treatment
 from factory.store.database import Row
 from factory.synthesis.papers import SHINE, citation
 
 _RINGS = "the rotational average of each image's luminance amplitude spectrum, in rings of one cycle an image,"
-_EQUATED = {
+_WHAT_WAS_EQUATED = {
     "luminance": "the mean and SD of luminance were equated, with one gain and one offset for each whole image",
     "histogram": "each whole image's histogram of luminance was matched to the set's average",
     "spectrum": f"{_RINGS} and its histogram of luminance were matched to the set's averages in alternation, ending "
     "with the histogram",
 }
-_RINGS_ALONE = (
+_SPECTRUM_WITHOUT_HISTOGRAM = (
     f"{_RINGS} was matched to the set's average, which leaves faint ripples on a background, and then the mean and SD "
     "of luminance were equated"
 )
 
 
 def finishing_paragraph(
-    variants: Sequence[SetVariant], how: Treatment, written: Written, proof: Sequence[Row]
+    variants: Sequence[SetVariant], treatment: Treatment, written: WrittenImages, equating: Sequence[Row]
 ) -> list[str]:
+    """`equating` has the rows of equating.csv, of which the first is about the whole set."""
+    has_objects = any(variant.params["prepare"] == "object" for variant in variants)
+    sizes = pixels(file.size for file in written.files.values())
+
     sentences = []
-    if how.changes_pictures:
+    if treatment.changes_pictures:
         sentences.append("What is said above holds for the images as synthesized, which were then changed as follows.")
-    if how.size:
+    if treatment.size:
+        master_sizes = pixels(file.master_size for file in written.files.values())
         sentences.append(
-            f"Stimuli and originals were resized from {pixels(written.master_sizes.values())} to "
-            f"{pixels(written.sizes.values())} by cubic interpolation with antialiasing."
+            f"Stimuli and originals were resized from {master_sizes} to {sizes} by cubic interpolation with "
+            "antialiasing."
         )
-    if how.equate and written.target:
-        sentences += _equating(how, written.target, has_objects="least_background" in proof[0])
+    if written.target:
+        sentences += _equating_sentences(treatment, written.target, has_objects=has_objects)
         if any(variant.params.get("color") for variant in variants):
             sentences.append(
                 "Only the luminance was equated; colors kept their hues, and lost saturation where the new luminance "
                 "required it."
             )
-    if how.aperture and written.background is not None:
-        sentences += _window(how, written.background)
-    sentences += _files(variants, how, written)
-    if written.measured:
-        sentences += _levels_in_files(written.measured.values())
-    if proof:
-        sentences += _remaining_differences(how, proof[0])
+    if treatment.aperture and written.background is not None:
+        sentences += _window_sentences(treatment, written.background)
+
+    saved = f"Stimuli and originals were saved as {treatment.bits}-bit PNG files of {sizes}"
+    if treatment.monitor:
+        sentences += [f"{saved}.", _correction_sentence(treatment.monitor)]
+    else:
+        sentences += [f"{saved}, for a display that follows the sRGB curve.", _srgb_sentence(variants)]
+
+    if treatment.changes_pictures:
+        sentences += _measured_sentences(written.measurements().values())
+    if equating:
+        sentences += _remaining_differences(treatment, equating[0], has_objects=has_objects)
     return sentences
 
 
-def _equating(how: Treatment, target: Target, has_objects: bool) -> list[str]:
-    done = _RINGS_ALONE if how.equate == "spectrum" and has_objects else _EQUATED[str(how.equate)]
-    sentences = [f"Across all stimuli and originals, {done} (after {citation(SHINE)})."]
-    if how.equate != "luminance" and how.mean is None and how.sd is None and not target.limiting_image:
+def _equating_sentences(treatment: Treatment, target: Target, *, has_objects: bool) -> list[str]:
+    if treatment.equate == "spectrum" and has_objects:
+        what_was_done = _SPECTRUM_WITHOUT_HISTOGRAM
+    else:
+        what_was_done = _WHAT_WAS_EQUATED[str(treatment.equate)]
+    sentences = [f"Across all stimuli and originals, {what_was_done} (after {citation(SHINE)})."]
+
+    # The set's average histogram already implies its average mean and SD.
+    is_average = treatment.mean is None and treatment.sd is None and not target.limiting_image
+    if treatment.equate != "luminance" and is_average:
         return sentences
-    mean = "the set's average" if how.mean is None else f"that of gray level {how.mean:g}"
-    sd = "the set's average" if how.sd is None else f"the equivalent of {how.sd:g} gray levels at that mean"
+
+    mean = "the set's average" if treatment.mean is None else f"that of gray level {treatment.mean:g}"
     if target.limiting_image:
         sd = f"lowered to {100 * target.kept_contrast:.0f} % of the set's average, to limit clipping"
-    return [*sentences, f"The target mean was {mean}, and the target SD was {sd}."]
+    elif treatment.sd is None:
+        sd = "the set's average"
+    else:
+        sd = f"the equivalent of {treatment.sd:g} gray levels at that mean"
+    sentences.append(f"The target mean was {mean}, and the target SD was {sd}.")
+    return sentences
 
 
-def _window(how: Treatment, background: float) -> list[str]:
+def _window_sentences(treatment: Treatment, background_light: float) -> list[str]:
+    background = 255 * float(treatment.display.levels_for(background_light))
     sentences = [
-        "Each image was blended, in luminance, into a uniform background of gray level "
-        f"{255 * float(how.display.levels_for(background)):.0f} of 255, by a circular window as wide as its shorter "
-        f"side. The window was flat out to {100 * FLAT_SHARE:.0f} % of its radius, and fell from there along a raised "
-        "cosine."
+        f"Each image was blended, in luminance, into a uniform background of gray level {background:.0f} of 255, by a "
+        "circular window as wide as its shorter side.",
+        f"The window was flat out to {100 * FLAT_SHARE:.0f} % of its radius, and fell from there along a raised "
+        "cosine.",
     ]
-    if how.equate:
+    if treatment.equate:
         sentences.append(
             "The equating came before the window, and was chosen so that the finished images, background included, had "
             "the target mean and SD."
@@ -80,19 +104,44 @@ def _window(how: Treatment, background: float) -> list[str]:
     return sentences
 
 
-def _levels_in_files(measured: Collection[Measures]) -> list[str]:
-    def span(name: str, places: int) -> str:
-        return spanned(round(getattr(one, name), places) for one in measured)
+def _correction_sentence(monitor: Display) -> str:
+    if monitor.is_measured:
+        correction = f"corrected for the monitor's luminance as measured at {len(monitor.levels)} gray levels"
+    elif monitor.gamma != 1:
+        correction = f"corrected for a monitor gamma of {monitor.gamma:g}"
+    else:
+        correction = "left uncorrected, for a linearized monitor"
+    return f"The synthesized values were taken as luminance, and {correction}."
 
+
+def _srgb_sentence(variants: Sequence[SetVariant]) -> str:
+    are_linear = [variant.params.get("linear") is True for variant in variants]
+    if all(are_linear):
+        return "The models worked on luminance, which was encoded by that curve only then."
+    if any(are_linear):
+        return (
+            "Where the source had been decoded to linear light, the model worked on luminance, which was encoded by "
+            "that curve only then; elsewhere it worked on the encoded gray levels."
+        )
+    return "The models worked on the encoded gray levels, not on luminance."
+
+
+def _measured_sentences(images: Collection[Measurement]) -> list[str]:
+    light_mean = spanned(round(image.light_mean, 4) for image in images)
+    light_sd = spanned(round(image.light_sd, 4) for image in images)
+    mean = spanned(round(image.mean, 1) for image in images)
+    sd = spanned(round(image.sd, 1) for image in images)
     sentences = [
-        f"Over each whole file, on a scale from black (0) to white (1), the mean luminance is {span('light_mean', 4)} "
-        f"and its SD is {span('light_sd', 4)}.",
-        f"With each pixel's luminance expressed as a gray level of 255, the mean is {span('mean', 1)} and the SD is "
-        f"{span('sd', 1)}.",
+        f"Over each whole file, on a scale from black (0) to white (1), the mean luminance is {light_mean} and its SD "
+        f"is {light_sd}.",
+        f"With each pixel's luminance expressed as a gray level of 255, the mean is {mean} and the SD is {sd}.",
     ]
-    if all(one.inner_sd is not None for one in measured):
-        sentences.append(f"Within the flat part of the window, the SD is {span('inner_sd', 1)} gray levels.")
-    most_clipped = max(one.clipped_percent for one in measured)
+
+    inner_sds = [round(image.inner_sd, 1) for image in images if image.inner_sd is not None]
+    if inner_sds:
+        sentences.append(f"Within the flat part of the window, the SD is {spanned(inner_sds)} gray levels.")
+
+    most_clipped = max(image.clipped_percent for image in images)
     if most_clipped:
         sentences.append(f"Up to {most_clipped:.2g} % of an image's pixels have a value at an end of the range.")
     else:
@@ -100,47 +149,22 @@ def _levels_in_files(measured: Collection[Measures]) -> list[str]:
     return sentences
 
 
-def _remaining_differences(how: Treatment, overall: Row) -> list[str]:
+def _remaining_differences(treatment: Treatment, whole_set: Row, *, has_objects: bool) -> list[str]:
     sentences = []
-    has_objects = "least_background" in overall
-    if has_objects and not how.aperture:
-        backgrounds = spanned([overall["least_background"], overall["most_background"]])
+    if has_objects and not treatment.aperture:
+        backgrounds = spanned([whole_set["least_background"], whole_set["most_background"]])
         sentences.append(f"The median gray level along an image's border is {backgrounds}.")
-    matches_histograms = how.equate == "histogram" or (how.equate == "spectrum" and not has_objects)
-    if matches_histograms and overall["histogram_gap"] > 1:
+
+    matches_histograms = treatment.equate == "histogram" or (treatment.equate == "spectrum" and not has_objects)
+    if matches_histograms and whole_set["histogram_gap"] > 1:
         sentences.append(
             "The histograms agree only approximately, as flat areas were kept flat and any window changes them: two "
-            f"images differ by up to {overall['histogram_gap']:g} gray levels in their 1st to 99th percentiles."
+            f"images differ by up to {whole_set['histogram_gap']:g} gray levels in their 1st to 99th percentiles."
         )
-    if "widest_ring_ratio" in overall:
+    if treatment.equate == "spectrum":
         sentences.append(
-            f"Up to the Nyquist frequency, the largest and the smallest amplitude in a ring, among images of one size, "
-            f"still differ by a factor of {overall['median_ring_ratio']:.2f} in the median ring and of "
-            f"{overall['widest_ring_ratio']:.2f} at most."
+            "Up to the Nyquist frequency, the largest and the smallest amplitude in a ring, among images of one size, "
+            f"still differ by a factor of {whole_set['median_ring_ratio']:.2f} in the median ring and of "
+            f"{whole_set['widest_ring_ratio']:.2f} at most."
         )
     return sentences
-
-
-def _files(variants: Sequence[SetVariant], how: Treatment, written: Written) -> list[str]:
-    saved = f"Stimuli and originals were saved as {how.bits}-bit PNG files of {pixels(written.sizes.values())}"
-    monitor = how.monitor
-    if monitor:
-        if len(monitor.levels) > 2:
-            correction = f"corrected for the monitor's luminance as measured at {len(monitor.levels)} gray levels"
-        elif monitor.gamma != 1:
-            correction = f"corrected for a monitor gamma of {monitor.gamma:g}"
-        else:
-            correction = "left uncorrected, for a linearized monitor"
-        return [f"{saved}.", f"The synthesized values were taken as luminance, and {correction}."]
-
-    saved += ", for a display that follows the sRGB curve."
-    are_linear = [variant.params.get("linear") is True for variant in variants]
-    if all(are_linear):
-        return [saved, "The models worked on luminance, which was encoded by that curve only then."]
-    if any(are_linear):
-        return [
-            saved,
-            "Where the source had been decoded to linear light, the model worked on luminance, which was encoded by "
-            "that curve only then; elsewhere it worked on the encoded gray levels.",
-        ]
-    return [saved, "The models worked on the encoded gray levels, not on luminance."]

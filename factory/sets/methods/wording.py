@@ -1,4 +1,4 @@
-"""Numbers, lists and users' text, as a sentence has them."""
+"""Puts numbers, lists and users' text into the words of a sentence."""
 
 import re
 from collections.abc import Iterable
@@ -8,19 +8,28 @@ from factory.synthesis.settings.parameters import Size
 
 
 def code(text: object) -> str:
-    """Users' text stays text in Markdown."""
+    """Quotes a user's text as Markdown code, so that nothing in it is taken for markup."""
     words = " ".join(str(text).split())
-    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
-    return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
+    if "`" not in words:
+        return f"`{words}`"
+    longest_run = max(len(run) for run in re.findall("`+", words))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {words} {fence}"
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
+    """Joins the distinct items, as in "a, b and c"."""
     *others, last = dict.fromkeys(items)
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
+    if not others:
+        return last
+    return f"{', '.join(others)} {conjunction} {last}"
 
 
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """Gives "1 trial" or "1,200 trials". By default the plural ends in s."""
+    if count == 1:
+        return f"1 {singular}"
+    return f"{count:,} {plural or singular + 's'}"
 
 
 def stimuli(count: int) -> str:
@@ -28,15 +37,25 @@ def stimuli(count: int) -> str:
 
 
 def spanned(values: Iterable[float]) -> str:
+    """Gives the range of the values, as in "3 to 7", or one number if all are equal."""
     values = list(values)
-    ends = (f"{Decimal(str(end)).normalize():,f}" for end in (min(values), max(values)))  # never with an exponent
-    return " to ".join(dict.fromkeys(ends))
+    low = _without_exponent(min(values))
+    high = _without_exponent(max(values))
+    return low if low == high else f"{low} to {high}"
+
+
+def _without_exponent(number: float) -> str:
+    return f"{Decimal(str(number)).normalize():,f}"
 
 
 def pixels(sizes: Iterable[Size]) -> str:
+    """Lists up to three sizes of image, and gives the range of any more."""
     sizes = sorted(set(sizes))
     if len(sizes) > 3:
-        heights, widths = zip(*sizes, strict=True)
-        return f"{spanned(heights)} px in height and {spanned(widths)} px in width"
+        heights = spanned(size.height for size in sizes)
+        widths = spanned(size.width for size in sizes)
+        return f"{heights} px in height and {widths} px in width"
     text = listed((f"{size.height} × {size.width}" for size in sizes), "or")
-    return f"{text} px" if all(size.height == size.width for size in sizes) else f"{text} px (height × width)"
+    if all(size.height == size.width for size in sizes):
+        return f"{text} px"
+    return f"{text} px (height × width)"

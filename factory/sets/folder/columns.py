@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from factory.sets.treatment import Treatment
 from factory.store.database import Row
 
+# A name that ends in an underscore stands for all columns that begin with it.
 _MEANINGS = {
     "image": "The stimulus, as a path from this folder",
     "original": "The source as it was prepared for the model, and then treated like the stimulus",
@@ -53,17 +54,23 @@ _MEANINGS = {
     "label_": "A label that the study gave the source",
 }
 
-_OF_THE_FILES = {
+# After --equate, --aperture or --size, these columns describe the set's file, and not the master.
+_MEANINGS_FOR_CHANGED_PICTURES = {
     "mean_luminance": "The mean of the light that this set's file gives, from 0 (black) to 1 (white)",
     "rms_contrast": "The SD of that light",
 }
 
 
-def dictionary(columns: Iterable[str], how: Treatment) -> list[Row]:
-    meanings = _MEANINGS | _OF_THE_FILES if how.changes_pictures else _MEANINGS
+def column_meanings(columns: Iterable[str], treatment: Treatment) -> list[Row]:
+    """The rows of columns.csv."""
+    meanings = dict(_MEANINGS)
+    if treatment.changes_pictures:
+        meanings |= _MEANINGS_FOR_CHANGED_PICTURES
+    return [{"column": column, "meaning": _meaning(column, meanings)} for column in columns]
 
-    def meaning(name: str) -> str:
-        family = "label_" if name.startswith("label_") else name.rstrip("0123456789")
-        return meanings.get(name) or meanings.get(family, "From a later release of stimulus-factory")
 
-    return [{"column": name, "meaning": meaning(name)} for name in columns]
+def _meaning(column: str, meanings: dict[str, str]) -> str:
+    if column in meanings:
+        return meanings[column]
+    prefix = "label_" if column.startswith("label_") else column.rstrip("0123456789")
+    return meanings.get(prefix, "From a later release of stimulus-factory")

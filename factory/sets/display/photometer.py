@@ -23,7 +23,7 @@ _LEVEL_HEADINGS = (*_LEVEL_NAMES, *(f"{name}_0_{white}" for name in _LEVEL_NAMES
 # The symbols L, Lv and Y are taken only where no heading spells luminance out.
 _LUMINANCE_HEADINGS = (r"(lum|cd_).*", r"(l|lv|y)_?\d*(_cd_.*|_nits?)?( \d+)?")
 _NO_READING = ("", "na", "nan")
-_LEAST_LEVELS = 5
+_MIN_LEVELS = 5
 _NOISE = 0.005  # the share of the whole range by which the readings may fall as the level rises
 _REPEAT_TOLERANCE = 0.1  # the share of the whole range by which columns of repeated readings may differ
 
@@ -36,8 +36,8 @@ def read_photometer_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.f
     """
     readings = _readings_by_level(path)
     levels = np.array(sorted(readings))
-    if len(levels) < _LEAST_LEVELS or levels[0] != 0 or levels[-1] not in _WHITE_LEVELS:
-        raise BadInput(f"needs at least {_LEAST_LEVELS} levels, from black (0) to white (255, or 1)")
+    if len(levels) < _MIN_LEVELS or levels[0] != 0 or levels[-1] not in _WHITE_LEVELS:
+        raise BadInput(f"needs at least {_MIN_LEVELS} levels, from black (0) to white (255, or 1)")
 
     luminance = np.array([np.mean(readings[level]) for level in levels])
     brightest_so_far = np.maximum.accumulate(luminance)
@@ -45,18 +45,18 @@ def read_photometer_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.f
     if falls.any() or luminance[-1] <= luminance[0]:
         raise BadInput(f"the luminance does not rise at level {levels[falls.argmax()]:g}; measure it again")
 
-    rises = np.diff(brightest_so_far, prepend=-np.inf) > 0
+    is_brighter = np.diff(brightest_so_far, prepend=-np.inf) > 0
     black = luminance[0]
     white = brightest_so_far[-1]
-    light = (brightest_so_far[rises] - black) / (white - black)
-    return levels[rises] / levels[-1], light
+    light = (brightest_so_far[is_brighter] - black) / (white - black)
+    return levels[is_brighter] / levels[-1], light
 
 
 def _readings_by_level(path: Path) -> dict[float, list[float]]:
     rows = read_table_file(path, _LEVEL_HEADINGS, twins=True, spaces=True)
     luminance_columns = _luminance_columns(rows)
     level_column = next(name for name in _LEVEL_HEADINGS if name in rows[0].cells)
-    if f"{level_column} 2" in rows[0].cells:
+    if f"{level_column} 2" in rows[0].cells:  # the table reader numbers a heading that comes twice
         raise BadInput(f"has more than one column {level_column!r}; put the readings of one monitor under each other")
 
     problems = Problems()
@@ -75,8 +75,8 @@ def _readings_by_level(path: Path) -> dict[float, list[float]]:
 
 
 def _luminance_columns(rows: Sequence[TableRow]) -> list[str]:
-    """Several columns are repeated readings only if their headings differ in nothing but a number."""
-    filled = list(dict.fromkeys(name for row in rows for name, text in row.cells.items() if text))
+    """Finds the columns with readings. Several are allowed only if their headings differ in nothing but a number."""
+    filled = _filled_columns(rows)
     for pattern in _LUMINANCE_HEADINGS:
         columns = [name for name in filled if re.fullmatch(pattern, name)]
         without_numbers = {re.sub(r"[\d_ ]", "", name) for name in columns}
@@ -90,8 +90,15 @@ def _luminance_columns(rows: Sequence[TableRow]) -> list[str]:
     raise BadInput("needs one column `luminance` beside `level`, with a row for each reading")
 
 
+def _filled_columns(rows: Sequence[TableRow]) -> list[str]:
+    columns = []
+    for row in rows:
+        columns += [name for name, text in row.cells.items() if text and name not in columns]
+    return columns
+
+
 def _check_repeats_agree(readings_by_line: dict[int, list[float]], columns: Sequence[str]) -> None:
-    """Numbered columns could also be the red, green and blue channels, or several monitors."""
+    """Refuses numbered columns that differ much, as they may be the red, green and blue channels, or two monitors."""
     whole_range = np.ptp(np.concatenate(list(readings_by_line.values())))
     for line, readings in readings_by_line.items():
         if np.ptp(readings) > _REPEAT_TOLERANCE * whole_range:

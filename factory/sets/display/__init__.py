@@ -1,0 +1,1 @@
+"""How a monitor turns gray levels into light."""
