@@ -1,84 +1,138 @@
 // Two kinds of chart, as SVG: strips of dots, and loss curves.
-const WIDTH = 380;
+const CHART_WIDTH = 380;
+const STRIP_HEIGHT = 20;
 
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+function svgElement(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
 }
 
-// It starts and ends on a round number, so it always has two at least.
-function axis(values, isLog, from, to) {
-  const warp = isLog ? Math.log10 : (value) => value;
-  let [low, high] = [Math.min, Math.max].map((extreme) => values.reduce((a, b) => extreme(a, b)));
-  const unit = 10 ** Math.floor(Math.log10((high - low || Math.abs(high) || 1) / 3));
-  let step = [1, 2, 5, 10].map((factor) => factor * unit).find((one) => (high - low) / one <= 4) ?? 10 * unit;
-  const byDecades = isLog && high > 10 * low;
-  if (byDecades) [low, high, step] = [warp(low), warp(high), Math.ceil((warp(high) - warp(low)) / 4)];
-  const first = Math.floor(low / step), last = Math.max(first + 1, Math.ceil(high / step));
-  const marks = Array.from({ length: last - first + 1 }, (_, at) => (first + at) * step);
-  const place = (value) => from + ((to - from) * ((byDecades ? warp(value) : value) - marks[0])) / (marks.at(-1) - marks[0]);
-  return { place, ticks: marks.map((mark) => +(byDecades ? 10 ** mark : mark).toPrecision(10)) };
+// Returns 1, 2 or 5 times a power of ten, such that about four steps cover the range.
+function roundStep(low, high) {
+  let range = high - low;
+  if (range === 0) range = high === 0 ? 1 : Math.abs(high);
+  const unit = 10 ** Math.floor(Math.log10(range / 3));
+  const factor = [1, 2, 5].find((factor) => (high - low) / (factor * unit) <= 4) ?? 10;
+  return factor * unit;
 }
 
-const tickText = (value) => (Math.abs(value) >= 1e4 || Math.abs(value) < 1e-3 ? value.toExponential().replace("e+", "e").replace("0e0", "0") : value);
-const across = (x, top, bottom) => x.ticks.flatMap((tick) => [
-  shape("line", { class: "grid", x1: x.place(tick), x2: x.place(tick), y1: top, y2: bottom }),
-  shape("text", { x: x.place(tick), y: bottom + 12, "text-anchor": "middle" }, tickText(tick)),
-]);
+// Returns the axis's `ticks`, and `position`, which maps a value to a coordinate between `from` and `to`. The axis
+// starts and ends on a tick. With `isLog` it is logarithmic, unless the values lie within a factor of ten.
+function axis(values, { from, to, isLog = false }) {
+  const least = values.reduce((a, b) => Math.min(a, b));
+  const most = values.reduce((a, b) => Math.max(a, b));
+  const hasDecades = isLog && most > 10 * least;
+  const toScale = hasDecades ? Math.log10 : (value) => value;
+  const fromScale = hasDecades ? (exponent) => 10 ** exponent : (value) => value;
 
-function dotAt(dot, cx, top, column) {
-  const cy = top + (10 * parseInt(dot.id.slice(-2), 16)) / 255; // ids are random, so this spreads the dots
-  const opens = rows.has(dot.id);
-  const title = shape("title", {}, `${dot.source}, seed ${dot.seed}: ${brief(dot[column])}`);
-  const circle = shape("circle", { class: opens ? "dot opens" : "dot", cx, cy, r: 3.5 }, title);
-  if (opens) circle.onclick = () => openViewer(dot.id);
+  const low = toScale(least);
+  const high = toScale(most);
+  const step = hasDecades ? Math.ceil((high - low) / 4) : roundStep(low, high);
+  const first = Math.floor(low / step);
+  const last = Math.max(first + 1, Math.ceil(high / step));
+  const ticks = [];
+  for (let multiple = first; multiple <= last; multiple++) {
+    ticks.push(Number(fromScale(multiple * step).toPrecision(10))); // this makes 0.3 of 0.30000000000000004
+  }
+
+  function position(value) {
+    const share = (toScale(value) / step - first) / (last - first);
+    return from + share * (to - from);
+  }
+  return { ticks, position };
+}
+
+function tickText(value) {
+  const size = Math.abs(value);
+  const needsExponent = size >= 1e4 || (size > 0 && size < 1e-3);
+  return needsExponent ? value.toExponential().replace("e+", "e") : String(value);
+}
+
+function verticalLine(className, x, top, bottom) {
+  return svgElement("line", { class: className, x1: x, x2: x, y1: top, y2: bottom });
+}
+
+function verticalGrid(xAxis, top, bottom) {
+  return xAxis.ticks.map((tick) => verticalLine("grid", xAxis.position(tick), top, bottom));
+}
+
+function labelsBelow(xAxis, bottom) {
+  return xAxis.ticks.map((tick) => {
+    return svgElement("text", { x: xAxis.position(tick), y: bottom + 12, "text-anchor": "middle" }, tickText(tick));
+  });
+}
+
+function circleOf(dot, column, xAxis) {
+  const jitter = parseInt(dot.id.slice(-2), 16) / 255; // ids are hashes, so this spreads the dots over the strip
+  const hasPicture = rowsById.has(dot.id);
+  const attributes = { class: hasPicture ? "dot opens" : "dot", cx: xAxis.position(dot[column]), cy: 5 + 10 * jitter, r: 3.5 };
+  const tooltip = svgElement("title", {}, `${dot.source}, seed ${dot.seed}: ${brief(dot[column])}`);
+  const circle = svgElement("circle", attributes, tooltip);
+  if (hasPicture) circle.onclick = () => openViewer(dot.id);
   return circle;
 }
 
-// `groups` maps each variant to its dots. With `ownScales`, each strip has an axis of its own. `spans` are values that
-// the axis must reach, so that it does not magnify what is too small to matter. `reference` gets a dashed line.
-function strips(groups, { column, isLog, ownScales, spans = [], reference }) {
-  const scale = (dots) => axis([...spans, ...dots.map((dot) => dot[column])], isLog, 24, WIDTH - 24);
-  const shared = scale([...groups.values()].flat());
-  const lines = [...groups].flatMap(([variant, dots], index) => {
-    const x = ownScales ? scale(dots) : shared;
-    const hasLabels = ownScales || index === groups.size - 1;
-    const grid = across(x, 0, 20).filter((part) => hasLabels || part.tagName === "line");
-    if (reference !== undefined) grid.push(shape("line", { class: "reference", x1: x.place(reference), x2: x.place(reference), y1: 0, y2: 20 }));
-    const circles = dots.map((dot) => dotAt(dot, x.place(dot[column]), 5, column));
-    const middle = element("small", {}, ` median ${brief(median(dots.map((dot) => dot[column])))}`);
-    return [
-      element("div", {}, element("b", {}, ...wrappable(variant)), middle),
-      shape("svg", { viewBox: `0 0 ${WIDTH} ${hasLabels ? 38 : 20}` }, ...grid, ...circles),
-    ];
-  });
-  return element("div", { className: "strips" }, ...lines);
+// Draws one strip for each variant. plots.js describes the options.
+function stripChart(dotsByVariant, { column, isLog, ownScales, mustReach = [], reference }) {
+  const valuesOf = (dots) => dots.map((dot) => dot[column]);
+  const axisFor = (dots) => axis([...mustReach, ...valuesOf(dots)], { from: 24, to: CHART_WIDTH - 24, isLog });
+  const sharedAxis = axisFor([...dotsByVariant.values()].flat());
+  const lastVariant = [...dotsByVariant.keys()].at(-1);
+
+  const chart = element("div", { className: "strips" });
+  for (const [variant, dots] of dotsByVariant) {
+    const xAxis = ownScales ? axisFor(dots) : sharedAxis;
+    const hasLabels = ownScales || variant === lastVariant;
+    const height = hasLabels ? STRIP_HEIGHT + 18 : STRIP_HEIGHT;
+    const strip = svgElement("svg", { viewBox: `0 0 ${CHART_WIDTH} ${height}` }, ...verticalGrid(xAxis, 0, STRIP_HEIGHT));
+    if (hasLabels) strip.append(...labelsBelow(xAxis, STRIP_HEIGHT));
+    if (reference !== undefined) strip.append(verticalLine("reference", xAxis.position(reference), 0, STRIP_HEIGHT));
+    strip.append(...dots.map((dot) => circleOf(dot, column, xAxis)));
+
+    const name = element("b", {}, ...wrappable(variant));
+    const summary = element("small", {}, ` median ${brief(median(valuesOf(dots)))}`);
+    chart.append(element("div", {}, name, summary), strip);
+  }
+  return chart;
 }
 
-// As [iteration, loss].
-function pointsOf(row) {
-  const points = (row.loss_curve ?? []).map((loss, at) => [row.loss_curve_iterations[at], loss]);
-  return points.filter(([, loss]) => loss > 0);
+// Returns the points of a stimulus's loss curve that a logarithmic axis can show.
+function lossPoints(row) {
+  const losses = row.loss_curve ?? [];
+  const points = losses.map((loss, index) => ({ iteration: row.loss_curve_iterations[index], loss }));
+  return points.filter((point) => point.loss > 0);
 }
 
-// The curve of `worst` is drawn last, and in red.
-function curves(stimuli, worst) {
-  const [left, right, top, bottom] = [48, WIDTH - 16, 8, 230];
-  const points = stimuli.flatMap(pointsOf);
-  const x = axis(points.map(([step]) => step), false, left, right);
-  const y = axis(points.map(([, loss]) => loss), true, bottom, top);
-  const levels = y.ticks.flatMap((tick) => [
-    shape("line", { class: "grid", x1: left, x2: right, y1: y.place(tick), y2: y.place(tick) }),
-    shape("text", { x: left - 4, y: y.place(tick) + 4, "text-anchor": "end" }, tickText(tick)),
-  ]);
+const hasCurve = (row) => lossPoints(row).length > 1;
+
+// The curve of the stimulus `worstId` is drawn in red, on top of the others.
+function curveChart(stimuli, worstId = null) {
+  const left = 48;
+  const right = CHART_WIDTH - 16;
+  const top = 8;
+  const bottom = 230;
+  const points = stimuli.flatMap(lossPoints);
+  const xAxis = axis(points.map((point) => point.iteration), { from: left, to: right });
+  const yAxis = axis(points.map((point) => point.loss), { from: bottom, to: top, isLog: true });
+
+  const chart = svgElement("svg", { viewBox: `0 0 ${CHART_WIDTH} ${bottom + 32}` });
+  chart.append(...verticalGrid(xAxis, top, bottom), ...labelsBelow(xAxis, bottom));
+  for (const tick of yAxis.ticks) {
+    const y = yAxis.position(tick);
+    chart.append(svgElement("line", { class: "grid", x1: left, x2: right, y1: y, y2: y }));
+    chart.append(svgElement("text", { x: left - 4, y: y + 4, "text-anchor": "end" }, tickText(tick)));
+  }
+  chart.append(svgElement("text", { x: (left + right) / 2, y: bottom + 28, "text-anchor": "middle" }, "loss, by iteration"));
+
   const opacity = Math.max(0.15, Math.min(0.8, 3 / Math.sqrt(stimuli.length)));
-  const lines = stimuli.toSorted((a, b) => (a.id === worst) - (b.id === worst)).map((row) => {
-    const path = pointsOf(row).map(([step, loss]) => [x.place(step).toFixed(1), y.place(loss).toFixed(1)]).join(" ");
-    const title = shape("title", {}, `${row.source}, seed ${row.seed}`);
-    return shape("polyline", { class: row.id === worst ? "curve worst" : "curve", opacity, points: path }, title);
-  });
-  const label = shape("text", { x: (left + right) / 2, y: bottom + 28, "text-anchor": "middle" }, "loss, by iteration");
-  return shape("svg", { viewBox: `0 0 ${WIDTH} ${bottom + 32}` }, ...across(x, top, bottom), ...levels, label, ...lines);
+  const coordinates = ({ iteration, loss }) => `${xAxis.position(iteration).toFixed(1)},${yAxis.position(loss).toFixed(1)}`;
+  function lineOf(row, className) {
+    const tooltip = svgElement("title", {}, `${row.source}, seed ${row.seed}`);
+    return svgElement("polyline", { class: className, opacity, points: lossPoints(row).map(coordinates).join(" ") }, tooltip);
+  }
+  chart.append(...stimuli.filter((row) => row.id !== worstId).map((row) => lineOf(row, "curve")));
+  chart.append(...stimuli.filter((row) => row.id === worstId).map((row) => lineOf(row, "curve worst")));
+  return chart;
 }

@@ -1,35 +1,72 @@
-// "Worth a look": each example with its source and its reason.
-function section(title, count, rule, shown, ...content) {
-  const more = shown < count ? ` These are ${shown} of them.` : "";
-  return [element("h3", {}, `${title}: ${count.toLocaleString("en")}`), element("p", { className: "note" }, rule + more), ...content];
+// The section "Worth a look". concerns.py has its rules.
+const totalCount = (groups) => groups.reduce((total, group) => total + group.count, 0);
+
+// `count` is how many there are, and `nShown` how many of those the page shows.
+function sectionHeading(title, explanation, { count, nShown = count }) {
+  const sample = nShown < count ? ` These are ${nShown} of them.` : "";
+  return [element("h3", {}, `${title}: ${withCommas(count)}`), element("p", { className: "note" }, explanation + sample)];
 }
 
-// A doubt about a source holds for all that was made of it, so its button drops the whole source.
-function example({ id, reason }, ofSource, list) {
-  const row = rows.get(id);
-  const picture = ofSource ? tileOf(row, thumbnail(row, row.pictures[1], list), sourceButton(row.source)) : tile(row, "", list);
-  const which = ofSource ? [] : [...wrappable(row.variant), `, seed ${row.seed}`];
-  const words = element("div", {}, element("b", {}, ...wrappable(row.source)), element("div", {}, ...which), element("div", {}, reason));
-  return element("div", { className: "example" }, picture, words);
+function exampleOf(concern, { id, reason }) {
+  const row = rowsById.get(id);
+  const stepIds = concern.examples.map((example) => example.id);
+  const variantAndSeed = element("div", {});
+  let tile;
+  if (concern.is_about_source) {
+    // A doubt about a source holds for all that was made of it, so the button drops the whole source.
+    tile = tileOf(row, thumbnail(row, originalOf(row), stepIds), sourceButton(row.source));
+  } else {
+    tile = stimulusTile(row, "", stepIds);
+    variantAndSeed.append(...wrappable(row.variant), `, seed ${row.seed}`);
+  }
+  const source = element("b", {}, ...wrappable(row.source));
+  const words = element("div", {}, source, variantAndSeed, element("div", {}, reason));
+  return element("div", { className: "example" }, tile, words);
 }
 
-const failure = ({ source, variant, seeds, count, error }) => element("p", { className: "failure" }, element("b", {}, source),
-  `, ${variant}, seed${count > 1 ? "s" : ""} ${seeds.join(", ")}${count > seeds.length ? " and more" : ""}: ${error}`);
-const sum = (items) => items.reduce((total, item) => total + item.count, 0);
-const raised = data.concerns.filter((concern) => concern.count), calm = data.concerns.filter((concern) => !concern.count);
+function concernSection(concern) {
+  const examples = concern.examples.map((example) => exampleOf(concern, example));
+  const heading = sectionHeading(concern.title, concern.rule, { count: concern.count, nShown: examples.length });
+  return [...heading, element("div", { className: "examples" }, ...examples)];
+}
 
-byId("concern-list").append(
-  ...raised.flatMap(({ title, count, rule, examples, of_sources }) => section(title, count, rule, examples.length,
-    element("div", { className: "examples" }, ...examples.map((one) => example(one, of_sources, examples.map(({ id }) => id)))))),
-  ...(data.counts.failures
-    ? section("Failures", data.counts.failures, "The next run tries them again.", sum(data.errors), ...data.errors.map(failure))
-    : []),
-  ...(data.damaged.length ? section("Damaged images", data.damaged.length, data.damaged.join(". "), Infinity) : []),
-  element("p", { className: "note" },
-    calm.length ? `None found: ${calm.map((concern) => concern.title.toLowerCase()).join("; ")}.` : "",
-    SCORES.includes("likeness") ? "" : " No likeness has been measured; factory screen adds it."),
-);
-byId("to-concerns").append(` (${(sum(raised) + data.counts.failures + data.damaged.length).toLocaleString("en")})`);
-for (const name of ["concerns", "plots"]) {
-  byId(`to-${name}`).onclick = (event) => byId(name).scrollIntoView(event.preventDefault()); // the address holds the view
+function failureLine({ source, variant, seeds, count, error }) {
+  let whichSeeds = `${count > 1 ? "seeds" : "seed"} ${seeds.join(", ")}`;
+  if (count > seeds.length) whichSeeds += " and more";
+  return element("p", { className: "failure" }, element("b", {}, source), `, ${variant}, ${whichSeeds}: ${error}`);
+}
+
+function closingNote() {
+  const note = element("p", { className: "note" });
+  const notRaised = data.concerns.filter((concern) => !concern.count).map((concern) => concern.title.toLowerCase());
+  if (notRaised.length) note.append(`None found: ${notRaised.join("; ")}.`);
+  if (!scoreColumns.includes("likeness")) note.append(" No likeness has been measured; factory screen adds it.");
+  return note;
+}
+
+function drawConcerns() {
+  const list = byId("concern-list");
+  for (const concern of data.concerns) {
+    if (concern.count) list.append(...concernSection(concern));
+  }
+  if (data.counts.failures) {
+    const counts = { count: data.counts.failures, nShown: totalCount(data.errors) };
+    list.append(...sectionHeading("Failures", "The next run tries them again.", counts), ...data.errors.map(failureLine));
+  }
+  if (data.damaged.length) {
+    list.append(...sectionHeading("Damaged images", data.damaged.join(". "), { count: data.damaged.length }));
+  }
+  list.append(closingNote());
+
+  const total = totalCount(data.concerns) + data.counts.failures + data.damaged.length;
+  byId("to-concerns").append(` (${withCommas(total)})`);
+}
+
+drawConcerns();
+// These links scroll by themselves, as following them would replace the view that the address holds.
+for (const section of ["concerns", "plots"]) {
+  byId(`to-${section}`).onclick = (event) => {
+    event.preventDefault();
+    byId(section).scrollIntoView();
+  };
 }

@@ -3,8 +3,13 @@
 const STORAGE_KEY = `stimulus-factory ${data.key}`;
 const WHOLE_SOURCE = "drop source";
 const sourceKey = (source) => `source ${source}`;
-const members = data.members && new Map(data.members.map(([id, source, image_sha256]) => [id, { id, source, image_sha256 }]));
-const memberSources = new Set(data.members?.map(([, source]) => source));
+
+// The members are all stimuli of the target, also those that the page does not show. A very large target has no list.
+const knowsMembers = data.members !== null;
+const members = (data.members ?? []).map(([id, source, image_sha256]) => ({ id, source, image_sha256 }));
+const membersById = new Map(members.map((member) => [member.id, member]));
+const memberSources = new Set(members.map((member) => member.source));
+
 let marks = {};
 let canStore = true;
 let hasUnsavedMarks = false;
@@ -33,11 +38,12 @@ function changeMarks(change) {
 
 const isSourceDropped = (source) => sourceKey(source) in marks;
 
-// A mark is on one image. It says nothing of a stimulus that has been made anew since.
+// Returns "keep", "drop" or null. A mark is on one image, and does not hold if the stimulus has been made anew since.
 function markOf(row) {
   if (isSourceDropped(row.source)) return "drop";
   const mark = marks[row.id];
-  return mark && mark.image_sha256 === row.image_sha256 ? mark.choice : "";
+  if (mark && mark.image_sha256 === row.image_sha256) return mark.choice;
+  return null;
 }
 
 function toggleMark(row, choice) {
@@ -58,47 +64,57 @@ function toggleSource(source) {
   });
 }
 
-// Where the target is too large for the page to know it all, `pick` has the last word.
+// Says whether a mark is on something that the target still has. Where the page cannot know, `pick` decides.
 function isCurrent(mark) {
-  if (mark.choice === WHOLE_SOURCE) return !members || memberSources.has(mark.source);
-  const known = (members ?? rows).get(mark.id);
-  return known ? known.image_sha256 === mark.image_sha256 : !members;
+  if (mark.choice === WHOLE_SOURCE) return !knowsMembers || memberSources.has(mark.source);
+  const stimulus = knowsMembers ? membersById.get(mark.id) : rowsById.get(mark.id);
+  if (stimulus) return stimulus.image_sha256 === mark.image_sha256;
+  return !knowsMembers;
 }
 
-// The one place that decides both what the page says and what the file holds.
+// Returns the `lines` of choice.csv, and the `sentence` that says what `pick` will then take. Both come from here, so
+// that they cannot disagree. There are no lines if `pick` would have nothing to take.
 function currentChoice() {
-  const all = Object.values(marks);
-  const current = all.filter(isCurrent);
   // A dropped source overrules the marks of its stimuli, which come back if it is restored.
-  const lines = current.filter((mark) => mark.choice === WHOLE_SOURCE || !isSourceDropped(mark.source));
+  const isOverruled = (mark) => mark.choice !== WHOLE_SOURCE && isSourceDropped(mark.source);
+  const lines = Object.values(marks).filter((mark) => isCurrent(mark) && !isOverruled(mark));
+  if (!lines.length) return { lines, sentence: "Mark stimuli ✓ to keep or ✕ to drop." };
+  if (lines.some((mark) => mark.choice === "keep")) return choiceOfKept(lines);
+  return choiceOfAllButDropped(lines);
+}
+
+function choiceOfKept(lines) {
   const kept = lines.filter((mark) => mark.choice === "keep");
-  const outdated = all.length - current.length;
-  if (!lines.length) return { lines, outdated, sentence: "Mark stimuli ✓ to keep or ✕ to drop." };
-  if (kept.length) {
-    const elsewhere = kept.filter((mark) => !rows.has(mark.id)).length;
-    const aside = elsewhere ? ` That includes ${elsewhere} marked in other reports of ${data.name}.` : "";
-    return { lines, outdated, sentence: `pick --choice will take only the ${counted(kept.length, "stimulus", "stimuli")} marked ✓.${aside}` };
-  }
+  let sentence = `pick --choice will take only the ${countedStimuli(kept.length)} marked ✓.`;
+  const nElsewhere = kept.filter((mark) => !rowsById.has(mark.id)).length;
+  if (nElsewhere) sentence += ` That includes ${nElsewhere} marked in other reports of ${data.name}.`;
+  return { lines, sentence };
+}
 
-  const sources = lines.filter((mark) => mark.choice === WHOLE_SOURCE).length;
-  const dropped = [
-    lines.length > sources && counted(lines.length - sources, "stimulus", "stimuli"),
-    sources && counted(sources, "whole source"),
-  ].filter(Boolean).join(" and ");
-  const scope = data.where ? " The --where of this report does not limit that." : "";
-  if (!members) return { lines, outdated, sentence: `pick --choice will take all of ${data.name} but the ${dropped} marked ✕.${scope}` };
+function choiceOfAllButDropped(lines) {
+  const nSources = lines.filter((mark) => mark.choice === WHOLE_SOURCE).length;
+  const nStimuli = lines.length - nSources;
+  const dropped = [];
+  if (nStimuli) dropped.push(countedStimuli(nStimuli));
+  if (nSources) dropped.push(counted(nSources, "whole source"));
+  let exceptions = `but the ${dropped.join(" and ")} marked ✕.`;
+  if (data.where) exceptions += " The --where of this report does not limit that.";
+  if (!knowsMembers) return { lines, sentence: `pick --choice will take all of ${data.name} ${exceptions}` };
 
-  const rest = [...members.values()].filter((member) => !markOf(member));
-  const share = `${rest.length.toLocaleString("en")} of the ${counted(members.size, "stimulus", "stimuli")} in ${data.name}`;
-  const sentence = `pick --choice will take ${share}: all but the ${dropped} marked ✕.${scope}`;
-  // To `pick`, "all but these" would mean the whole output, so the rest of a set are named one by one.
-  const named = data.is_set ? rest.map((member) => ({ ...member, ...rows.get(member.id), choice: "keep" })) : [];
-  return { lines: [...lines, ...named], outdated, sentence, takesNone: !rest.length };
+  const rest = members.filter((member) => !markOf(member));
+  const share = `${withCommas(rest.length)} of the ${countedStimuli(members.length)} in ${data.name}`;
+  const sentence = `pick --choice will take ${share}: all ${exceptions}`;
+  if (!rest.length) return { lines: [], sentence };
+  if (!data.is_set) return { lines, sentence };
+
+  // `pick` reads the output, where "all but these" would mean more than this set. So the rest are named one by one.
+  const kept = rest.map((member) => ({ ...member, ...rowsById.get(member.id), choice: "keep" }));
+  return { lines: [...lines, ...kept], sentence };
 }
 
 function drawMarks() {
   for (const tile of document.querySelectorAll(".tile[data-id]")) {
-    const row = rows.get(tile.dataset.id);
+    const row = rowsById.get(tile.dataset.id);
     tile.dataset.mark = markOf(row);
     for (const button of tile.querySelectorAll(".keep, .drop")) {
       button.ariaPressed = button.className === markOf(row);
@@ -111,19 +127,26 @@ function drawMarks() {
     button.ariaPressed = isDropped;
   }
 
-  const { lines, outdated, sentence, takesNone } = currentChoice();
-  const leftOut = outdated ? ` Left out: ${counted(outdated, "mark")} on what has left ${data.name} or has been made anew.` : "";
-  byId("marked").textContent = sentence + leftOut;
-  byId("save").disabled = !lines.length || Boolean(takesNone);
+  const choice = currentChoice();
+  const nOutdated = Object.values(marks).filter((mark) => !isCurrent(mark)).length;
+  let summary = choice.sentence;
+  if (nOutdated) summary += ` Left out: ${counted(nOutdated, "mark")} on what has left ${data.name} or has been made anew.`;
+  byId("marked").textContent = summary;
+  byId("save").disabled = !choice.lines.length;
   byId("clear").disabled = !Object.keys(marks).length;
   for (const warning of document.querySelectorAll(".no-storage")) warning.hidden = canStore;
 }
 
+// An apostrophe goes before text that a spreadsheet would run as a formula.
+function csvCell(value) {
+  const text = String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'");
+  return `"${text.replaceAll('"', '""')}"`;
+}
+
 function saveChoice() {
   const columns = ["id", "choice", "source", "variant", "seed", "image_sha256"];
-  // A spreadsheet would run text that starts like a formula.
-  const cell = (value) => `"${String(value ?? "").replace(/^(?=\s*[=+\-@]|[\t\r])/, "'").replaceAll('"', '""')}"`;
-  const lines = [columns, ...currentChoice().lines.map((mark) => columns.map((name) => cell(mark[name])))];
+  const lines = [columns.join(",")];
+  for (const mark of currentChoice().lines) lines.push(columns.map((column) => csvCell(mark[column])).join(","));
   const file = new Blob([lines.join("\n") + "\n"], { type: "text/csv" });
   element("a", { href: URL.createObjectURL(file), download: "choice.csv" }).click();
   hasUnsavedMarks = false;
@@ -132,8 +155,13 @@ function saveChoice() {
 byId("save").onclick = saveChoice;
 byId("clear").onclick = () => {
   const question = `Clear ${counted(Object.keys(marks).length, "mark")}, in all reports of ${data.name}?`;
-  if (confirm(question)) changeMarks(() => (marks = {}));
+  if (confirm(question)) {
+    changeMarks(() => {
+      marks = {};
+    });
+  }
 };
+// Another tab may have changed the marks, also while this page was in the browser's history.
 for (const type of ["storage", "pageshow"]) {
   addEventListener(type, () => {
     readMarks();
