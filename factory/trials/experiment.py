@@ -1,55 +1,50 @@
-"""What a task's design hands on, to be written as tables, a runner and a methods text."""
+"""The trials that a task has drawn, with all else that is needed to write their folder."""
 
+from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import NamedTuple
 
-from factory.errors import BadInput
-from factory.sets.display import Display
-from factory.sets.reading import background_of, display_of
+from factory.sets.display.curves import Display
+from factory.sets.folder.facts import correction_of_set
+from factory.sets.folder.reading import StimulusSet
 from factory.store.database import Row
-from factory.trials.drawing import Design
 from factory.trials.procedure import Procedure
+from factory.trials.task import Task
 
 
 class Trial(NamedTuple):
-    row: Row  # for the experimenter's key
-    shown: Row  # for the runner; it holds no name and no label
+    row: Row  # for trials.csv; it begins with `list` and `trial`
+    # For the runners: `images` (paths), `size` (width and height), `right` (the right response) if the task is scored,
+    # and whatever else the task's code there reads. Observers can see this, so it must hold no name and no label.
+    for_runner: Row
 
     @property
     def is_practice(self) -> bool:
+        """Practice trials are numbered p1, p2 and so on."""
         return isinstance(self.row["trial"], str)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
-    task: str
+    task: Task
     procedure: Procedure | None  # None without a runner
+    stimulus_set: StimulusSet
+    background: int  # the screen's gray level, of 255
     trials: list[Trial]  # of all lists, practice included, in the order in which they are shown
-    background: int
-    display: Display
-    stimuli_in_set: int
-    design: Design | None = None  # naming has none
+    design_sentences: list[str]  # for the methods text: how the lists were balanced and ordered
 
-    @property
+    @cached_property
+    def display(self) -> Display:
+        return correction_of_set(self.stimulus_set.folder)
+
+    @cached_property
     def rows(self) -> list[Row]:
-        """As in trials.csv."""
+        """The rows of trials.csv, which leaves out the practice."""
         return [trial.row for trial in self.trials if not trial.is_practice]
 
-    def by_list(self) -> dict[int, list[Trial]]:
-        lists: dict[int, list[Trial]] = {}
+    def trials_by_list(self) -> dict[int, list[Trial]]:
+        lists = defaultdict(list)
         for trial in self.trials:
-            lists.setdefault(trial.row["list"], []).append(trial)
+            lists[trial.row["list"]].append(trial)
         return lists
-
-
-def background_level(given: int | None, stimulus_set: Path, usual: int) -> int:
-    """The screen's gray level, of 255: as given, or the set's own, or else the `usual` one after its correction."""
-    if given is not None:
-        if not 0 <= given <= 255:
-            raise BadInput(f"--background must be a gray level from 0 to 255, not {given}")
-        return given
-    own = background_of(stimulus_set)
-    if own is not None:
-        return round(255 * own)
-    return round(255 * float(display_of(stimulus_set).levels_for(usual / 255)))

@@ -1,7 +1,7 @@
 """Reads a set's pictures, and copies them into a trial folder."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,57 +9,53 @@ from factory.errors import Problems
 from factory.inputs.pictures.files import Samples, decode_png, encode_png
 from factory.store.base import in_threads
 from factory.store.folders import write_file
-from factory.synthesis.registry import MODELS
 
-MEAN_GRAY = 128
-_BIT_DEPTH_AT = 24  # in a PNG file
+_BIT_DEPTH_OFFSET = 24  # the byte of a PNG file that holds its bit depth
 
 
 class Picture(NamedTuple):
-    name: str  # for its copy: a hash of the pixels, which tells observers nothing
+    file: Path  # in the set
+    blind_path: str  # for its copy; the name is a hash of the pixels, which tells observers nothing
     height: int
     width: int
     bits: int
 
 
-def read_pixels(folder: Path, path: str) -> Samples:
+def read_pixels(file: Path) -> Samples:
+    """Returns (channels, height, width) in 16 bits, whatever the file has."""
     problems = Problems()
-    with problems.collect(str(folder / path)):
-        pixels = decode_png((folder / path).read_bytes())
+    with problems.collect(str(file)):
+        pixels = decode_png(file.read_bytes())
     problems.raise_any()
     return pixels
 
 
-def describe_pictures(folder: Path, paths: Iterable[str]) -> dict[str, Picture]:
-    """By their paths in the set."""
-
-    def describe(path: str) -> Picture:
-        pixels = read_pixels(folder, path)
-        _, height, width = pixels.shape
-        digest = hashlib.sha256(f"{pixels.shape}".encode() + pixels.tobytes()).hexdigest()
-        with (folder / path).open("rb") as file:
-            bits = file.read(_BIT_DEPTH_AT + 1)[_BIT_DEPTH_AT]
-        return Picture(f"{digest[:20]}.png", height, width, 16 if bits == 16 else 8)
-
-    unique = sorted(set(paths))
-    return dict(zip(unique, in_threads(describe, unique), strict=True))
+def describe_pictures(set_folder: Path, paths: Sequence[str]) -> dict[str, Picture]:
+    """Returns the pictures by their paths in the set."""
+    files = [set_folder / path for path in paths]
+    return dict(zip(paths, in_threads(_describe, files), strict=True))
 
 
-def copy_pictures(sources: Path, folder: Path, paths: dict[str, str], for_runner: bool) -> None:
-    """`paths` leads from each copy's path in `folder` to its path in `sources`.
+def _describe(file: Path) -> Picture:
+    pixels = read_pixels(file)
+    _, height, width = pixels.shape
+    digest = hashlib.sha256(f"{pixels.shape}".encode() + pixels.tobytes()).hexdigest()
+    with file.open("rb") as stream:
+        stream.seek(_BIT_DEPTH_OFFSET)
+        (bit_depth,) = stream.read(1)
+    return Picture(file, f"images/{digest[:20]}.png", height, width, bits=max(bit_depth, 8))
+
+
+def copy_pictures(folder: Path, pictures: dict[str, Picture], *, for_runner: bool) -> None:
+    """Copies each picture to its key, which is a path in `folder`.
 
     A runner gets 8 bits: that is what its screen shows, and PsychoPy would draw 16-bit gray as white.
     """
 
     def copy(path: str) -> None:
-        if for_runner:
-            write_file(folder / path, encode_png(read_pixels(sources, paths[path]), 8))
-        else:
-            write_file(folder / path, (sources / paths[path]).read_bytes())
+        file = pictures[path].file
+        png = encode_png(read_pixels(file), 8) if for_runner else file.read_bytes()
+        write_file(folder / path, png)
 
-    # In the order of the new names, so that not even the files' dates group them by source.
-    list(in_threads(copy, sorted(paths)))
-
-
-def is_scene_metamer(model: str) -> bool:
-    return model in MODELS and MODELS[model].kind == "metamer"
+    # They are written in the order of their new names, so that not even the files' dates group them by source.
+    list(in_threads(copy, sorted(pictures)))

@@ -1,6 +1,7 @@
-"""How a task is presented. The defaults for oddity are those of Wallis et al. (2017)."""
+"""How a runner presents a task. The defaults are those of Wallis et al. (2017)."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -9,22 +10,14 @@ from factory.synthesis.settings.parameters import parameter, read_integer, read_
 
 PAUSE_MS = 400  # between two trials
 AFTER_BREAK_MS = 1000  # of fixation, before the first trial after any screen of text
-ABX_BLANKS_MS = (500, 1000)  # after the first picture, and after the second
-FIRST_PRACTICE_MS = 2000  # oddity is first practiced with a long look at the patches
 TRIALS_BETWEEN_BREAKS = 72
 
-_PRACTICE_TRIALS = {"oddity": 30, "abx": 10, "naming": 0}
+# These options apply only to a task that lists them in its `options`. All others apply to every task.
+TASK_OPTIONS = ("duration_ms", "practice", "gap_degrees", "response_ms", "language")
+_JSPSYCH_OPTIONS = ("host", "save_url", "datapipe_id", "completion_url", "local_jspsych")
 _SHORTEST_MS = 10
 _LONGEST_MS = 60_000
-_MOST_BLOCKS = 8
-_ONLY_JSPSYCH = ("host", "save_url", "datapipe_id", "completion_url", "local_jspsych")
-_ONLY_TASKS = {
-    "duration_ms": ("oddity", "abx"),
-    "practice": ("oddity", "abx"),
-    "gap_degrees": ("oddity",),
-    "response_ms": ("oddity",),
-    "language": ("naming",),
-}
+_MAX_BLOCKS = 8
 
 
 def _read_durations(text: str) -> tuple[int, ...]:
@@ -34,8 +27,8 @@ def _read_durations(text: str) -> tuple[int, ...]:
             raise BadInput(f"{duration} is out of range; it must be from {_SHORTEST_MS} to {_LONGEST_MS}")
     if len(set(durations)) < len(durations):
         raise BadInput("names a duration twice; for more trials, raise --repeats")
-    if len(durations) > _MOST_BLOCKS:
-        raise BadInput(f"names {len(durations)} durations; the limit is {_MOST_BLOCKS}")
+    if len(durations) > _MAX_BLOCKS:
+        raise BadInput(f"names {len(durations)} durations; the limit is {_MAX_BLOCKS}")
     return durations
 
 
@@ -65,6 +58,8 @@ def _read_language(text: str) -> str:
 
 @dataclass(frozen=True)
 class Procedure:
+    """The user's options for a runner. The runners get them as settings, and they enter an experiment's name."""
+
     task: str
     runner: str = parameter("", "The program that shows it", choices=("jspsych", "psychopy"))
     degrees: float | None = parameter(None, "The width to resample to", read=read_number, between=(0.1, 120))
@@ -82,35 +77,31 @@ class Procedure:
     local_jspsych: bool = parameter(False, "Whether jsPsych comes from the site's own node_modules")
 
     @classmethod
-    def read(cls, task: str, runner: str | None, options: dict[str, Any]) -> Self | None:
-        """None without a runner. Options that are None keep their defaults."""
-        given = {name: value for name, value in options.items() if value is not None and value is not False}
-        if isinstance(given.get("duration_ms"), list | tuple):
-            given["duration_ms"] = ",".join(map(str, given["duration_ms"]))
-        if runner:
-            given["runner"] = runner
-
+    def read(
+        cls, task: str, runner: str | None, options: dict[str, object], *, task_options: Collection[str], practice: int
+    ) -> Self | None:
+        """Returns None if there is no runner. `practice` is the task's own default for that option."""
         declared = {field.name: field for field in fields(cls) if field.name != "task"}
-        values: dict[str, Any] = {"practice": _PRACTICE_TRIALS[task]}
+        values: dict[str, Any] = {"practice": practice}
         problems = Problems()
-        for name, value in given.items():
+        for name, value in _options_in_use(runner, options).items():
             with problems.collect(f"--{name.replace('_', '-')}"):
                 if name not in declared:
                     raise BadInput(unknown("option", name, declared))
-                _check_applies(name, task, runner)
+                if name in _JSPSYCH_OPTIONS and str(runner).lower() != "jspsych":
+                    raise BadInput("goes with --runner jspsych")
+                if not runner:
+                    raise BadInput("goes with --runner")
+                if name in TASK_OPTIONS and name not in task_options:
+                    raise BadInput(f"does not apply to {task} trials; leave it out")
                 values[name] = read_value(declared[name], value)
         problems.raise_any()
         if not runner:
             return None
-
-        procedure = cls(task, **values)
-        # With a smaller gap, the square of the lowest patch would reach into those of the upper two.
-        if task == "oddity" and procedure.degrees and procedure.gap_degrees < procedure.degrees / 6:
-            raise BadInput("patches this wide would overlap; raise --gap-degrees, or lower --degrees")
-        return procedure._with_host()
+        return cls(task, **values)._with_host()
 
     def _with_host(self) -> Self:
-        """An address or an ID alone is enough to tell the host."""
+        """Infers the host from an address or an ID, and refuses options that do not go with it."""
         host = self.host
         if not host and self.datapipe_id:
             host = "datapipe"
@@ -131,16 +122,23 @@ class Procedure:
             return replace(self, host=host, save_url="save.php")
         return replace(self, host=host)
 
-    @property
-    def site(self) -> str:
-        """The part of a trial folder that observers may get, as the start of a path. The key stays outside it."""
-        return "site/" if self.runner == "jspsych" else ""
+
+def _options_in_use(runner: str | None, options: dict[str, object]) -> dict[str, object]:
+    """Leaves out the options that are None or False, which keep their defaults, and joins a list of durations."""
+    in_use = {name: value for name, value in options.items() if value is not None and value is not False}
+    durations = in_use.get("duration_ms")
+    if isinstance(durations, list | tuple):
+        in_use["duration_ms"] = ",".join(map(str, durations))
+    if runner:
+        in_use["runner"] = runner
+    return in_use
 
 
-def _check_applies(name: str, task: str, runner: str | None) -> None:
-    if name in _ONLY_JSPSYCH and (runner or "").lower() != "jspsych":
-        raise BadInput("goes with --runner jspsych")
-    if not runner:
-        raise BadInput("goes with --runner")
-    if task not in _ONLY_TASKS.get(name, (task,)):
-        raise BadInput(f"is for {' and '.join(_ONLY_TASKS[name])} trials")
+def runner_folder(procedure: Procedure | None) -> str:
+    """The start of the paths in a trial folder from which pictures are shown.
+
+    A website has a folder of its own, so that it can be published without the trials.csv beside it.
+    """
+    if procedure and procedure.runner == "jspsych":
+        return "site/"
+    return ""

@@ -12,48 +12,60 @@ from factory.trials.experiment import Experiment
 from factory.trials.methods import methods_text
 from factory.trials.procedure import Procedure
 from factory.trials.runners.lab import write_lab
+from factory.trials.runners.script import Script
 from factory.trials.runners.site import write_site
-
-_BLIND_COLUMNS = ("list", "trial", "image", "id", "image_sha256")
 
 
 def write_experiment(folder: Path, experiment: Experiment) -> list[Row]:
-    """Returns the rows of trials.csv."""
-    rows = experiment.rows
-    write_csv(folder / "trials.csv", rows)
-    if practice := [trial.row for trial in experiment.trials if trial.is_practice]:
-        write_csv(folder / "practice.csv", practice)
-    if experiment.task == "naming" or not experiment.procedure:
+    """Writes all but the pictures, which must be in the folder already. Returns the rows of trials.csv."""
+    write_csv(folder / "trials.csv", experiment.rows)
+    practice_rows = [trial.row for trial in experiment.trials if trial.is_practice]
+    if practice_rows:
+        write_csv(folder / "practice.csv", practice_rows)
+    if experiment.task.blind_columns or not experiment.procedure:
         _write_lists(folder, experiment)
     (folder / "methods.md").write_text(methods_text(experiment), encoding="utf-8")
-    note_facts(folder, task=experiment.task)
-
-    if procedure := experiment.procedure:
-        name = _name(experiment, procedure)
-        note_facts(folder, experiment=name, procedure=asdict(procedure))
-        if procedure.runner == "jspsych":
-            write_site(folder, name, experiment, procedure)
-        else:
-            write_lab(folder, name, experiment, procedure)
-    return rows
+    note_facts(folder, task=experiment.task.name)
+    if experiment.procedure:
+        _write_runner(folder, experiment, experiment.procedure)
+    return experiment.rows
 
 
 def _write_lists(folder: Path, experiment: Experiment) -> None:
-    """A table for each observer, for a program of the user's own. Those of a naming task hold no names."""
-    for number, trials in experiment.by_list().items():
-        rows = [dict(trial.row) for trial in trials]
-        if experiment.task == "naming":
-            rows = [{name: row[name] for name in _BLIND_COLUMNS if name in row} for row in rows]
-        for row in rows:
-            for name in row:
-                if name.startswith("image") and name != "image_sha256":
-                    row[name] = f"../{row[name]}"  # each table's paths start from its own folder
+    """Writes a table for each observer, for a program of the user's own."""
+    for number, trials in experiment.trials_by_list().items():
+        rows = [_row_in_list(trial.row, experiment.task.blind_columns) for trial in trials]
         write_csv(folder / "lists" / f"list{number:03}.csv", rows)
 
 
-def _name(experiment: Experiment, procedure: Procedure) -> str:
-    """By this, `factory results` finds the key that belongs to a file of data."""
-    digest = hashlib.sha256(json.dumps([asdict(procedure), repr(experiment.display), experiment.background]).encode())
+def _row_in_list(row: Row, only_columns: tuple[str, ...] | None) -> Row:
+    """A table's paths start from its own folder, so those in `lists/` lead one folder up."""
+    if only_columns:
+        row = {column: row[column] for column in only_columns if column in row}
+    in_list = {}
+    for column, value in row.items():
+        is_path = column.startswith("image") and column != "image_sha256"
+        in_list[column] = f"../{value}" if is_path else value
+    return in_list
+
+
+def _write_runner(folder: Path, experiment: Experiment, procedure: Procedure) -> None:
+    name = _experiment_name(experiment, procedure)
+    note_facts(folder, experiment=name, procedure=asdict(procedure))
+    script = Script(name, experiment, procedure)
+    if procedure.runner == "jspsych":
+        write_site(folder, script)
+    else:
+        write_lab(folder, script)
+
+
+def _experiment_name(experiment: Experiment, procedure: Procedure) -> str:
+    """A hash of all that is shown. Each file of data carries it, so that `factory results` can find its trials.csv.
+
+    The letter in front keeps a spreadsheet from reading it as a number.
+    """
+    presentation = [asdict(procedure), repr(experiment.display), experiment.background]
+    digest = hashlib.sha256(json.dumps(presentation).encode())
     for trial in experiment.trials:
         digest.update(json.dumps(trial.row).encode())
     return "x" + digest.hexdigest()[:15]

@@ -17,7 +17,8 @@ ENTER = "\ue007"
 
 class Firefox:
     def __init__(self, socket):
-        self.socket, self.numbers = socket, itertools.count()
+        self.socket = socket
+        self.numbers = itertools.count()
         self.send("session.new", capabilities={"alwaysMatch": {"unhandledPromptBehavior": "accept"}})
         # In the first tab, the address bar has the keyboard.
         self.tab = self.send("browsingContext.create", type="tab")["context"]

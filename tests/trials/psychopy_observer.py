@@ -17,15 +17,17 @@ from pyglet.window import key
 
 plan = json.loads(Path(sys.argv[1]).read_text("utf-8"))
 actions = enumerate(plan["actions"])
-frames = [[], []]  # what was drawn for the last frame, and for this one
-open_window, flip = visual.Window.__init__, visual.Window.flip
+in_last_frame = []  # the stimuli that were drawn
+in_this_frame = []
+open_window = visual.Window.__init__
+flip = visual.Window.flip
 
 
 def watch(kind):
     draw = kind.draw
 
     def watched(stimulus, *arguments):
-        frames[1].append(stimulus)
+        in_this_frame.append(stimulus)
         draw(stimulus, *arguments)
 
     kind.draw = watched
@@ -39,20 +41,20 @@ def opened(window, *arguments, **options):
 
 
 def flipped(window, *arguments, **options):
-    before, now = frames
-    new = [stimulus for stimulus in now if stimulus not in before]
+    new = [stimulus for stimulus in in_this_frame if stimulus not in in_last_frame]
     action = []
     if any(isinstance(stimulus, visual.ImageStim) for stimulus in new):
         number, action = next(actions)
         window.getMovieFrame("back").save(f"shown{number}.png")
-    elif now and "space bar" in getattr(now[0], "text", ""):
+    elif in_this_frame and "space bar" in getattr(in_this_frame[0], "text", ""):
         if new:
-            print("read:", " ".join(now[0].text.split()), flush=True)
+            print("read:", " ".join(in_this_frame[0].text.split()), flush=True)
             window.getMovieFrame("back").save("text.png")
         else:
             action = [*plan.get("late", []), "space"]
     time = flip(window, *arguments, **options)
-    frames[:] = now, []
+    in_last_frame[:] = in_this_frame
+    in_this_frame.clear()
     act(window.winHandle, action)
     core.wait(0.005, 0)  # a virtual screen does not wait for a refresh
     return time
@@ -70,7 +72,8 @@ def act(handle, action):
 
 watch(visual.ImageStim)
 watch(visual.TextStim)
-visual.Window.__init__, visual.Window.flip = opened, flipped
+visual.Window.__init__ = opened
+visual.Window.flip = flipped
 sys.argv = ["experiment.py", sys.argv[2]]
 sys.path.insert(0, "")
 runpy.run_path("experiment.py", run_name="__main__")

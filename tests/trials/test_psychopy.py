@@ -13,6 +13,7 @@ import pytest
 import factory
 from harness.studies import ROOT
 from tests.trials.trial_sets import (
+    SCENES,
     assert_at_fixation,
     assert_papers_degrees,
     assert_triangle,
@@ -24,17 +25,11 @@ from tests.trials.trial_sets import (
 PSYCHOPY = Path(os.environ.get("FACTORY_TEST_PSYCHOPY", ROOT / ".ci/psychopy/bin/python"))
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.usefixtures("short_pauses"),
     pytest.mark.skipif(not (shutil.which("xvfb-run") and PSYCHOPY.exists()), reason="needs Xvfb and PsychoPy"),
 ]
 LAB = {"runner": "psychopy", "screen_cm": 40}
 KEYS = {1: "left", 2: "right", 3: "down"}
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr("factory.trials.runners.script.PAUSE_MS", 30)
-    monkeypatch.setattr("factory.trials.runners.script.AFTER_BREAK_MS", 30)
-    monkeypatch.setattr("factory.trials.runners.script.ABX_BLANKS_MS", (30, 30))
 
 
 def run(folder, actions, participant="=Ada", **plan):
@@ -50,7 +45,8 @@ def run(folder, actions, participant="=Ada", **plan):
 
 def test_oddity_of_16_bits_on_a_retina_screen_goes_on_after_a_crash(tmp_path, monkeypatch):
     monkeypatch.setattr("factory.trials.runners.script.TRIALS_BETWEEN_BREAKS", 4)
-    stimuli, folder = write_set(tmp_path / "set", 3, shape=(130, 150), bits=16, gamma=2.2), tmp_path / "trials"
+    stimuli = write_set(tmp_path / "set", 3, shape=(130, 150), bits=16, gamma=2.2)
+    folder = tmp_path / "trials"
     options = {"duration_ms": 300, "response_ms": 200, "practice": 0, "observers": 2}
     trials = factory.oddity_trials(stimuli, folder, 1, **LAB, **options)[:6]
     right = [KEYS[trial["oddball_position"]] for trial in trials]
@@ -64,13 +60,18 @@ def test_oddity_of_16_bits_on_a_retina_screen_goes_on_after_a_crash(tmp_path, mo
         cut_off.write("oddity,x12")
 
     read = run(folder, [[key] for key in right[3:]])
-    assert "Welcome back" in read and "So far, 50 %" in read and "4 of 6 trials" in read
+    assert "Welcome back" in read
+    assert "So far, 50 %" in read
+    assert "4 of 6 trials" in read
     assert_triangle(levels(folder / "shown0.png"), stimuli, trials[3], 1280 / 40, background=186, gamma=2.2)
     data = pd.read_csv(file)
-    assert list(data["trial"]) == [1, 2, 3, 4, 5, 6] and data["session"].nunique() == 1
+    assert list(data["trial"]) == [1, 2, 3, 4, 5, 6]
+    assert data["session"].nunique() == 1
     assert list(data["response"].map(KEYS).fillna("")) == ["", "", *right[2:]]
-    assert list(data["interruptions"]) == [0, 0, 0, 1, 0, 0] and list(data["zoom"]) == [2, 2, 2, 1, 1, 1]
-    assert set(data["participant"]) == {"'=Ada"} and set(data["shown_px"]) == {65}
+    assert list(data["interruptions"]) == [0, 0, 0, 1, 0, 0]
+    assert list(data["zoom"]) == [2, 2, 2, 1, 1, 1]
+    assert set(data["participant"]) == {"'=Ada"}
+    assert set(data["shown_px"]) == {65}
     centimeters = 60 * math.tan(math.radians(3)) + 65 / (1280 / 40)
     assert data["shown_degrees"].tolist() == pytest.approx(
         [math.degrees(math.atan(centimeters / 60)) - 3] * 6, abs=0.002
@@ -86,8 +87,7 @@ def test_degrees_hold_on_a_retina_screen(tmp_path):
 
 
 def test_abx_takes_no_key_before_the_third_picture(tmp_path):
-    scenes = {"model": "fs-metamer", "params": {"fixation_x": 0.25, "fixation_y": 0.5}}
-    stimuli = write_set(tmp_path / "set", 1, ["near"], shape=(121, 200), color=True, **scenes)
+    stimuli = write_set(tmp_path / "set", 1, ["near"], shape=(121, 200), color=True, **SCENES)
     trials = factory.abx_trials(stimuli, tmp_path / "abx", repeats=2, duration_ms=50, practice=0, observers=1, **LAB)
     run(tmp_path / "abx", [["right"], ["right"], ["left"], ["left"], [], ["right"]])
     for number, letter in enumerate("abx"):
@@ -108,6 +108,7 @@ def test_naming_takes_the_next_list_and_no_empty_answer(tmp_path):
     run(folder, ["Zebras\r", '\r\r=1+1 "<b>, é\r'])
     (file,) = set((folder / "data").iterdir()) - {earlier}
     data = pd.read_csv(file)
-    assert list(data["answer"]) == ["Zebras", "'=1+1 \"<b>, é"] and list(data["list"]) == [2, 2]
+    assert list(data["answer"]) == ["Zebras", "'=1+1 \"<b>, é"]
+    assert list(data["list"]) == [2, 2]
     (first,) = [trial for trial in trials if trial["id"] == data["id"][0]]
-    assert locate(levels(folder / first["image"]), levels(folder / "shown0.png"))[1].max() == 0
+    assert locate(levels(folder / first["image"]), levels(folder / "shown0.png")).differences.max() == 0

@@ -44,18 +44,20 @@ class Handler(SimpleHTTPRequestHandler):
             self.reply(200, self.server.batch)
         elif self.path in ("/sign-in", "/completed"):
             self.reply(200, b"<p id=other>Another page</p>", **{"Content-Type": "text/html"})
-        elif self.server.mood == "without pictures" and self.path.startswith("/images/"):
+        elif self.server.state == "without pictures" and self.path.startswith("/images/"):
             self.reply(503)
         else:
             super().do_GET()
 
     def do_POST(self):
-        body, files, mood = self.rfile.read(int(self.headers["Content-Length"])), self.server.files, self.server.mood
-        if mood == "hanging":
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        files = self.server.files
+        state = self.server.state
+        if state == "hanging":
             self.server.recovery.wait()
-        if mood in ("hanging", "failing"):
+        if state in ("hanging", "failing"):
             return self.reply(500)
-        if mood == "signed out":
+        if state == "signed out":
             return self.reply(302, Location="/sign-in")
 
         if self.path == "/json":
@@ -68,7 +70,7 @@ class Handler(SimpleHTTPRequestHandler):
             self.server.batch = body
         elif self.path.startswith("/jatos/"):
             files[self.path] = (files.get(self.path, "") if self.command == "POST" else "") + body.decode()
-        return self.reply(200 if mood == "silent" else 201)
+        return self.reply(200 if state == "silent" else 201)
 
     do_PUT = do_POST
 
@@ -78,10 +80,17 @@ class Handler(SimpleHTTPRequestHandler):
 
 @contextmanager
 def serving(site):
-    """The server has its `url`, the `files` that it was sent, and a `mood` that a test may change."""
+    """The server has its `url`, the `files` that it was sent, and a `state` that a test may change.
+
+    The states are "working", "hanging", "failing", "signed out", "without pictures", and "silent", in which it saves
+    but replies with 200.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=site)) as server:
         server.url = f"http://127.0.0.1:{server.server_port}/"
-        server.files, server.batch, server.mood, server.recovery = {}, b"{}", "well", threading.Event()
+        server.files = {}
+        server.batch = b"{}"
+        server.state = "working"
+        server.recovery = threading.Event()
         server.handle_error = lambda *_: None  # browsers close their connections at any time
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
@@ -95,10 +104,12 @@ class DataPipe:
     """Answers in the browser's place, so that no request leaves it. The first reply to the whole file gets lost."""
 
     def __init__(self, condition):
-        self.condition, self.files = condition, {}
+        self.condition = condition
+        self.files = {}
 
     def __call__(self, route):
-        request, headers = route.request.post_data_json, {"Access-Control-Allow-Origin": "*"}
+        request = route.request.post_data_json
+        headers = {"Access-Control-Allow-Origin": "*"}
         assert request["experimentID"] == "abc123"
         if route.request.url.endswith("/api/condition/"):
             route.fulfill(json={"message": "Success", "condition": self.condition}, headers=headers)

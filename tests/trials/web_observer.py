@@ -4,19 +4,28 @@ import io
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from harness.studies import ROOT
 from tests.trials.trial_sets import levels
 
 JSPSYCH = Path(os.environ.get("FACTORY_TEST_JSPSYCH", ROOT / ".ci/jspsych/node_modules"))
+IN_A_BROWSER = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("site"),
+    pytest.mark.usefixtures("short_pauses"),
+    pytest.mark.skipif(not (shutil.which("chromium") and JSPSYCH.is_dir()), reason="needs Chromium and jsPsych"),
+]
+QUICK = {"runner": "jspsych", "screen_cm": 40}  # with the width given, no card must be matched
 ARROWS = {1: "ArrowLeft", 2: "ArrowRight", 3: "ArrowDown"}
 
 # Timed keys are pressed from within the page, so that a busy machine cannot make them late. `window.plan` has for
 # each trial a list of [milliseconds after its onset, key].
-HANDS = """
+PRESS_PLANNED_KEYS = """
 new MutationObserver((changes) => {
   for (const [delay, key] of window.plan?.[changes.at(-1).target.dataset.trial] ?? []) {
     const press = () => document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
@@ -37,6 +46,7 @@ WAITING = """() => {
 
 
 def from_npm(route):
+    """Answers a request to unpkg.com from the installed packages."""
     name, _, rest = route.request.url.removeprefix("https://unpkg.com/").rpartition("@")
     version, _, path = rest.partition("/")
     assert json.loads((JSPSYCH / name / "package.json").read_text())["version"] == version
@@ -47,8 +57,12 @@ def new_context(browser, **options):
     context = browser.new_context(**{"viewport": {"width": 1280, "height": 720}} | options)
     context.set_default_timeout(90_000)
     context.route(re.compile("^https://unpkg.com/"), from_npm)
-    context.add_init_script(HANDS)
+    context.add_init_script(PRESS_PLANNED_KEYS)
     return context
+
+
+def on_disk(folder):
+    return (folder / "site/index.html").as_uri()
 
 
 def table(text):
@@ -57,8 +71,11 @@ def table(text):
 
 class Observer:
     def __init__(self, context, url, plan=None):
-        self.page, self.plan = context.new_page(), plan or {}
-        self.read, self.faults, self.downloads = [], [], []
+        self.page = context.new_page()
+        self.plan = plan or {}
+        self.read = []  # the screens of text so far
+        self.faults = []
+        self.downloads = []
         self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("download", lambda download: self.downloads.append(download))
         self.page.goto(url)

@@ -1,1 +1,1 @@
-"""Experiments that run: a page for jsPsych, or a script for PsychoPy."""
+"""The programs that show the trials. `site.py` writes the one in `web/`, and `lab.py` the one in `psychopy_files/`."""

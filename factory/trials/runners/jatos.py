@@ -7,20 +7,25 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 
 def write_jzip(site: Path, file: Path, name: str) -> None:
-    """JATOS knows a study by its UUID, so the same experiment replaces itself, and another one does not."""
+    """JATOS knows a study by its UUIDs. They follow from `name`, so importing an experiment again replaces it."""
 
     def uuid_of(part: str) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{name} {part}"))
 
-    # A component that is not reloadable would end the study at the observer's first reload.
-    component = {"uuid": uuid_of("task"), "title": "Task", "htmlFilePath": "index.html", "reloadable": True}
+    component = {
+        "uuid": uuid_of("task"),
+        "title": "Task",
+        "htmlFilePath": "index.html",
+        "reloadable": True,  # otherwise the study would end at the observer's first reload
+        "active": True,
+    }
     study = {
         "uuid": uuid_of("study"),
         "title": name,
         "dirName": name,
         "groupStudy": False,
         "linearStudy": False,
-        "componentList": [component | {"active": True}],
+        "componentList": [component],
         "batchList": [{"uuid": uuid_of("batch"), "title": "Default", "active": True}],
     }
     with ZipFile(file, "w", ZIP_DEFLATED) as archive:

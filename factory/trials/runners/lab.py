@@ -5,16 +5,15 @@ import shutil
 from pathlib import Path
 
 from factory.store.folders import write_file
-from factory.trials.experiment import Experiment
-from factory.trials.procedure import Procedure
-from factory.trials.runners.script import list_of, settings_of
+from factory.trials.runners.script import Script
 
 _FILES = Path(__file__).with_name("psychopy_files")
+_FOR_EVERY_TASK = ("experiment.py", "lab_screen.py", "lab_session.py", "lab_trial.py")
 
 
-def write_lab(folder: Path, name: str, experiment: Experiment, procedure: Procedure) -> None:
-    for file in _FILES.glob("*.py"):
-        shutil.copyfile(file, folder / file.name)
-    write_file(folder / "experiment.json", json.dumps(settings_of(name, experiment, procedure), indent=1).encode())
-    for number, trials in experiment.by_list().items():
-        write_file(folder / "draws" / f"{number}.json", json.dumps(list_of(trials, procedure)).encode())
+def write_lab(folder: Path, script: Script) -> None:
+    for name in (*_FOR_EVERY_TASK, f"lab_{script.procedure.task}.py"):
+        shutil.copyfile(_FILES / name, folder / name)
+    write_file(folder / "experiment.json", json.dumps(script.settings(), indent=1).encode())
+    for number, trial_list in script.lists():
+        write_file(folder / "draws" / f"{number}.json", json.dumps(trial_list).encode())

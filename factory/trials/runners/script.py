@@ -4,145 +4,105 @@ A list is divided into runs. A run is the stretch of trials between two screens 
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from itertools import groupby
+from typing import NamedTuple
 
-import numpy as np
-
+from factory.sets.methods.wording import counted
 from factory.store.database import Row
 from factory.trials.experiment import Experiment, Trial
-from factory.trials.patches import EDGE_PX
-from factory.trials.procedure import ABX_BLANKS_MS, AFTER_BREAK_MS, PAUSE_MS, TRIALS_BETWEEN_BREAKS, Procedure
+from factory.trials.procedure import AFTER_BREAK_MS, PAUSE_MS, TRIALS_BETWEEN_BREAKS, Procedure
 
 _DARKEST_UNDER_BLACK_TEXT = 118  # from this gray level on, black has more contrast than white
-_FIXATION_UNDER_MS = 1000  # shorter patches leave no time to look around
-_GUESSED_ANSWER_MS = {"abx": 1000, "naming": 6000}
-_KEYS = {
-    "oddity": "Left arrow: upper left.   Right arrow: upper right.   Down arrow: below.",
-    "abx": "Left arrow: the same as the first.   Right arrow: the same as the second.",
-    "naming": "Type your best guess, or ? if you have none. Then press Enter.",
-}
 
 
-def settings_of(name: str, experiment: Experiment, procedure: Procedure) -> Row:
-    lists = experiment.by_list()
-    settings = asdict(procedure) | {
-        "experiment": name,
-        "lists": len(lists),
-        "background": experiment.background,
-        "ink": "black" if experiment.background >= _DARKEST_UNDER_BLACK_TEXT else "white",
-        "pause_ms": PAUSE_MS,
-        "after_break_ms": AFTER_BREAK_MS,
-        "blanks_ms": ABX_BLANKS_MS,
-        "overview": _overview(lists[1], procedure),
-        "instructions": _instructions(procedure),
-        "keys": _KEYS[procedure.task],
-    }
-    if procedure.task == "oddity":
-        settings |= {
-            "edge_px": EDGE_PX,
-            "too_slow": f"Too slow. Please answer within {procedure.response_ms / 1000:g} seconds after the patches "
-            "are gone. Guess if you are not sure.",
-            # A runner fades its patches in light: from each gray level's light, to the level that is nearest again.
-            "light_of_levels": experiment.display.light_of(np.arange(256) / 255).tolist(),
-            "light_between_levels": experiment.display.light_of(np.arange(0.5, 255) / 255).tolist(),
+class Run(NamedTuple):
+    """The runners read these fields by name. Positions count from 0, over all trials of a list."""
+
+    start: int
+    stop: int
+    score_from: int  # where its block or its round of practice began; the proportion correct is counted from there
+    block: int | None  # None if the task has no blocks
+    is_practice: bool
+    duration_ms: int | None
+    text: list[str]  # the paragraphs before it: a heading, and then any reminders
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str  # of the experiment
+    experiment: Experiment
+    procedure: Procedure
+
+    def settings(self) -> Row:
+        experiment = self.experiment
+        task = experiment.task
+        lists = experiment.trials_by_list()
+        distance_cm = self.procedure.distance_cm
+        seating = f"Please sit {distance_cm:g} cm ({distance_cm / 2.54:.0f} inches) from the screen."
+        for_every_task = {
+            "experiment": self.name,
+            "lists": len(lists),
+            "background": experiment.background,
+            "ink": "black" if experiment.background >= _DARKEST_UNDER_BLACK_TEXT else "white",
+            "pause_ms": PAUSE_MS,
+            "after_break_ms": AFTER_BREAK_MS,
+            "is_scored": task.is_scored,
+            "overview": self._overview(lists[1]),
+            "instructions": [seating, *task.instructions(self.procedure)],
+            "keys": task.keys,
         }
-    return settings
+        return asdict(self.procedure) | for_every_task | task.runner_settings(experiment, self.procedure)
+
+    def lists(self) -> Iterator[tuple[int, Row]]:
+        """Yields each list's number, with its `trials` and the `runs` that divide them."""
+        for number, trials in self.experiment.trials_by_list().items():
+            runs = [run._asdict() for run in self._runs(trials)]
+            for_runner = [{"trial": trial.row["trial"]} | trial.for_runner for trial in trials]
+            yield number, {"runs": runs, "trials": for_runner}
+
+    def _overview(self, trials: Sequence[Trial]) -> str:
+        total_ms = sum(PAUSE_MS + self.experiment.task.trial_ms(self.procedure, trial.row) for trial in trials)
+        minutes = 1 + math.ceil(total_ms / 60_000)  # one minute is for reading
+        return f"This task has {len(trials):,} short trials in all, and takes about {minutes:,} minutes without breaks."
+
+    def _runs(self, trials: Sequence[Trial]) -> Iterator[Run]:
+        """Each block and each round of practice begins a run, and so does each break within one."""
+        task = self.experiment.task
+        n_real = sum(1 for trial in trials if not trial.is_practice)
+        for block in _blocks(trials):
+            for start in range(block.start, block.stop, TRIALS_BETWEEN_BREAKS):
+                row = trials[start].row
+                is_practice = trials[start].is_practice
+                if is_practice:
+                    heading = f"Next is practice, which does not count. It has {counted(block.stop - start, 'trial')}."
+                elif start == block.start:
+                    heading = task.block_heading(self.procedure, row.get("block"), len(block))
+                else:
+                    heading = f"You have done {row['trial'] - 1:,} of {n_real:,} trials. Take a break if you like."
+                yield Run(
+                    start=start,
+                    stop=min(start + TRIALS_BETWEEN_BREAKS, block.stop),
+                    score_from=block.start,
+                    block=row.get("block"),
+                    is_practice=is_practice,
+                    duration_ms=row.get("duration_ms"),
+                    text=[heading, *task.reminders(row)],
+                )
 
 
-def list_of(trials: Sequence[Trial], procedure: Procedure) -> Row:
-    """One observer's trials, and the runs that divide them. A run's `score_from` is where its round or block began."""
-    total = sum(not trial.is_practice for trial in trials)
-    runs = []
+def _blocks(trials: Sequence[Trial]) -> Iterator[range]:
+    """Yields the positions of the trials of each block, and of each round of practice."""
     start = 0
-    tested = 0
-    for (block, is_practice), grouped in groupby(trials, lambda trial: (trial.row.get("block"), trial.is_practice)):
-        stretch = list(grouped)
-        duration = stretch[0].row.get("duration_ms")
-        for offset in range(0, len(stretch), TRIALS_BETWEEN_BREAKS):
-            count = min(TRIALS_BETWEEN_BREAKS, len(stretch) - offset)
-            if is_practice:
-                heading = f"Next is practice, which does not count. It has {_trials(len(stretch) - offset)}."
-            elif offset:
-                heading = f"You have done {tested:,} of {total:,} trials. Take a break if you like."
-            else:
-                heading = _block_heading(block, len(stretch), procedure)
-            runs.append(
-                {
-                    "start": start + offset,
-                    "stop": start + offset + count,
-                    "score_from": start,
-                    "block": block,
-                    "is_practice": is_practice,
-                    "duration_ms": duration,
-                    "text": [heading, *_viewing(duration, procedure)],
-                }
-            )
-            if not is_practice:
-                tested += count
-        start += len(stretch)
-    return {"runs": runs, "trials": [{"trial": trial.row["trial"]} | trial.shown for trial in trials]}
+    for _, members in groupby(trials, key=lambda trial: (trial.row.get("block"), trial.is_practice)):
+        stop = start + len(list(members))
+        yield range(start, stop)
+        start = stop
 
 
-def _trials(count: int) -> str:
-    return "1 trial" if count == 1 else f"{count:,} trials"
-
-
-def _block_heading(block: int | None, count: int, procedure: Procedure) -> str:
-    if procedure.task == "naming":
-        return f"There are {count:,} pictures."
-    if len(procedure.duration_ms) > 1:
-        return f"Next is part {block} of {len(procedure.duration_ms)} of the real task, with {_trials(count)}."
-    return f"Next is the real task, with {_trials(count)}."
-
-
-def _viewing(duration_ms: int | None, procedure: Procedure) -> list[str]:
-    if duration_ms is None:
-        return []
-    seconds = f"{duration_ms / 1000:g} second{'' if duration_ms == 1000 else 's'}"
-    if procedure.task == "abx":
-        return [f"Each picture stays for {seconds}. Keep your eyes on the spot.", _KEYS["abx"]]
-    eyes = "Keep your eyes on the spot." if duration_ms < _FIXATION_UNDER_MS else "You may move your eyes."
-    return [f"The patches stay for {seconds}. {eyes}", _KEYS["oddity"]]
-
-
-def _overview(trials: Sequence[Trial], procedure: Procedure) -> str:
-    total_ms = 0
-    for trial in trials:
-        total_ms += PAUSE_MS + _GUESSED_ANSWER_MS.get(procedure.task, procedure.response_ms)
-        if procedure.task == "abx":
-            total_ms += 3 * trial.row["duration_ms"] + sum(ABX_BLANKS_MS)
-        elif procedure.task == "oddity":
-            total_ms += trial.row["duration_ms"]
-    minutes = 1 + math.ceil(total_ms / 60_000)  # one more for reading
-    return f"This task has {len(trials):,} short trials in all, and takes about {minutes:,} minutes without breaks."
-
-
-def _instructions(procedure: Procedure) -> list[str]:
-    sitting = f"Please sit {procedure.distance_cm:g} cm ({procedure.distance_cm / 2.54:.0f} inches) from the screen."
-    if procedure.task == "naming":
-        return [
-            sitting,
-            "Each picture was made from an object, and may be hard to make out. Type what you think the object is, "
-            f"in {procedure.language}, and press Enter.",
-            "Please guess whenever you can. If you have no idea at all, type a question mark. There is no time limit.",
-        ]
-    if procedure.task == "abx":
-        return [
-            sitting,
-            "Keep your eyes on the spot. Three pictures appear there, one after another. The first two differ, though "
-            "often very little. The third is the same as one of them.",
-            "Press the left arrow key if the third is the same as the first. Press the right arrow key if it is the "
-            "same as the second.",
-            "Guess if you are not sure. There is no time limit.",
-        ]
-    return [
-        sitting,
-        "Three patches appear around a spot. No two are the same, but two were made in the same way, and one was "
-        "made differently. Which is the odd one out?",
-        "Press the left arrow key for the upper left patch, the right arrow key for the upper right one, and the down "
-        "arrow key for the one below.",
-        f"Once the patches are gone, you have only {procedure.response_ms / 1000:g} seconds to answer. Guess if you "
-        "are not sure. You can correct a slip within that time, as your last key counts.",
-    ]
+def seconds(duration_ms: int) -> str:
+    """Words a duration for observers, as in "0.2 seconds"."""
+    if duration_ms == 1000:
+        return "1 second"
+    return f"{duration_ms / 1000:g} seconds"

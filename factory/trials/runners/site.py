@@ -5,20 +5,19 @@ import json
 import shutil
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
 from factory.store.base import in_threads
 from factory.store.folders import write_file
-from factory.trials.experiment import Experiment
 from factory.trials.pictures import read_pixels
-from factory.trials.procedure import Procedure
+from factory.trials.procedure import runner_folder
 from factory.trials.runners.jatos import write_jzip
-from factory.trials.runners.script import list_of, settings_of
+from factory.trials.runners.script import Script
 
 _FILES = Path(__file__).with_name("web")
-_SCRIPTS = ("common.js", "session.js", "hosts.js", "saving.js", "stage.js", "pictures.js", "tasks.js", "experiment.js")
 _DATAPIPE = "@jspsych-contrib/plugin-pipe"
 # The SHA-384 of each package's dist/index.browser.min.js, at the version in package.json.
 _HASHES = {
@@ -30,59 +29,76 @@ _HASHES = {
     "@jspsych/plugin-virtual-chinrest": "5ydHDiinI8s/5e4XsUa9BFojC1jXRzPLCU8R5eBZ49kHLCLv4+d3cwZiV0npNnSZ",
     _DATAPIPE: "dhGFqyCL/+WoWFRvSjYLTKSUMgOAfg1oesSavEXL3eZmwwq3W/NDP5wpV1imBcUw",
 }
+# The SHA-384 of css/jspsych.css, in the package jspsych.
 _STYLE_HASH = "+gGUkbtw2BJWSroKW2jzIEXGe7KxdycJ0Bo+CqzpIOSBHOYEHHRWETaV+v2mpdWX"
 
 
-def write_site(folder: Path, name: str, experiment: Experiment, procedure: Procedure) -> None:
-    site = folder / procedure.site
-    write_file(site / "index.html", _page(name, experiment, procedure).encode())
-    for file in (*_SCRIPTS, "experiment.css", "package.json"):
-        shutil.copyfile(_FILES / file, site / file)
-    for number, trials in experiment.by_list().items():
-        _write_script(site, f"draws/{number}", list_of(trials, procedure))
-    if experiment.task == "oddity":
-        _write_pixels(folder, site)
+class _PackageFile(NamedTuple):
+    url: str
+    sha384: str
+
+
+def write_site(folder: Path, script: Script) -> None:
+    procedure = script.procedure
+    site = folder / runner_folder(procedure)
+    write_file(site / "index.html", _page(script).encode())
+    for name in (*_own_scripts(procedure.task), "experiment.css", "package.json"):
+        shutil.copyfile(_FILES / name, site / name)
+    for number, trial_list in script.lists():
+        _write_data(site / f"draws/{number}.js", trial_list)
+    if script.experiment.task.needs_pixels:
+        images = sorted((folder / "images").iterdir())
+        list(in_threads(lambda image: _write_pixels(image, site), images))
 
     if procedure.host == "php":
-        script = (_FILES / "save.php").read_text("utf-8").replace("EXPERIMENT_NAME", name)
-        write_file(site / "save.php", script.encode())
+        php = (_FILES / "save.php").read_text("utf-8").replace("EXPERIMENT_NAME", script.name)
+        write_file(site / "save.php", php.encode())
     if procedure.host == "jatos":
-        write_jzip(site, folder / "study.jzip", f"{experiment.task}_{name}")
+        write_jzip(site, folder / "study.jzip", f"{procedure.task}_{script.name}")
 
 
-def _page(name: str, experiment: Experiment, procedure: Procedure) -> str:
+def _own_scripts(task: str) -> list[str]:
+    """The files in web/ that the page loads, in that order. They share one scope."""
+    shared = ["common.js", "session.js", "hosts.js", "saving.js", "stage.js", "trial.js"]
+    return [*shared, f"{task}.js", "experiment.js"]
+
+
+def _page(script: Script) -> str:
+    procedure = script.procedure
     versions = json.loads((_FILES / "package.json").read_bytes())["dependencies"]
 
-    def address(package: str, path: str) -> str:
+    def url(package: str, path: str) -> str:
         if procedure.local_jspsych:
             return f"node_modules/{package}/{path}"
         return f"https://unpkg.com/{package}@{versions[package]}/{path}"
 
-    packages = [package for package in _HASHES if package != _DATAPIPE or procedure.host == "datapipe"]
+    libraries = []
+    for package, sha384 in _HASHES.items():
+        if package != _DATAPIPE or procedure.host == "datapipe":
+            libraries.append(_PackageFile(url(package, "dist/index.browser.min.js"), sha384))
+
     template = Environment(loader=FileSystemLoader(_FILES), autoescape=True).get_template("index.html")
     return template.render(
-        settings=settings_of(name, experiment, procedure),
-        libraries=[(address(package, "dist/index.browser.min.js"), _HASHES[package]) for package in packages],
-        style=(address("jspsych", "css/jspsych.css"), _STYLE_HASH),
-        scripts=_SCRIPTS,
+        settings=script.settings(),
+        libraries=libraries,
+        style=_PackageFile(url("jspsych", "css/jspsych.css"), _STYLE_HASH),
+        scripts=_own_scripts(procedure.task),
     )
 
 
-def _write_script(site: Path, path: str, content: object) -> None:
-    """Data go into scripts, because a page that is opened from disk may read no other kind of file."""
-    write_file(site / f"{path}.js", f"deliver({json.dumps(content, separators=(',', ':'))});\n".encode())
+def _write_data(file: Path, content: object) -> None:
+    """Wraps JSON in a script, because a page that is opened from disk may read no other kind of file."""
+    write_file(file, f"deliver({json.dumps(content, separators=(',', ':'))});\n".encode())
 
 
-def _write_pixels(folder: Path, site: Path) -> None:
-    """The page cuts and fades its own patches, as the patches of all observers would be many times as large.
+def _write_pixels(image: Path, site: Path) -> None:
+    """Writes an image's 8-bit levels as data, from which the page cuts and fades its own patches.
 
-    It needs the pixels for that. Browsers withhold those of an image on disk, and some add noise to them for privacy.
+    Browsers withhold the pixels of an image file on disk, and some add noise to them for privacy. Finished patches for
+    all observers would be many times as large.
     """
-
-    def write(image: Path) -> None:
-        levels = (read_pixels(folder, f"images/{image.name}") // 257).astype(np.uint8)
-        differences = np.diff(levels.ravel(), prepend=np.uint8(0))  # these compress better; they wrap around at 256
-        packed = base64.b64encode(zlib.compress(differences.tobytes())).decode()
-        _write_script(site, f"images/{image.name}", {"shape": levels.shape, "differences": packed})
-
-    list(in_threads(write, sorted((folder / "images").iterdir())))
+    levels = (read_pixels(image) // 257).astype(np.uint8)
+    # The differences between neighbors compress better than the levels do. They wrap around at 256.
+    differences = np.diff(levels.ravel(), prepend=np.uint8(0))
+    packed = base64.b64encode(zlib.compress(differences.tobytes())).decode()
+    _write_data(site / f"images/{image.name}.js", {"shape": levels.shape, "differences": packed})

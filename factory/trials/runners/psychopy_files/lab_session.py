@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 
-def as_text(value: object) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+def as_cell(value: object) -> str:
+    """Keeps a text on one line, and puts an apostrophe before one that a spreadsheet would run as a formula."""
     if isinstance(value, str):
         return re.sub(r"^(?=\s*[=+\-@])", "'", " ".join(value.splitlines()))
     return str(value)
@@ -28,22 +28,22 @@ class Session:
     name: str
     list_number: int
     rows: list[dict[str, str]] = field(default_factory=list)
-    is_resumed: bool = False  # until its next trial is done
+    is_resumed: bool = False  # true from a restart until the next trial is done
 
     def add(self, columns: dict[str, Any]) -> None:
-        first = {
+        first_columns = {
             "task": self.settings["task"],
             "experiment": self.settings["experiment"],
             "participant": self.participant,
             "session": self.name,
             "list": self.list_number,
         }
-        values = first | columns | {"interruptions": int(self.is_resumed)}
-        row = {name: as_text(value) for name, value in values.items()}
+        values = first_columns | columns | {"interruptions": int(self.is_resumed)}
+        row = {name: as_cell(value) for name, value in values.items()}
         with self.file.open("a", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             if not self.rows:
-                writer.writerow(row)
+                writer.writerow(row.keys())
             writer.writerow(row.values())
             file.flush()
             os.fsync(file.fileno())
@@ -52,19 +52,20 @@ class Session:
 
 
 def whole_lines(file: Path) -> bytes:
-    """A loss of power can leave half a line at the end."""
+    """Returns the file without the half line that a loss of power can leave at its end."""
     data = file.read_bytes()
     return data[: data.rfind(b"\n") + 1]
 
 
 def read_rows(file: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(io.StringIO(whole_lines(file).decode("utf-8-sig", "replace"), newline="")))
+    text = whole_lines(file).decode("utf-8-sig", "replace")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
 def open_session(
-    folder: Path, settings: dict[str, Any], participant: str, asked_list: int | None, length: int
+    folder: Path, settings: dict[str, Any], participant: str, asked_list: int | None, list_length: int
 ) -> Session:
-    """The participant's unfinished session, or else a new one with the list that has been used least."""
+    """Returns the participant's unfinished session, or else a new one with the asked or the least used list."""
     folder.mkdir(exist_ok=True)
     uses: Counter[str] = Counter()
     for file in sorted(folder.glob(f"{settings['task']}_s*.csv")):
@@ -72,12 +73,16 @@ def open_session(
         if not rows or rows[0].get("experiment") != settings["experiment"]:
             continue
         first = rows[0]
-        is_own = first["participant"] == as_text(participant) and asked_list in (None, int(first["list"]))
-        if is_own and len(rows) < length and file.stem.endswith(first["session"]):
+        is_same_observer = first["participant"] == as_cell(participant) and asked_list in (None, int(first["list"]))
+        is_unfinished = len(rows) < list_length
+        is_no_copy = file.stem.endswith(first["session"])
+        if is_same_observer and is_unfinished and is_no_copy:
             os.truncate(file, len(whole_lines(file)))
             return Session(file, settings, participant, first["session"], int(first["list"]), rows, is_resumed=True)
         uses[first["list"]] += 1
 
-    least_used = min(range(1, settings["lists"] + 1), key=lambda number: uses[str(number)])
+    list_number = asked_list
+    if list_number is None:
+        list_number = min(range(1, settings["lists"] + 1), key=lambda number: uses[str(number)])
     name = f"s{uuid.uuid4().hex[:12]}"
-    return Session(folder / f"{settings['task']}_{name}.csv", settings, participant, name, asked_list or least_used)
+    return Session(folder / f"{settings['task']}_{name}.csv", settings, participant, name, list_number)

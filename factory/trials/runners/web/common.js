@@ -1,34 +1,39 @@
 // What all parts share. Text from settings, addresses and observers only ever goes into text nodes.
 const settings = JSON.parse(document.getElementById("settings").textContent);
 const jsPsych = initJsPsych();
+const LOAD_MS = 120_000; // the longest that a file may take to load
 
 const wait = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const rounded = (number, digits) => Number(number.toFixed(digits));
 
 function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
 }
 
+// Returns HTML, in which the texts are escaped.
 function paragraphs(texts) {
   return texts.map((text) => element("p", {}, text).outerHTML).join("");
 }
 
-// The first button then takes Enter and the space bar.
+// Gives the keyboard to the first button, so that Enter or the space bar presses it.
 function focusButton() {
   document.querySelector(".jspsych-btn")?.focus({ preventScroll: true });
 }
 
-// A jsPsych trial. Its `response` is the index of the button that was pressed.
-function message(texts, choices = ["Continue"], picture = "") {
-  return { type: jsPsychHtmlButtonResponse, stimulus: paragraphs(texts) + picture, choices, on_load: focusButton };
+// Returns a jsPsych trial whose `response` is the index of the button that was pressed.
+function message(texts, choices = ["Continue"], illustration = "") {
+  const stimulus = paragraphs(texts) + illustration;
+  return { type: jsPsychHtmlButtonResponse, stimulus, choices, on_load: focusButton };
 }
 
 // Replaces whatever the page shows. `actions` maps each button's label to what it does.
 function showScreen(id, texts, actions = {}) {
   const lines = texts.map((text) => element("p", {}, text));
-  const buttons = Object.entries(actions).map(([label, onclick]) => element("button", { className: "jspsych-btn", onclick }, label));
+  const buttons = Object.entries(actions).map(([label, onclick]) => {
+    return element("button", { className: "jspsych-btn", onclick }, label);
+  });
   jsPsych.getDisplayElement().replaceChildren(element("div", { id }, ...lines, ...buttons));
   focusButton();
 }
@@ -41,14 +46,17 @@ function deliver(content) {
 function loadData(path) {
   const script = element("script", { src: `${path}.js` });
   const loaded = new Promise((resolve, reject) => {
-    script.onload = () => (script.content ? resolve(script.content) : reject(new Error(`${path} is damaged`)));
+    script.onload = () => {
+      if (script.content) resolve(script.content);
+      else reject(new Error(`${path} is damaged`));
+    };
     script.onerror = () => reject(new Error(`${path} could not be loaded`));
   });
   document.head.append(script);
-  return within(120_000, loaded).finally(() => script.remove());
+  return withTimeout(LOAD_MS, loaded).finally(() => script.remove());
 }
 
-function within(ms, promise) {
+function withTimeout(ms, promise) {
   const timeout = wait(ms).then(() => Promise.reject(new Error("there was no reply in time")));
   return Promise.race([promise, timeout]);
 }
@@ -57,6 +65,6 @@ addEventListener("keydown", (event) => {
   // A key that is held down would otherwise press one button after another.
   const isTyping = event.target.id === "answer" && event.key !== "Enter";
   if (event.repeat && !isTyping) event.preventDefault();
-  // A click beside the button has taken the keyboard away from it.
+  // A click beside the button may have taken the keyboard away from it.
   if (["Enter", " "].includes(event.key) && !event.target.closest("button, input")) focusButton();
 }, { capture: true });

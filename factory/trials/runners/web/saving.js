@@ -2,11 +2,11 @@
 const PAUSES_BEFORE_ATTEMPTS_MS = [0, 1000, 3000];
 let sending = null; // the request that is under way
 
-async function trySending(session, isWhole) {
+async function trySending(session, { isWhole }) {
   try {
-    const count = await host.send(session, isWhole);
+    const count = await host.send(session, { isWhole });
     if (!Number.isInteger(count)) throw new Error("the reply does not say what was saved");
-    session.confirmed = count;
+    session.confirmedLines = count;
     session.isSaved = isWhole && count === session.lines.length;
     session.store();
   } catch (error) {
@@ -14,11 +14,13 @@ async function trySending(session, isWhole) {
   }
 }
 
-// It does not wait. Whatever fails goes along with the next attempt.
+// Starts a request, and does not wait for it. Lines that fail to arrive go along with the next attempt.
 function sendNewAnswers(session) {
   if (!host || sending || isInOtherTab) return;
-  if (session.isFinished || session.confirmed === session.lines.length) return;
-  sending = trySending(session, false).finally(() => (sending = null));
+  if (session.isFinished || session.confirmedLines === session.lines.length) return;
+  sending = trySending(session, { isWhole: false }).finally(() => {
+    sending = null;
+  });
 }
 
 function guardAgainstLeaving(session) {
@@ -41,12 +43,15 @@ async function finish(session) {
   if (document.fullscreenElement) await document.exitFullscreen();
 
   if (host && !session.isSaved) {
-    const texts = ["That was the last trial. Your answers are being saved.", "Please keep this page open. It can take a minute."];
+    const texts = [
+      "That was the last trial. Your answers are being saved.",
+      "Please keep this page open. It can take a minute.",
+    ];
     showScreen("saving", texts, { "Download a copy meanwhile": () => session.download() });
     await sending;
     for (const pause of PAUSES_BEFORE_ATTEMPTS_MS) {
       await wait(pause);
-      await trySending(session, true);
+      await trySending(session, { isWhole: true });
       if (session.isSaved) break;
     }
   }
@@ -57,27 +62,32 @@ async function finish(session) {
 async function showSaved() {
   const thanks = "Your answers are saved. Thank you.";
   if (!settings.completion_url && !host.leave) {
-    const next = addressParameter("PROLIFIC_PID") ? "You can now close this page, and go back to Prolific." : "You can now close this page.";
-    return showScreen("end", [thanks, next]);
+    const wayBack = addressParameter("PROLIFIC_PID") ? ", and go back to Prolific" : "";
+    showScreen("end", [thanks, `You can now close this page${wayBack}.`]);
+    return;
   }
-  showScreen("end", [thanks, "In a moment you will be taken on, to complete the study."], { "Complete the study now": leave });
+  const texts = [thanks, "In a moment you will be taken on, to complete the study."];
+  showScreen("end", texts, { "Complete the study now": leave });
   await wait(2000);
   leave();
 }
 
+// The answers are not on any host, so the observer must pass them on as a file.
 function showFile(session) {
   if (!session.isDownloaded) session.download();
   const file = `Your answers are in the file ${session.filename}, which is now among your downloads.`;
   const route = addressParameter("PROLIFIC_PID") ? ", whom you can reach by a message on Prolific" : "";
-  const texts = [`That was all. Thank you. ${file}`, `Please give it to the researcher${route}.`];
+  let texts = [`That was all. Thank you. ${file}`, `Please give it to the researcher${route}.`];
   const actions = {};
   if (host) {
-    texts[0] = `The server has not confirmed that your answers are saved. ${file}`;
-    texts[1] = `Please check your connection and try again. If that does not help, send the file to the researcher${route}.`;
+    texts = [
+      `The server has not confirmed that your answers are saved. ${file}`,
+      `Please check your connection and try again. If that does not help, send the file to the researcher${route}.`,
+    ];
     actions["Try again"] = () => finish(session);
   }
   actions["Download the file again"] = () => session.download();
-  // The host may be out of reach, so this does not go through it.
+  // The host may be out of reach, so this button does not use its `leave`.
   if (settings.completion_url) actions["Complete the study"] = () => location.assign(settings.completion_url);
   showScreen("end", texts, actions);
 }

@@ -16,21 +16,22 @@ function csvCell(value) {
   if (typeof value !== "string") return value ?? "";
   // A spreadsheet would run text that starts like a formula. Each row must also stay on one line.
   const text = value.replace(/[\r\n\t]/g, " ").replace(/^(?=\s*[=+\-@])/, "'");
-  return /[",;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  const needsQuotes = /[",;]/.test(text);
+  return needsQuotes ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
 class Session {
   id = "s" + jsPsych.randomization.randomID(12);
   startedAt = Date.now();
   participant = null; // as the address gave it
-  askedList = null;
+  askedList = null; // as the address gave it
   list = null;
-  screen = null; // its size in device pixels, and how many of those make a centimeter
-  heading = "";
+  screen = null; // its `width` in device pixels, and its `pixelsPerCm`
+  heading = ""; // the first line of the data file
   lines = []; // of the data file, one for each trial that is done
-  scores = []; // for each of them, whether it was right
+  scores = []; // for each trial that is done, whether its response was right
   showings = 0; // how often the next trial has been begun
-  confirmed = 0; // how many of the lines the host has
+  confirmedLines = 0; // how many of the lines the host has confirmed
   isFinished = false;
   isSaved = false; // whether the host has confirmed the whole file
   isDownloaded = false;
@@ -47,7 +48,7 @@ class Session {
     return [this.heading, ...this.lines.slice(from)].join("\n") + "\n";
   }
 
-  add(row, isRight) {
+  add(row, { isRight }) {
     this.heading = Object.keys(row).join(",");
     this.lines.push(Object.values(row).map(csvCell).join(","));
     this.scores.push(isRight);
@@ -58,9 +59,11 @@ class Session {
 
   // Returns whether it worked. If the storage is full, the oldest sessions that are safe elsewhere make room.
   store() {
-    if (isInOtherTab || this.tryToStore()) return true;
+    if (isInOtherTab) return true;
+    if (this.tryToStore()) return true;
     for (const other of storedSessions()) {
-      if (other.id === this.id || !(other.isSaved || other.isDownloaded)) continue;
+      const isSafeElsewhere = other.isSaved || other.isDownloaded;
+      if (other.id === this.id || !isSafeElsewhere) continue;
       localStorage.removeItem(other.key);
       if (this.tryToStore()) return true;
     }

@@ -1,178 +1,69 @@
-// The three tasks. `layout` says where a trial's pictures go in a window, and whether they fit. `show` does the
-// trial, and returns its columns of data. Its `timing` has the run's duration, the pause, and whether it is practice.
-const FORM_CSS_PX = 68; // the height of the box for a name, with the line under it
+// What the tasks share, and the jsPsych plugin that runs one trial. Each task is a file NAME.js. It defines the
+// constant `task`, with:
+//   layout(trial, geometry, view)  Says where the trial's pictures go in a view of that width and height, and under
+//                                  `fits` whether they do.
+//   show(stage, trial, context)    Shows the trial, and returns its columns of data. If `response` is among them and
+//                                  is null, the observer is told the setting `too_slow`.
+//   preload(paths)                 Returns the jsPsych trial that loads the pictures of a run.
+//   hasFixation                    Whether there is a spot, which is then shown for longer after each screen of text.
+//   shufflesTrials                 Whether each observer gets the list's trials in an order of their own.
+//   illustration                   HTML to show under the instructions. It may be left out.
+// A `trial` is what the task's Python code has written as `Trial.for_runner`. Its `context` follows from its position
+// in the session: durationMs, pauseMs (before the first picture), isPractice, and progress (such as "3 of 40").
+const LOADING_TEXT = "Loading the pictures…";
 
-function wholeSize(trial, geometry) {
-  const [width, height] = trial.size;
-  if (!settings.degrees) return { width, height };
-  const shown = Math.round(2 * geometry.pixels(settings.degrees / 2));
-  return { width: shown, height: Math.round((shown * height) / width) };
+function preloadImages(paths) {
+  return {
+    type: jsPsychPreload,
+    images: paths,
+    message: paragraphs([LOADING_TEXT]),
+    continue_after_error: true,
+    max_load_time: LOAD_MS,
+  };
 }
 
-function wholeColumns({ width }, geometry) {
+// Returns a canvas that can be drawn at once. At the picture's own size, its pixels are copied unchanged.
+function resized(picture, { width, height }) {
+  const copy = element("canvas", { width, height });
+  const context2d = copy.getContext("2d");
+  context2d.imageSmoothingQuality = "high";
+  context2d.drawImage(picture, 0, 0, width, height);
+  return copy;
+}
+
+async function loadPicture(path, size) {
+  const image = element("img", { src: path });
+  await image.decode();
+  return resized(image, size);
+}
+
+// The size on the screen of a picture that is shown whole, in front of the eyes.
+function shownSize(trial, geometry) {
+  const [ownWidth, ownHeight] = trial.size;
+  if (!settings.degrees) return { width: ownWidth, height: ownHeight };
+  const width = Math.round(2 * geometry.pixels(settings.degrees / 2));
+  return { width, height: Math.round((width * ownHeight) / ownWidth) };
+}
+
+function sizeColumns({ width }, geometry) {
   return { shown_px: width, shown_degrees: rounded(2 * geometry.degrees(width / 2), 3) };
 }
 
-const oddity = {
-  layout(trial, geometry, window) {
-    const near = geometry.pixels(settings.gap_degrees);
-    const side = settings.degrees ? Math.round(geometry.pixels(settings.gap_degrees + settings.degrees) - near) : trial.size[0];
-    // Very large patches move outward, or their squares would overlap. The data have the gap that results.
-    const radius = Math.max(near + side / 2, (2 * side) / 3);
-    const spot = { x: Math.round(window.width / 2), y: Math.round(window.height / 2) };
-    const corners = [150, 30, 270].map((angle) => ({
-      left: Math.round(spot.x + radius * Math.cos((angle * Math.PI) / 180) - side / 2),
-      top: Math.round(spot.y - radius * Math.sin((angle * Math.PI) / 180) - side / 2),
-    }));
-    const fits = corners.every(({ left, top }) => left >= 0 && top >= 0 && left + side <= window.width && top + side <= window.height);
-    return { side, radius, spot, corners, fits };
-  },
-
-  async show(stage, trial, timing) {
-    const { side, radius, spot, corners } = this.layout(trial, stage.geometry, stage);
-    stage.draw([], spot);
-    if (timing.isPractice) stage.remindOfKeys();
-    const began = await stage.nextFrame();
-    const patches = corners.map((corner, position) => {
-      const patch = cutPatch(trial.images[position], trial.corners[position], trial.size[0]);
-      return { ...corner, picture: atSize(patch, side, side) };
-    });
-
-    const onset = await stage.frameAt(began + timing.pauseMs);
-    let last = null;
-    stage.onKey(["ArrowLeft", "ArrowRight", "ArrowDown"], (press) => (last = press));
-    stage.draw(patches, spot);
-    canvas.dataset.trial = trial.trial;
-    const offset = await stage.frameAt(onset + timing.durationMs);
-    stage.draw([], spot);
-    try {
-      await stage.frameAt(offset + settings.response_ms);
-    } catch (error) {
-      if (!last) throw error; // with the patches seen in full and an answer given, the trial stands
-    }
-
-    const [near, far] = [radius - side / 2, radius + side / 2].map((pixels) => stage.geometry.degrees(pixels));
-    return {
-      response: last?.response,
-      rt: last && Math.round(last.time - onset),
-      duration_ms: timing.durationMs,
-      shown_ms: Math.round(offset - onset),
-      shown_px: side,
-      shown_degrees: rounded(far - near, 3),
-      shown_gap_degrees: rounded(near, 3),
-    };
-  },
-};
-
-const abx = {
-  // The picture and its fixation point, which may lie outside it, are centered together.
-  layout(trial, geometry, window) {
-    const size = wholeSize(trial, geometry);
-    const place = (length, share, room) => {
-      const first = Math.min(0, share * length);
-      const extent = Math.max(length, share * length) - first;
-      const start = Math.round((room - extent) / 2 - first);
-      return { start, spot: start + share * length, fits: extent <= room };
-    };
-    const across = place(size.width, trial.fixation[0], window.width);
-    const down = place(size.height, trial.fixation[1], window.height);
-    return { ...size, left: across.start, top: down.start, spot: { x: across.spot, y: down.spot }, fits: across.fits && down.fits };
-  },
-
-  async show(stage, trial, timing) {
-    const layout = this.layout(trial, stage.geometry, stage);
-    const { width, height, left, top, spot } = layout;
-    stage.draw([], spot);
-    const began = await stage.nextFrame();
-    const pictures = await stage.until(Promise.all(trial.images.map((path) => wholePicture(path, width, height))));
-
-    let last = null;
-    let onset;
-    let next = began + timing.pauseMs;
-    const shownMs = [];
-    for (const [index, picture] of pictures.entries()) {
-      onset = await stage.frameAt(next);
-      if (index === 2) {
-        stage.onKey(["ArrowLeft", "ArrowRight"], (press) => (last = press));
-        canvas.dataset.trial = trial.trial;
-      }
-      stage.draw([{ picture, left, top }], spot);
-      const offset = await stage.frameAt(onset + timing.durationMs);
-      stage.draw([], spot);
-      shownMs.push(Math.round(offset - onset));
-      next = offset + (settings.blanks_ms[index] ?? 0);
-    }
-
-    const remindAt = next + (timing.isPractice ? 0 : 2000);
-    while (!last) {
-      if ((await stage.nextFrame()) > remindAt) stage.remindOfKeys();
-    }
-    return {
-      response: last.response,
-      rt: Math.round(last.time - onset),
-      duration_ms: timing.durationMs,
-      shown_ms: shownMs[2],
-      shown_a_ms: shownMs[0],
-      shown_b_ms: shownMs[1],
-      ...wholeColumns(layout, stage.geometry),
-    };
-  },
-};
-
-const naming = {
-  draft: "", // what was typed before an interruption
-
-  layout(trial, geometry, window) {
-    const size = wholeSize(trial, geometry);
-    const left = Math.round((window.width - size.width) / 2);
-    const top = Math.round((window.height - size.height - FORM_CSS_PX * devicePixelRatio) / 2);
-    return { ...size, left, top, fits: left >= 0 && top >= 0 };
-  },
-
-  async show(stage, trial, timing) {
-    const layout = this.layout(trial, stage.geometry, stage);
-    const { width, height, left, top } = layout;
-    stage.draw([]);
-    const began = await stage.nextFrame();
-    const picture = await stage.until(wholePicture(trial.images[0], width, height));
-
-    const box = element("input", { id: "answer", autocomplete: "off", spellcheck: false, maxLength: 200, ariaLabel: "What is it?", value: this.draft });
-    const form = element("form", { id: "naming" }, box, `Picture ${timing.count}. ${settings.keys}`);
-    form.style.top = `${(top + height) / stage.zoom}px`;
-    stage.listen(box, "input", () => (this.draft = box.value));
-    // Neither a click beside the box nor the Tab key may take the keyboard away from it.
-    stage.listen(window, "mousedown", (event) => event.target !== box && event.preventDefault());
-    stage.listen(box, "keydown", (event) => event.key === "Tab" && event.preventDefault());
-    const answered = new Promise((resolve) => {
-      stage.listen(form, "submit", (event) => {
-        event.preventDefault();
-        if (box.value.trim()) resolve(event.timeStamp);
-      });
-    });
-
-    const onset = await stage.frameAt(began + timing.pauseMs);
-    stage.draw([{ picture, left, top }]);
-    canvas.dataset.trial = trial.trial;
-    stage.display.append(form);
-    box.focus();
-    const time = await stage.until(answered);
-    this.draft = "";
-    const { id, image_sha256 } = trial;
-    return { id, image_sha256, answer: box.value, rt: Math.round(time - onset), ...wholeColumns(layout, stage.geometry) };
-  },
-};
-
-const task = { oddity, abx, naming }[settings.task];
-
-// The task as a jsPsych plugin. An interrupted trial has no `columns`.
+// Its result has the trial's `columns`, unless the trial was interrupted.
 class TaskPlugin {
-  static info = { name: settings.task, version: "2.0.0", parameters: { given: { type: jsPsychModule.ParameterType.FUNCTION } }, data: {} };
+  static info = {
+    name: settings.task,
+    version: "2.0.0",
+    // jsPsych copies a trial's parameters, but passes a function on as it is.
+    parameters: { getTrial: { type: jsPsychModule.ParameterType.FUNCTION } },
+    data: {},
+  };
 
-  async trial(display, { given }) {
-    const { trial, timing, geometry, frameHz } = given();
+  async trial(display, { getTrial }) {
+    const { trial, context, geometry, frameHz } = getTrial();
     const stage = new Stage(display, geometry, frameHz);
     try {
-      return { columns: await task.show(stage, trial, timing), zoom: stage.zoom };
+      return { columns: await task.show(stage, trial, context), zoom: stage.zoom };
     } catch (error) {
       if (error instanceof Interrupted) return {};
       throw error;
