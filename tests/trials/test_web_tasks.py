@@ -177,6 +177,20 @@ def test_degrees_keep_their_size_through_a_zoom_and_a_smaller_window_is_measured
     ]
 
 
+def test_measuring_another_screen_again_does_not_give_it_the_stated_width(stimuli, context, tmp_path):
+    factory.naming_trials(stimuli, tmp_path, degrees=18, **QUICK)
+    observer = Observer(context, on_disk(tmp_path))
+    assert observer.go_on() == "trial"
+    metrics = {"width": 1000, "height": 720, "deviceScaleFactor": 1, "mobile": False}
+    context.new_cdp_session(observer.page).send("Emulation.setDeviceMetricsOverride", metrics)
+    observer.page.get_by_text("The task is paused").wait_for()
+    assert observer.go_on() == "card"
+    observer.match_card(330)  # 18 degrees are then 733 px
+    observer.go_on(until="do not fit on this screen")
+    observer.page.get_by_text("Measure the screen again").click()
+    assert observer.go_on() == "card"
+
+
 def test_abx_shows_whole_pictures_at_their_fixation_point(context, tmp_path):
     stimuli = write_set(tmp_path / "set", 1, ["near"], shape=(121, 200), **SCENES)
     options = {"duration_ms": 50, "practice": 1, "observers": 1}

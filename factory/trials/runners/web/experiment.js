@@ -75,10 +75,9 @@ function giveWayToOtherTabs(session) {
 // Returns the screen's `width` in device pixels, and its `pixelsPerCm`.
 async function* measureScreen(session) {
   // The width that the experimenter has stated is that of the first screen. Any other screen is measured.
-  if (settings.screen_cm && !session.screen) {
-    const { width } = windowSize();
-    return { width, pixelsPerCm: width / settings.screen_cm };
-  }
+  const { width } = windowSize();
+  session.firstScreen ??= { width };
+  if (settings.screen_cm && isOnScreen(session.firstScreen)) return { width, pixelsPerCm: width / settings.screen_cm };
   return yield* measureByCard();
 }
 

@@ -27,6 +27,7 @@ class Session {
   askedList = null; // as the address gave it
   list = null;
   screen = null; // its `width` in device pixels, and its `pixelsPerCm`
+  firstScreen = null; // the `width` of the screen on which the session began
   heading = ""; // the first line of the data file
   lines = []; // of the data file, one for each trial that is done
   scores = []; // for each trial that is done, whether its response was right
