@@ -110,6 +110,14 @@ def test_a_choice_keeps_only_the_kept_or_else_all_but_the_dropped(five_textures,
         assert cause in problems(chosen, text, "c")
 
 
+def test_a_dropped_source_overrules_a_keep_in_another_file(five_textures, tmp_path):
+    first, *_, last = rows(five_textures)
+    (tmp_path / "keep.csv").write_text(f"id,choice\n{first['id']},keep\n{last['id']},keep\n")
+    (tmp_path / "drop.csv").write_text(f"id,choice,source\n,drop source,{last['source']}\n", encoding="utf-8")
+    picked = factory.pick(five_textures, tmp_path / "set", choice=[tmp_path / "keep.csv", tmp_path / "drop.csv"])
+    assert [row["id"] for row in picked.rows] == [first["id"]]
+
+
 def test_pick_refuses_with_a_cause_and_leaves_nothing_behind(study):
     out = study / "out"
     before = set(study.iterdir())

@@ -89,7 +89,8 @@ def apply_marks(database: Database, marks: Sequence[Mark]) -> Choice:
         condition = "id IN (SELECT id FROM marks WHERE keep)"
     else:
         condition = "id NOT IN (SELECT id FROM marks WHERE id IS NOT NULL)"
-        condition += " AND source NOT IN (SELECT source FROM marks WHERE source IS NOT NULL)"
+    # A dropped source overrules the marks of its stimuli, as it does in the report.
+    condition += " AND source NOT IN (SELECT source FROM marks WHERE source IS NOT NULL)"
     return Choice(condition, _remarks_on(unmatched))
 
 
