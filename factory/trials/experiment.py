@@ -14,7 +14,9 @@ from factory.trials.task import Task
 
 
 class Trial(NamedTuple):
-    row: Row  # for trials.csv; it begins with `list` and `trial`
+    # For trials.csv: `list` and `trial`, the task's own columns, and then `stimulus_columns`. The names of the columns
+    # that hold paths begin with `image`.
+    row: Row
     # For the runners: `images` (paths), `size` (width and height), `right` (the right response) if the task is scored,
     # and whatever else the task's code there reads. Observers can see this, so it must hold no name and no label.
     for_runner: Row
