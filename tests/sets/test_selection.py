@@ -70,6 +70,13 @@ def test_pick_balances_a_label_over_as_many_sources_as_it_can(study):
     assert len({row["source"] for row in picked}) == 4
 
 
+def test_balancing_keeps_the_best_of_a_poor_source_before_the_second_best_of_a_good_one(five_textures, tmp_path):
+    # Four of the six animate stimuli can stay, and both of the first source's score worst.
+    score = "if(source LIKE '%0.png', 10, 0) + seed"
+    picked = factory.pick(five_textures, tmp_path / "set", best=2, by=score, balance="animacy")
+    assert [row["seed"] for row in picked.rows if row["source"].endswith("0.png")] == [0]
+
+
 def test_a_balance_that_lacks_a_value_is_refused_with_the_counts(study, cli):
     for where in "source LIKE '%cat%'", "label_kind = 'animal'", "source LIKE '%cat%' OR seed > 9":
         text = problems(factory.pick, study / "out", study / "set", where, balance="label_kind")
@@ -143,3 +150,10 @@ def test_two_versions_of_a_source_are_not_mixed(study):
     assert "spans 2 versions of the picture" in problems(factory.pick, study / "out", study / "set")
     assert "spans 2 versions of the picture" in problems(factory.compare, study / "out", "ps", "tiny")
     assert len(factory.pick(study / "manifest.yaml", study / "set").rows) == 24
+
+
+@pytest.mark.parametrize(("by", "extreme", "seed"), [("seed", "lowest", 0), ("-seed", "highest", 1)])
+def test_the_methods_say_which_end_of_a_ranking_was_kept(five_textures, tmp_path, by, extreme, seed):
+    picked = factory.pick(five_textures, tmp_path / "set", best=1, by=by)
+    assert {row["seed"] for row in picked.rows} == {seed}
+    assert f"the one with the {extreme} seed" in (picked.folder / "methods.md").read_text("utf-8")

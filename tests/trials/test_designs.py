@@ -174,3 +174,13 @@ def test_naming_lists_show_each_object_once_and_give_nothing_away(tmp_path):
         assert name not in shown
     for key in folder / "trials.csv", folder / "lists/list001.csv":
         assert all((key.parent / image).is_file() for image in pd.read_csv(key)["image"])
+
+
+@pytest.mark.parametrize("write", [factory.oddity_trials, factory.abx_trials, factory.naming_trials])
+def test_the_seed_alone_decides_the_lists(stimuli, tmp_path, write):
+    options = {"runner": "psychopy"}
+    if write is not factory.naming_trials:
+        options["observers"] = 2
+    first = write(stimuli, tmp_path / "first", seed=1, **options)
+    assert write(stimuli, tmp_path / "again", seed=1, **options) == first
+    assert write(stimuli, tmp_path / "other", seed=2, **options) != first

@@ -1,15 +1,14 @@
 """What a trial folder says and keeps secret, and which sets and options are refused."""
 
+import json
+
 import pandas as pd
 import pytest
 
 import factory
 from factory.store.folders import note_facts
 from tests.support import problems
-from tests.trials.trial_sets import (
-    SCENES,
-    write_set,
-)
+from tests.trials.trial_sets import SCENES, levels, write_set
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +82,27 @@ def test_the_commands_pass_their_options_on_and_say_what_comes_next(small, tmp_p
     assert set(pd.read_csv(tmp_path / "abx/trials.csv")["duration_ms"]) == {200, 500, 2000}
     assert not (tmp_path / "abx/practice.csv").exists()
     assert "1 list of 40 trials" in cli("trials", "oddity", small, "--to", "oddity", "--observers", 1)
+
+
+def test_patches_fade_into_the_background_of_an_equated_set(tmp_path):
+    equated = write_set(tmp_path / "set", 3, seeds=1)
+    note_facts(equated, background=100 / 255)
+    trials = factory.oddity_trials(equated, tmp_path / "trials", repeats=1, observers=1)
+    assert levels(tmp_path / "trials" / trials[0]["image_1"])[0, 0, 0] == 100
+
+
+@pytest.mark.parametrize(("observers", "is_exact"), [(2, False), (3, False), (6, True)])
+def test_the_methods_claim_an_exact_balance_only_where_the_lists_have_it(stimuli, tmp_path, observers, is_exact):
+    trials = pd.DataFrame(factory.oddity_trials(stimuli, tmp_path, 1, runner="psychopy", observers=observers))
+    counts = pd.crosstab([trials["source"], trials["variant"]], [trials["oddball"], trials["oddball_position"]])
+    assert (counts.min(axis=None) == counts.max(axis=None)) == is_exact
+    assert ("exactly over all the lists" in (tmp_path / "methods.md").read_text()) == is_exact
+
+
+def test_a_break_shows_the_score_since_the_start_of_its_block(stimuli, tmp_path):
+    options = {"runner": "psychopy", "duration_ms": [200, 500], "practice": 2, "observers": 1}
+    factory.abx_trials(stimuli, tmp_path, repeats=13, **options)  # blocks of 78 trials
+    runs = json.loads((tmp_path / "draws/1.json").read_text())["runs"]
+    scored = [(run["score_from"], run["stop"]) for run in runs]
+    assert scored == [(0, 2), (2, 74), (2, 80), (80, 82), (82, 154), (82, 160)]
+    assert "You have done 150 of 156 trials" in runs[-1]["text"][0]
