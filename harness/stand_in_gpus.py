@@ -1,9 +1,8 @@
-"""The real scheduler with stand-in GPUs, on a clock that jumps from one event to the next."""
+"""The real scheduler with stand-in GPUs, on a simulated clock that jumps from one event to the next."""
 
 import math
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
@@ -20,28 +19,73 @@ from factory.synthesis.devices.kinds import GPU
 
 
 class Costs(NamedTuple):
-    """In seconds. Only `fixed` and `each` need the GPU."""
+    """The seconds that a batch takes. Preparing and storing do not occupy the GPU."""
 
-    fixed: float
-    each: float
-    preparing_each: float = 0
-    storing_each: float = 0
+    gpu_per_batch: float
+    gpu_per_member: float
+    preparing_per_member: float = 0
+    storing_per_member: float = 0
 
 
-class _StandIn(WorkerHandle):
-    device, can_be_killed = GPU, False
+class _Event(NamedTuple):
+    time: float
+    result: object
+
+
+class _Clock:
+    """With `counts_the_driver`, the CPU time that the scheduler really uses passes on this clock too."""
+
+    def __init__(self, *, counts_the_driver):
+        self._counts_the_driver = counts_the_driver
+        self._skipped_seconds = 0.0
+        self._events = {}
+
+    def now(self):
+        if self._counts_the_driver:
+            return self._skipped_seconds + time.thread_time()
+        return self._skipped_seconds
+
+    def future_at(self, moment, result=None):
+        """Returns a future that gets this result at that moment."""
+        future = Future()
+        self._events[future] = _Event(moment, result)
+        return future
+
+    def wait(self, futures, timeout, return_when):
+        """Stands in for `concurrent.futures.wait`, and skips ahead to the first event or to the time-out."""
+        first_event = min((self._events[future].time for future in futures), default=math.inf)
+        seconds = max(0, min(first_event - self.now(), timeout))
+        self._skipped_seconds += seconds + 1e-9  # A rounding error must not leave the clock just short of the event.
+        done = [future for future in futures if self._events[future].time <= self.now()]
+        for future in done:
+            future.set_result(self._events.pop(future).result)
+        return SimpleNamespace(done=done)
+
+
+class _StandInGpu(WorkerHandle):
+    device = GPU
+    can_be_killed = False  # It has no heartbeat.
 
     def __init__(self, cluster, starts_at):
-        self.cluster, self.ready, self.free_at, self.sizes = cluster, cluster.at(starts_at, None), 0.0, []
+        self._cluster = cluster
+        self._gpu_free_at = 0.0
+        self.ready = cluster.clock.future_at(starts_at)
+        self.batch_sizes = []
 
-    def make(self, batch, supplies):
-        cluster, count, costs = self.cluster, len(batch.members), self.cluster.costs
-        busy, before, after = costs.fixed + count * costs.each, count * costs.preparing_each, count * costs.storing_each
-        self.free_at = max(self.free_at, cluster.now() + before) + busy
-        self.sizes.append(count)
-        cluster.busy_seconds += busy
-        outcome = Outcome([member.job for member in batch.members], {}, before + busy + after, cluster.at_once)
-        return cluster.at(self.free_at + after, outcome)
+    def make(self, batch, files):
+        cluster = self._cluster
+        size = len(batch.members)
+        preparing = size * cluster.costs.preparing_per_member
+        on_gpu = cluster.costs.gpu_per_batch + size * cluster.costs.gpu_per_member
+        storing = size * cluster.costs.storing_per_member
+
+        gets_gpu_at = max(self._gpu_free_at, cluster.clock.now() + preparing)
+        self._gpu_free_at = gets_gpu_at + on_gpu
+        self.batch_sizes.append(size)
+        cluster.busy_seconds += on_gpu
+        jobs = [member.job for member in batch.members]
+        outcome = Outcome(made=jobs, seconds=preparing + on_gpu + storing, at_once=cluster.at_once)
+        return cluster.clock.future_at(self._gpu_free_at + storing, outcome)
 
     def heartbeat(self):
         return Heartbeat()
@@ -50,55 +94,47 @@ class _StandIn(WorkerHandle):
         pass
 
 
-@dataclass
 class Cluster(Pool):
-    """Workers beyond its `gpus` wait. An autoscaler gives each a node after `node_seconds`, up to `most_gpus`."""
+    """A cluster that begins with `gpus` GPUs, each of which synthesizes `at_once` stimuli together.
 
-    gpus: int
-    costs: Costs
-    most_gpus: int = 0
-    node_seconds: float = 300
-    at_once: int = LARGEST_BATCH
-    counts_the_driver: bool = False  # whether the scheduler's real CPU time passes on the clock
-    busy_seconds: float = 0
-    workers: list = field(default_factory=list)
-    arrivals: list = field(default_factory=list)  # of the autoscaler's nodes
-    _jumped: float = 0
-    _events: dict = field(default_factory=dict)
+    Further workers wait. An autoscaler gives each a node after `node_seconds`, until there are `most_gpus` in all.
+    """
 
-    def now(self):
-        return self._jumped + self.counts_the_driver * time.thread_time()
-
-    def at(self, moment, result):
-        self._events[future := Future()] = moment, result
-        return future
+    def __init__(self, gpus, costs, *, most_gpus=0, node_seconds=300, at_once=LARGEST_BATCH, counts_the_driver=False):
+        self._gpus = gpus
+        self._most_gpus = most_gpus
+        self._node_seconds = node_seconds
+        self.costs = costs
+        self.at_once = at_once
+        self.clock = _Clock(counts_the_driver=counts_the_driver)
+        self.workers = []
+        self.node_arrivals = []  # the times at which the autoscaler's nodes join
+        self.busy_seconds = 0.0  # of all GPUs together
 
     def capacity(self):
-        room = self.gpus + sum(moment <= self.now() for moment in self.arrivals)
-        return Capacity(GPU, room, with_spares(GPU, room))
+        added_gpus = sum(1 for arrival in self.node_arrivals if arrival <= self.clock.now())
+        slots = self._gpus + added_gpus
+        return Capacity(GPU, slots, wanted=with_spares(GPU, slots))
 
     def spawn(self):
-        number, starts_at = len(self.workers), math.inf
-        if number < self.gpus:
-            starts_at = self.now() + 0.1 * number / self.gpus
-        elif number < self.most_gpus:
-            self.arrivals.append(starts_at := self.now() + self.node_seconds)
-        self.workers.append(_StandIn(self, starts_at))
-        return self.workers[-1]
-
-    def _wait(self, futures, timeout, until):
-        soonest = min((self._events[future][0] for future in futures), default=math.inf)
-        self._jumped += max(0, min(soonest - self.now(), timeout)) + 1e-9
-        done = [future for future in futures if self._events[future][0] <= self.now()]
-        for future in done:
-            future.set_result(self._events.pop(future)[1])
-        return SimpleNamespace(done=done)
+        number = len(self.workers)
+        if number < self._gpus:
+            starts_at = self.clock.now() + 0.1 * number / self._gpus  # Real workers start one by one too.
+        elif number < self._most_gpus:
+            starts_at = self.clock.now() + self._node_seconds
+            self.node_arrivals.append(starts_at)
+        else:
+            starts_at = math.inf
+        worker = _StandInGpu(self, starts_at)
+        self.workers.append(worker)
+        return worker
 
     def run(self, manifest):
-        """Returns the seconds that it took."""
+        """Schedules the whole manifest, and returns the simulated seconds that this took."""
         plan = factory.plan(manifest, cluster=True)
-        ledger, began = Ledger(Jobs(plan), Summary("", plan.total, 0)), self.now()
-        with patch.multiple(scheduler, wait=self._wait, time=SimpleNamespace(monotonic=self.now)):
+        ledger = Ledger(Jobs(plan), Summary("", plan.total, already_done=0))
+        began = self.clock.now()
+        with patch.multiple(scheduler, wait=self.clock.wait, time=SimpleNamespace(monotonic=self.clock.now)):
             scheduler.Scheduler(ledger, self, lambda progress: None).run()
         assert ledger.summary.made == plan.total
-        return self.now() - began
+        return self.clock.now() - began

@@ -1,4 +1,4 @@
-"""For `test_ray`, in a process of its own: pretend GPUs, and the checks that come before any work."""
+"""Runs on Ray clusters with pretend GPUs. `test_ray.py` starts this in a process of its own."""
 
 import os
 import re
@@ -15,143 +15,160 @@ import ray
 import factory
 from factory.cache import writable_folder
 from factory.execution import placement
-from factory.execution.ray import pool as ray_pool
+from factory.execution.ray.actor import Actor, ActorHandle
+from factory.execution.ray.pool import RayPool
+from factory.execution.schedule import scheduler
+from factory.execution.worker.messages import WorkerSetup
 from harness.servers import ray_cluster
 from harness.studies import rows, write_manifest
 from tests.support import problems
 
 
-class PretendGpu(ray_pool.Actor):
+class PretendGpu(Actor):
+    """It computes on the CPU, and gives its node and GPU as its host name. On a broken node it looks for real CUDA."""
+
     def start(self, setup):
         assert setup.device == "cuda"
-        place = f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}"
-        socket.gethostname = lambda: place
-        if "broken" in ray.get_runtime_context().get_node_labels():
+        context = ray.get_runtime_context()
+        if "broken" in context.get_node_labels():
             socket.gethostname = lambda: "gpu-7"
-            return super().start(setup)  # there is no CUDA here
+            return super().start(setup)
+        host = f"{context.get_node_id()} {ray.get_gpu_ids()}"
+        socket.gethostname = lambda: host
         return super().start(setup._replace(device="cpu"))
 
 
-class Enough(Exception):
-    pass
+class KilledGpu(PretendGpu):
+    def make(self, batch, files):
+        os.kill(os.getpid(), signal.SIGKILL)  # The system does this when memory runs out.
 
 
-def check_the_wait_for_memory(folder, cluster):
-    """As a submitted job, which is given no address."""
-
-    def listen(progress):
-        if progress.waiting_for:
-            raise Enough(progress.waiting_for)
-
-    node = cluster.add_node(num_cpus=1, memory=2**31)
-    huge = {"model": "conv5", "network": "vgg16", "size": 4096}
-    manifest = write_manifest(folder / "huge", 1, models=[huge], resources={"device": "cpu"})
-    with patch.dict(os.environ, RAY_ADDRESS=cluster.address, RAY_JOB_CONFIG_JSON_ENV_VAR="{}"):  # noqa: SIM117
-        with pytest.raises(Enough, match=r"a node with 5\d\.\d GB of memory \(the largest has 2.0 GB\)"):
-            factory.run(manifest, on_progress=listen)
-    cluster.remove_node(node)
-
-
-class Killed(PretendGpu):
-    def make(self, batch, supplies):
-        os.kill(os.getpid(), signal.SIGKILL)  # as the system does when memory runs out
-
-
-def check_a_killed_worker(folder, cluster):
-    with patch.object(ray_pool.RayPool, "actor", Killed), patch("factory.execution.schedule.scheduler.ATTEMPTS", 1):
-        (reason,) = factory.run(write_manifest(folder / "killed", 1, seeds=1), address=cluster.address).reasons
-    assert re.fullmatch(r"its worker died \(killed on node .*, most likely for lack of memory; .*\)", reason), reason
-
-
-def check_a_broken_node(folder, cluster):
-    """It is named and left out, and the others do the work."""
-    node, left_out = cluster.add_node(num_cpus=0, num_gpus=1, labels={"broken": "yes"}), []
-    leave_out, make = ray_pool.RayPool.leave_out, ray_pool._ActorHandle.make
-
-    def slowly(slot, batch, supplies):
-        time.sleep(0 if left_out else 0.5)  # so that the run lasts until the broken node has answered
-        return make(slot, batch, supplies)
-
-    with (
-        patch.object(ray_pool.RayPool, "leave_out", lambda *given: left_out.append(leave_out(*given))),
-        patch.object(ray_pool._ActorHandle, "make", slowly),
-        patch("factory.execution.schedule.scheduler.LARGEST_BATCH", 1),
-    ):
-        summary = factory.run(write_manifest(folder / "broken", 2, seeds=20), address=cluster.address)
-    assert summary.complete and len(summary.remarks) == 1
-    assert summary.remarks[0].startswith("left out node gpu-7: PyTorch sees no CUDA GPU")
-    cluster.remove_node(node)
-
-
-def check_a_cluster_whose_only_gpu_is_unusable(folder):
-    """Ray counts a GPU there, as it does on a Mac, and PyTorch sees none."""
-    with ray_cluster({"num_cpus": 1, "num_gpus": 1}) as cluster:
-        insisting = write_manifest(folder / "cuda", 1, resources={"device": "cuda"})
-        assert "no node with a usable GPU" in factory.run(insisting, address=cluster.address).stopped
-        summary = factory.run(manifest := write_manifest(folder / "auto", 1), address=cluster.address)
-    assert summary.complete and all(row["device"].startswith("cpu") for row in rows(manifest))
-    assert "PyTorch sees no CUDA GPU" in summary.remarks[0] and "the CPUs did the work" in summary.remarks[1]
-
-
-class Faulty(PretendGpu):
-    """After its first fault, everything in that process fails, as with CUDA."""
+class FaultyGpu(PretendGpu):
+    """In the first of these workers everything fails, as it does after a CUDA fault. The next one works."""
 
     def start(self, setup):
         import torch
 
         from factory.synthesis import engine
 
-        if not (marker := Path(setup.output).with_name("faulted")).exists():
+        marker = Path(setup.output).with_name("faulted")
+        if not marker.exists():
             marker.touch()
             engine.make = Mock(side_effect=torch.AcceleratorError("CUDA error: an illegal memory access"))
         return super().start(setup)
 
 
+class SeenEnough(Exception):
+    """Ends a run from its `on_progress`."""
+
+
 def check_a_fault_of_the_only_gpu(folder):
     with (
-        patch("factory.execution.plan.planning.may_use_gpu", lambda device: True),
-        patch("factory.synthesis.devices.backend.gpu_count", lambda *given: 1),
-        patch.object(ray_pool.RayPool, "actor", Faulty),
+        patch("factory.execution.plan.planning.may_use_gpu", return_value=True),
+        patch("factory.synthesis.devices.backend.gpu_count", return_value=1),
+        patch.object(RayPool, "actor", FaultyGpu),
     ):
-        summary = factory.run(write_manifest(folder / "fault", 2, seeds=5))
-    assert summary.complete and (folder / "fault/faulted").exists()
+        summary = factory.run(write_manifest(folder, pictures=2, seeds=5))
+    assert summary.complete
+    assert (folder / "faulted").exists()
+
+
+def check_a_cluster_whose_only_gpu_is_unusable(folder):
+    """Ray counts a GPU there, as it does on a Mac, and PyTorch sees none."""
+    only_gpus = write_manifest(folder / "cuda", pictures=1, resources={"device": "cuda"})
+    any_device = write_manifest(folder / "auto", pictures=1)
+    with ray_cluster({"num_cpus": 1, "num_gpus": 1}) as cluster:
+        assert "no node with a usable GPU" in factory.run(only_gpus, address=cluster.address).stopped
+        summary = factory.run(any_device, address=cluster.address)
+    assert summary.complete
+    assert all(row["device"].startswith("cpu") for row in rows(any_device))
+    assert "PyTorch sees no CUDA GPU" in summary.remarks[0]
+    assert "the CPUs did the work" in summary.remarks[1]
+
+
+def check_that_unfit_nodes_are_refused_before_any_work(manifest, cluster):
+    with patch.object(placement, "code_version", return_value="0.0.1"):
+        assert "not 0.0.1; install the same" in problems(factory.run, manifest, address=cluster.address)
+
+    def setup_with_another_output(**fields):
+        return WorkerSetup(**fields)._replace(output=str(manifest.with_name("unshared")))
+
+    with patch.object(placement, "WorkerSetup", setup_with_another_output):
+        assert "cannot see the output" in problems(factory.run, manifest, address=cluster.address)
+    assert not rows(manifest)
+
+
+def check_the_wait_for_memory(folder, cluster):
+    """This runs as a job of `ray job submit`, which is given no address."""
+
+    def stop_once_waiting(progress):
+        if progress.waiting_for:
+            raise SeenEnough(progress.waiting_for)
+
+    small_node = cluster.add_node(num_cpus=1, memory=2**31)
+    huge = {"model": "conv5", "network": "vgg16", "size": 4096}
+    manifest = write_manifest(folder, pictures=1, models=[huge], resources={"device": "cpu"})
+    with (
+        patch.dict(os.environ, RAY_ADDRESS=cluster.address, RAY_JOB_CONFIG_JSON_ENV_VAR="{}"),
+        pytest.raises(SeenEnough, match=r"a node with 5\d\.\d GB of memory \(the largest has 2.0 GB\)"),
+    ):
+        factory.run(manifest, on_progress=stop_once_waiting)
+    cluster.remove_node(small_node)
+
+
+def check_a_killed_worker(folder, cluster):
+    with patch.object(RayPool, "actor", KilledGpu), patch.object(scheduler, "ATTEMPTS", 1):
+        (reason,) = factory.run(write_manifest(folder, pictures=1, seeds=1), address=cluster.address).reasons
+    assert re.fullmatch(r"its worker died \(killed on node .*, most likely for lack of memory; .*\)", reason), reason
+
+
+def check_that_a_broken_node_is_named_and_left_out(folder, cluster):
+    broken_node = cluster.add_node(num_cpus=0, num_gpus=1, labels={"broken": "yes"})
+    make = ActorHandle.make
+
+    def send_slowly(handle, batch, files):
+        if not leave_out.called:
+            time.sleep(0.5)  # The run must last until the broken node has answered.
+        return make(handle, batch, files)
+
+    with (
+        patch.object(RayPool, "leave_out", autospec=True, side_effect=RayPool.leave_out) as leave_out,
+        patch.object(ActorHandle, "make", send_slowly),
+        patch.object(scheduler, "LARGEST_BATCH", 1),
+    ):
+        summary = factory.run(write_manifest(folder, pictures=2, seeds=20), address=cluster.address)
+    assert summary.complete
+    (remark,) = summary.remarks
+    assert remark.startswith("left out node gpu-7: PyTorch sees no CUDA GPU")
+    cluster.remove_node(broken_node)
+
+
+def check_that_a_node_that_joins_gets_work(manifest, cluster):
+    added_nodes = []
+
+    def add_a_node_and_wait_for_its_stimuli(progress):
+        if progress.made and not added_nodes:
+            added_nodes.append(cluster.add_node(num_cpus=0, num_gpus=1))
+        if progress.workers == 3 and len(rows(manifest, "SELECT DISTINCT host FROM stimuli")) == 3:
+            raise SeenEnough
+
+    with pytest.raises(SeenEnough):
+        factory.run(manifest, address=cluster.address, on_progress=add_a_node_and_wait_for_its_stimuli)
 
 
 def main(folder):
-    os.environ["FACTORY_CACHE"] = str(writable_folder())
-    check_a_fault_of_the_only_gpu(folder)
+    os.environ["FACTORY_CACHE"] = str(writable_folder())  # The clusters' scratch home would have an empty cache.
+    check_a_fault_of_the_only_gpu(folder / "fault")
     check_a_cluster_whose_only_gpu_is_unusable(folder)
+
     models = [{"model": "conv1", "network": "vgg16", "size": 32, "iterations": 2}]
-    manifest = write_manifest(folder, 2, models=models, seeds=50_000)
-    with ray_cluster({"num_cpus": 0, "num_gpus": 2}) as cluster:
-        version, placement.code_version = placement.code_version, lambda: "0.0.1"
-        assert "not 0.0.1; install the same" in problems(factory.run, manifest, address=cluster.address)
-        placement.code_version = version
-
-        setup, placement.WorkerSetup = (
-            placement.WorkerSetup,
-            lambda **given: setup(**given | {"output": str(folder / "unshared")}),
-        )
-        assert "cannot see the output" in problems(factory.run, manifest, address=cluster.address)
-        placement.WorkerSetup = setup
-        assert not rows(manifest)
-
-        ray_pool.RayPool.actor, added = PretendGpu, []
-        check_the_wait_for_memory(folder, cluster)
-        check_a_killed_worker(folder, cluster)
-        check_a_broken_node(folder, cluster)
-
-        def grow(progress):
-            if progress.made and not added:
-                added.append(cluster.add_node(num_cpus=0, num_gpus=1))
-            if progress.workers == 3 and len(rows(manifest, "SELECT DISTINCT host FROM stimuli")) == 3:
-                raise Enough
-
-        try:
-            factory.run(manifest, address=cluster.address, on_progress=grow)
-        except Enough:
-            return
-    raise AssertionError("the third GPU was never used")
+    endless_manifest = write_manifest(folder, pictures=2, models=models, seeds=50_000)
+    with ray_cluster({"num_cpus": 0, "num_gpus": 2}) as cluster, patch.object(RayPool, "actor", PretendGpu):
+        check_that_unfit_nodes_are_refused_before_any_work(endless_manifest, cluster)
+        check_the_wait_for_memory(folder / "huge", cluster)
+        check_a_killed_worker(folder / "killed", cluster)
+        check_that_a_broken_node_is_named_and_left_out(folder / "broken", cluster)
+        check_that_a_node_that_joins_gets_work(endless_manifest, cluster)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+"""The files in `cluster/`, and `factory init --cluster`, which hands them out."""
+
 import json
 import os
 import re
@@ -16,8 +18,8 @@ from tests.support import posix_only, problems
 
 def test_the_ray_up_file_follows_rays_schema():
     config = yaml.safe_load((ROOT / "cluster/ray-up.yaml").read_text())
-    validator = jsonschema.Draft7Validator(json.loads((files("ray") / "autoscaler/ray-schema.json").read_text()))
-    assert list(validator.iter_errors(config)) == []
+    schema = json.loads((files("ray") / "autoscaler/ray-schema.json").read_text())
+    assert list(jsonschema.Draft7Validator(schema).iter_errors(config)) == []
 
 
 @posix_only
@@ -26,6 +28,7 @@ def test_the_ray_up_file_follows_rays_schema():
     [("NODE=8192", [8]), ("NODE=0", []), ("CPU=1024", [4]), ("GPU=1024", [2]), ("NOTHING=0", [])],
 )
 def test_slurms_memory_reaches_ray_however_it_was_asked_for(tmp_path, variable, gigabytes):
+    """The script's function `start_ray` runs alone, with a `ray` that only prints its arguments."""
     (tmp_path / "ray").write_text('#!/bin/sh\necho "$@"')
     (tmp_path / "ray").chmod(0o755)
     start_ray = re.search(r"(?ms)^start_ray\(\) \{$.*?^\}$", (ROOT / "cluster/slurm.sh").read_text())[0]

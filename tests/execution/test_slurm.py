@@ -192,17 +192,18 @@ import os
 import socket
 
 from factory.commands.app import main
-from factory.execution.ray import pool as ray_pool
+from factory.execution.ray.actor import Actor
+from factory.execution.ray.pool import RayPool
 
 
-class StandInGpu(ray_pool.Actor):
+class StandInGpu(Actor):
     def start(self, setup):
         signature = socket.gethostname() + " GPU " + os.environ["CUDA_VISIBLE_DEVICES"]
         socket.gethostname = lambda: signature
         return super().start(setup._replace(device="cpu"))
 
 
-ray_pool.RayPool.actor = StandInGpu
+RayPool.actor = StandInGpu
 main()
 '''
 

@@ -14,25 +14,35 @@ from factory.inputs.pictures.samples import sample_path
 from factory.inputs.study.model_files import FoundFiles, converted, locate
 from factory.synthesis import engine
 from factory.synthesis.api import Context, Model
-from factory.synthesis.devices import comparison as device_check
+from factory.synthesis.devices import comparison
 from factory.synthesis.devices.backend import Backend, cpu_threads, is_out_of_memory, open_backend
 from factory.synthesis.devices.kinds import AUTO, Tuning
 from factory.synthesis.registry import MODELS, declaration
 from factory.synthesis.settings.base import Setting
 
-_TIMED_SECONDS = 5
+_TIMED_SECONDS = 5  # After this, a synthesis is broken off, and the rest of its time is extrapolated.
 
 
 class ModelCheck(NamedTuple):
     model: str
     device: str
     precision: str
-    loss_error: float  # relative to PyTorch's plain operators on the CPU
+    loss_error: float  # The three errors are relative to PyTorch's plain operators on the CPU.
     gradient_error: float
     descent_error: float
     passed: bool
     batch_size: int
-    per_hour: float | None  # for one worker, without preparing and storing
+    per_hour: float | None  # stimuli of one worker, without preparing and storing; None if the check failed
+
+
+class _Speed(NamedTuple):
+    batch_size: int
+    per_hour: float | None
+
+
+class _ProgressReport(NamedTuple):
+    time: float
+    share: float
 
 
 def check(
@@ -43,23 +53,18 @@ def check(
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     **defaults: object,
 ) -> list[ModelCheck]:
-    """Of every built-in model, or those named. As in a manifest, `defaults` go to each that has the parameter."""
-    declared = [declaration(name) for name in ([models] if isinstance(models, str) else models)]
-    if own := [model.model for model in declared if model.runs_users_code]:
-        raise BadInput(f"{own[0]} has no model of its own; a run checks it on each GPU before its first batch")
-    known = sorted({name for model in MODELS.values() for name in model.parameters()})
-    if strange := [unknown("parameter", name, known) for name in defaults if name not in known]:
-        raise BadInput(*strange)
-    settings = [
-        model.read({name: value for name, value in defaults.items() if name in model.parameters()})
-        for model in declared or [model for model in MODELS.values() if not model.runs_users_code]
-    ]
-    backend, results = open_backend(device, Tuning(cuda_graphs, half_precision)), []
-    found = [locate(setting.files()) for setting in settings]
+    """Checks the named models, or else all that are built in.
+
+    As in a manifest, each of the `defaults` goes to every model that has such a parameter.
+    """
+    settings = _read_settings([models] if isinstance(models, str) else models, defaults)
+    backend = open_backend(device, Tuning(cuda_graphs=cuda_graphs, half_precision=half_precision))
+    all_files = [locate(setting.files()) for setting in settings]  # Missing weights are reported before any work.
+    results = []
     with cpu_threads(1):
-        for setting, files in zip(settings, found, strict=True):
+        for setting, files in zip(settings, all_files, strict=True):
             try:
-                results.append(_check(setting, backend, files))
+                results.append(_check_model(setting, backend, files))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -70,41 +75,84 @@ def check(
     return results
 
 
-def _check(setting: Setting, backend: Backend, files: FoundFiles) -> ModelCheck:
-    if not (frame := setting.size):
-        raise BadInput("there is no source whose size could be kept; give a `size`")
+def _read_settings(names: Sequence[str], defaults: dict[str, object]) -> list[Setting]:
+    if names:
+        models = [declaration(name) for name in names]
+    else:
+        models = [model for model in MODELS.values() if not model.runs_users_code]
+    for model in models:
+        if model.runs_users_code:
+            raise BadInput(f"{model.model} has no model of its own; a run checks it on each GPU before its first batch")
+
+    known = sorted({name for model in MODELS.values() for name in model.parameters()})
+    problems = [unknown("parameter", name, known) for name in defaults if name not in known]
+    if problems:
+        raise BadInput(*problems)
+
+    settings = []
+    for model in models:
+        parameters = {name: value for name, value in defaults.items() if name in model.parameters()}
+        settings.append(model.read(parameters))
+    return settings
+
+
+def _check_model(setting: Setting, backend: Backend, files: FoundFiles) -> ModelCheck:
+    frame = setting.size
+    if not frame:
+        raise BadInput(f"{setting.model} needs a `size` here, as `check` has no image whose size it could keep")
     context = Context(backend, load(converted(files)) if files else {})
-    found, model = device_check.compare(setting, frame, context), engine.build_model(setting, frame, context)
-    count, per_hour = min(LARGEST_BATCH, backend.batch_limit(setting.memory(frame), 1)), None
-    while found.is_small and per_hour is None:
+    errors = comparison.compare(setting, frame, context)
+    model = engine.build_model(setting, frame, context)
+    batch_size = min(LARGEST_BATCH, backend.batch_limit(setting.memory(frame), share=1))
+    speed = _measure_speed(model, batch_size) if errors.is_small else _Speed(batch_size, per_hour=None)
+    columns = backend.describe(model.has_convolutions, model.takes_half_precision)
+    return ModelCheck(
+        model=setting.model,
+        device=columns["device"],
+        precision=columns["precision"],
+        loss_error=errors.loss,
+        gradient_error=errors.gradient,
+        descent_error=errors.descent,
+        passed=errors.is_small,
+        batch_size=speed.batch_size,
+        per_hour=speed.per_hour,
+    )
+
+
+def _measure_speed(model: Model[Any], batch_size: int) -> _Speed:
+    """As in a run, the batch is halved until it fits the device's memory."""
+    while True:
         try:
-            per_hour = 3600 * count / _batch_seconds(model, count)
+            return _Speed(batch_size, per_hour=3600 * batch_size / _time_batch(model, batch_size))
         except RuntimeError as error:
-            if count == 1 or not is_out_of_memory(error):
+            if batch_size == 1 or not is_out_of_memory(error):
                 raise
-            count //= 2
-    how = backend.describe(model.has_convolutions, model.takes_half_precision)
-    return ModelCheck(setting.model, how["device"], how["precision"], *found, found.is_small, count, per_hour)
+            batch_size //= 2
 
 
-def _batch_seconds(model: Model[Any], count: int) -> float:
-    """A long one is broken off, and its end is worked out from its pace."""
-    picture = decode(sample_path("gravel" if model.setting.kind == "texture" else "coffee").read_bytes())
+def _time_batch(model: Model[Any], batch_size: int) -> float:
+    """Returns the seconds for a batch of seeds of a sample picture."""
+    sample = "gravel" if model.setting.kind == "texture" else "coffee"
+    picture = decode(sample_path(sample).read_bytes())
     source = engine.PreparedSource(prepare(picture, model.setting.preparation()), picture.digest())
-    marks: list[tuple[float, float]] = []
+    reports: list[_ProgressReport] = []
 
-    def progress(share: float) -> None:
-        marks.append((time.perf_counter(), share))
-        if marks[-1][0] - marks[0][0] > _TIMED_SECONDS and share > marks[0][1]:
+    def stop_once_timed(share: float) -> None:
+        reports.append(_ProgressReport(time.perf_counter(), share))
+        if reports[-1].time - reports[0].time > _TIMED_SECONDS and share > reports[0].share:
             raise Stopped
 
     began = time.perf_counter()
     try:
-        results = engine.make(model, [(source, seed) for seed in range(count)], progress)
+        results = engine.make(model, [(source, seed) for seed in range(batch_size)], stop_once_timed)
     except Stopped:
-        (first, first_share), (last, last_share) = marks[0], marks[-1]
-        return last - began + (1 - last_share) * (last - first) / (last_share - first_share)
+        return _extrapolated_end(first=reports[0], last=reports[-1]) - began
     for result in results:
         if isinstance(result, SynthesisFailed):
             raise result
     return time.perf_counter() - began
+
+
+def _extrapolated_end(first: _ProgressReport, last: _ProgressReport) -> float:
+    seconds_for_all = (last.time - first.time) / (last.share - first.share)
+    return last.time + (1 - last.share) * seconds_for_all

@@ -1,1 +1,1 @@
-"""What a manifest still asks of its output, and what that will cost."""
+"""What a manifest still asks of its output, and what that will cost. Start at `planning.py`."""

@@ -1,33 +1,49 @@
-"""How much memory a worker needs, and whether this machine has it."""
+"""How much memory a worker needs, and how many workers this machine can hold."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from factory.errors import BadInput
-from factory.inputs.manifest.reading import Resources
+from factory.execution.plan.remaining import Group
 from factory.inputs.study.building import Study
 from factory.machine import allotted_cores, allotted_memory, free_memory, gigabytes
 
-_IDLE_WORKER_BYTES = 2**30  # PyTorch and a network
-_WORTH_RAY_SECONDS = 25  # less work than this is done before Ray and its workers would have started
+_IDLE_WORKER_BYTES = 2**30  # for PyTorch and a network
+# Less work than this is finished before Ray and its workers would have started.
+_LEAST_SECONDS_WORTH_RAY = 25
 
 
-def most_needed(study: Study, groups: Iterable[tuple[int, int]], batch_size: int | None) -> tuple[int, str]:
-    """The bytes of a CPU worker for the largest of these pairs of variant and source, and which that is."""
-    frames = {(variant, study.frame(variant, source)) for variant, source in groups}
-    each, variant, frame = max((study.variants[index].setting.memory(size), index, size) for index, size in frames)
-    return _IDLE_WORKER_BYTES + each * (batch_size or 1), f"{study.variants[variant].name} at {frame} px"
+class MemoryNeed(NamedTuple):
+    worker_bytes: int
+    stimulus: str  # describes the variant and the size that need this much
 
 
-def check(study: Study, groups: Iterable[tuple[int, int]], resources: Resources) -> None:
-    """For work on the CPU, as the system would kill the process without a word. A GPU that runs out says so."""
-    needed, what = most_needed(study, groups, resources.batch_size)
-    if needed > (allotted := allotted_memory()):
+def largest_need(study: Study, groups: Iterable[Group]) -> MemoryNeed:
+    """Returns the memory that a CPU worker needs for the most demanding of these groups."""
+    kinds = {(group.variant_index, study.frame(*group)) for group in groups}
+    needs = [(study.variants[index].setting.memory(frame), index, frame) for index, frame in kinds]
+    bytes_each, variant_index, frame = max(needs)
+    at_once = study.manifest.resources.batch_size or 1
+    return MemoryNeed(
+        worker_bytes=_IDLE_WORKER_BYTES + bytes_each * at_once,
+        stimulus=f"{study.variants[variant_index].name} at {frame} px",
+    )
+
+
+def refuse_if_too_large(study: Study, groups: Iterable[Group]) -> None:
+    """Checks work for the CPU, where the system would kill a worker without a word. A GPU that runs out says so."""
+    need = largest_need(study, groups)
+    allotted = allotted_memory()
+    if need.worker_bytes > allotted:
+        to_lower = "size or batch_size" if study.manifest.resources.batch_size else "size"
         raise BadInput(
-            f"{what} needs about {gigabytes(needed)} of memory, and this machine allows {gigabytes(allotted)}; use a "
-            f"smaller size{' or batch_size' * bool(resources.batch_size)}, or a cluster (plan --cluster, run --address)"
+            f"{need.stimulus} needs about {gigabytes(need.worker_bytes)} of memory, and this machine allows "
+            f"{gigabytes(allotted)}; use a smaller {to_lower}, or a cluster (plan --cluster, run --address)"
         )
 
 
-def workers_that_fit(bytes_each: int, seconds_of_work: float) -> int:
-    """On this machine's CPUs."""
-    return max(1, min(allotted_cores(), free_memory() // bytes_each)) if seconds_of_work > _WORTH_RAY_SECONDS else 1
+def default_cpu_workers(worker_bytes: int, seconds_of_work: float) -> int:
+    """Returns one worker for each core that the free memory allows, or just one if there is little work."""
+    if seconds_of_work <= _LEAST_SECONDS_WORTH_RAY:
+        return 1
+    return max(1, min(allotted_cores(), free_memory() // worker_bytes))

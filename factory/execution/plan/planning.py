@@ -1,41 +1,36 @@
-"""Compares a study with its output: what is done, what is left, and what the output has yet to be told."""
+"""`factory plan`: checks a study, and compares it with its output to find what is done and what is left."""
 
 import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from factory.errors import Problems, path_text
-from factory.execution.plan import memory, user_code
+from factory.execution.plan import estimates, memory, remaining, user_code
+from factory.execution.plan.log_edits import LogEdits, find_log_edits
+from factory.execution.plan.remaining import Group, JobList
 from factory.inputs.study import revisions
-from factory.inputs.study.building import Study, label_edits, load_study, within_study
+from factory.inputs.study.building import Study, load_study
 from factory.inputs.study.model_files import converted
 from factory.inputs.study.sources import OnCheck
 from factory.store import tables
-from factory.store.database import Database, Row, literal
-from factory.store.schema import FAILURES, LABELS, VARIANTS, Log
+from factory.store.database import Database
 from factory.synthesis.devices.kinds import may_use_gpu
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from factory.execution.plan.estimates import Estimate
+_MOST_NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    done: dict[str, int]  # by variant
-    # Parallel arrays: variant_index, source_index and seed, in the order in which to make them.
-    jobs: dict[str, NDArray[Any]]
-    notes: list[tuple[Log, list[Row]]]
-    retracted: dict[str, int]  # by id, the last generation that was taken out
-    fingerprints: dict[str, str]  # by variant, of those that run a lab's code
-    local_gpus: int = 0  # that can be used
+    done: dict[str, int]  # how many stimuli the output has, by variant
+    job_list: JobList | None  # None if nothing is left
+    log_edits: LogEdits  # what a run must write to the output before it makes anything
+    retracted: dict[str, int]  # by id, the last generation that was taken out of the output
+    fingerprints: dict[str, str]  # by variant, for those that run a lab's own code
+    local_gpus: int = 0  # how many of this machine's GPUs a run would use
 
     @property
     def total(self) -> int:
@@ -46,73 +41,78 @@ class Plan:
         return self.total - sum(self.done.values())
 
     @cached_property
-    def groups(self) -> dict[tuple[int, int], int]:
-        """For each index of a variant and of a source, how many stimuli are left."""
-        if not self.left:
-            return {}
-        import numpy as np
+    def groups(self) -> dict[Group, int]:
+        """How many stimuli are left in each group that has any."""
+        return self.job_list.group_sizes() if self.job_list else {}
 
-        packed = self.jobs["variant_index"].astype(np.int64) << 32 | self.jobs["source_index"]
-        pairs, counts = (array.tolist() for array in np.unique(packed, return_counts=True))
-        return {divmod(pair, 2**32): count for pair, count in zip(pairs, counts, strict=True)}
-
-    def estimate(self) -> Estimate:
-        """The time, disk and memory that what is left will take on this machine."""
-        from factory.execution.plan.estimates import estimate
-
-        return estimate(self)
+    def estimate(self) -> estimates.Estimate:
+        """Estimates the time, disk and memory that the remaining stimuli will take on this machine."""
+        return estimates.estimate(self.study, self.groups, self.local_gpus)
 
     def enlarged(self) -> list[str]:
-        """Sources with fewer pixels than a texture needs, which resizing cannot make up for."""
-        sizes = {variant.setting.size for variant in self.study.variants if variant.setting.prepare == "texture"}
+        """Names the sources that have fewer pixels than a texture needs, which resizing cannot make up for."""
+        settings = [variant.setting for variant in self.study.variants]
+        sizes = [setting.size for setting in settings if setting.prepare == "texture" and setting.size]
+        height = max((size.height for size in sizes), default=0)
+        width = max((size.width for size in sizes), default=0)
         return [
             source.file.name
             for source in self.study.sources
-            if source.size and any(size and (source.size[0] < size[0] or source.size[1] < size[1]) for size in sizes)
+            if source.size and (source.size.height < height or source.size.width < width)
         ]
 
     def doubtful(self) -> dict[str, str]:
-        """The sources whose cut-outs should be looked at, each with the reason."""
+        """Names the sources whose cut-outs should be looked at, each with the reason."""
         if not any(variant.setting.prepare == "object" and not variant.is_outdated for variant in self.study.variants):
             return {}
         return {source.file.name: source.doubt for source in self.study.sources if source.doubt}
 
     def remarks(self) -> list[str]:
-        """What the models have to say of their settings. Of sources that keep their size, the smallest counts."""
-        sizes = [source.size for source in self.study.sources if source.size]
-        smallest = min(sizes, key=lambda size: size.height * size.width, default=None)
+        """Collects the models' advice on their settings. Where `size` is not set, the smallest source counts."""
+        source_sizes = [source.size for source in self.study.sources if source.size]
+        smallest = min(source_sizes, key=lambda size: size.height * size.width, default=None)
         remarks = []
         for variant in self.study.variants:
-            if frame := variant.setting.size or smallest:
+            frame = variant.setting.size or smallest
+            if frame:
                 remarks += [f"{variant.name}: {remark}" for remark in variant.setting.remarks(frame)]
-        return remarks + self._unequal_contrasts()
-
-    def _unequal_contrasts(self) -> list[str]:
-        """A texture and its noise are often compared, but only the noise's original makes room by itself."""
-        ways = {variant.name: variant.setting.preparation() for variant in self.study.variants}
-        lowered = [name for name, how in ways.items() if how.room_for_noise and not how.source_sd]
-        kept = [name for name, how in ways.items() if not how.room_for_noise]
-        if not (lowered and kept):
-            return []
-        return [
-            f"where Gaussian noise would clip, {lowered[0]} lowers a picture's contrast, and {kept[0]} does not. For "
-            "one contrast, use `pick --equate`, or give textures a source_mean and source_sd under `defaults`."
-        ]
+        return remarks + _remarks_on_unequal_contrast(self.study)
 
     def needs_remake(self) -> list[str]:
-        """Why a run would mix two revisions of a model, and the way out. Empty if it would not."""
-        each, variants = self.total // len(self.done), self.study.variants
-        unfinished = {variant.setting.model for variant in variants if self.done[variant.name] < each}
+        """Says why a run would mix two revisions of a model, and gives the way out. It is empty if a run would not."""
+        variants = self.study.variants
+        per_variant = self.total // len(self.done)
+        unfinished_models = {variant.setting.model for variant in variants if self.done[variant.name] < per_variant}
         outdated = [variant for variant in variants if variant.is_outdated]
-        changes = [revisions.what_changed(variant) for variant in outdated if variant.setting.model in unfinished]
+        changes = [revisions.what_changed(old) for old in outdated if old.setting.model in unfinished_models]
         if not changes:
             return []
-        names = ", ".join(variant.name for variant in outdated[:20]) + " and more" * (len(outdated) > 20)
+        names = ", ".join(variant.name for variant in outdated[:_MOST_NAMES_SHOWN])
+        if len(outdated) > _MOST_NAMES_SHOWN:
+            names += " and more"
         return [
             *dict.fromkeys(changes),
             f"the missing stimuli would not be like the others. `factory run --remake` makes all of {names} anew, and "
             "the old rows stay in the output. To finish the study as it is, use the release that began it.",
         ]
+
+
+def _remarks_on_unequal_contrast(study: Study) -> list[str]:
+    """A texture is often compared with its noise, but only the noise's original has its contrast lowered to fit."""
+    lowering = []
+    keeping = []
+    for variant in study.variants:
+        preparation = variant.setting.preparation()
+        if not preparation.room_for_noise:
+            keeping.append(variant.name)
+        elif not preparation.source_sd:
+            lowering.append(variant.name)
+    if not lowering or not keeping:
+        return []
+    return [
+        f"where Gaussian noise would clip, {lowering[0]} lowers a picture's contrast, and {keeping[0]} does not. For "
+        "one contrast, use `pick --equate`, or give textures a source_mean and source_sd under `defaults`."
+    ]
 
 
 def plan(
@@ -125,89 +125,63 @@ def plan(
 ) -> Plan:
     """Checks everything, and caches the weights that the remaining work needs. The output is only read.
 
-    With `remake`, stimuli of earlier revisions do not count. For a `cluster`, this machine's memory and GPUs
-    do not. `on_remark` hears what should be known before any work, such as that a GPU is unusable.
+    With `remake`, stimuli of earlier revisions do not count as done. With `cluster`, the work will be done elsewhere,
+    so this machine's memory and GPUs are ignored. `on_remark` receives what should be known before any work starts,
+    such as that a GPU is unusable.
     """
     manifest_path = Path(path_text(manifest, "the manifest"))
     other_output = path_text(output, "the output") if output else None
     study = load_study(manifest_path, other_output, on_check=on_check)
-    result = tables.read(study.store, lambda database: _compare(database, study, remake))
-    problems, study = Problems(), result.study
-    for source in dict.fromkeys(source for _, source in result.groups):
-        problems.add(*study.sources[source].problems)
-    problems.raise_any()
-    for files in filter(None, {study.variants[variant].files for variant, _ in result.groups}):
-        with problems.collect("models"):
-            converted(files)
-    problems.raise_any()
-    if result.left and not cluster:
-        if may_use_gpu(device := study.manifest.resources.device):
-            from factory.synthesis.devices.backend import gpu_count
+    planned = tables.read(study.store, lambda database: _compare_with_output(database, study, remake=remake))
+    _refuse_unusable_sources(planned)
+    _cache_model_files(planned)
 
-            result = replace(result, local_gpus=gpu_count(device, on_remark))
-        if not result.local_gpus:
-            memory.check(study, result.groups, study.manifest.resources)
-    return replace(result, fingerprints=user_code.try_models(study, result.fingerprints))
+    local_gpus = 0
+    if planned.left and not cluster:
+        local_gpus = _count_local_gpus(study.manifest.resources.device, on_remark)
+        if not local_gpus:
+            memory.refuse_if_too_large(planned.study, planned.groups)
+    fingerprints = user_code.check_models(planned.study, stored_fingerprints=planned.fingerprints)
+    return replace(planned, local_gpus=local_gpus, fingerprints=fingerprints)
 
 
-def _compare(database: Database, study: Study, remake: bool) -> Plan:
+def _compare_with_output(database: Database, study: Study, *, remake: bool) -> Plan:
+    """Fills in all that the output can tell. The plan's study has its variants at the revisions that are stored."""
     tables.load_failures(database)
     study = revisions.as_stored(database, study, remake)
-    database.execute(f"CREATE TABLE done AS {within_study('made', 'variant_index, source_index, seed')}")
-    counts = dict(database.execute("SELECT variant_index, count(*) FROM done GROUP BY ALL").fetchall())
-    done = {variant.name: counts.get(index, 0) for index, variant in enumerate(study.variants)}
-    notes = [(LABELS, label_edits(database)), (VARIANTS, _name_edits(database, study))]
-    if not remake:  # until a remake is complete, the old failures show that the old revision was
-        notes.append((FAILURES, _closed_failures(database, study)))
-    fingerprints = user_code.stored_fingerprints(database, study)
-    if sum(counts.values()) == study.total:
-        return Plan(study, done, {}, notes, {}, fingerprints)
-    retracted = dict(database.execute("SELECT id, generation FROM retractions_log").fetchall())
-    return Plan(study, done, _jobs(database, study), notes, retracted, fingerprints)
-
-
-def _jobs(database: Database, study: Study) -> dict[str, NDArray[Any]]:
-    """Costly variants come first, so that the run ends on short jobs. What failed before comes last."""
-    key = "variant_index, source_index, seed"
-    usual = next((source.size for source in study.sources if source.size), None)
-    costs = (
-        {"variant_index": index, "cost": one.setting.seconds(frame) if (frame := one.setting.size or usual) else 0}
-        for index, one in enumerate(study.variants)
+    done = remaining.count_done(database, study)
+    is_finished = sum(done.values()) == study.total
+    return Plan(
+        study=study,
+        done=done,
+        log_edits=find_log_edits(database, study, remake=remake),
+        fingerprints=user_code.read_stored_fingerprints(database, study),
+        retracted={} if is_finished else remaining.retracted_generations(database),
+        job_list=None if is_finished else remaining.list_jobs(database, study),
     )
-    database.create("costs", {"variant_index": "INTEGER", "cost": "DOUBLE"}, costs)
-    return database.execute(f"""
-        SELECT {key} FROM (SELECT {key}, cost FROM costs, study_sources, study_seeds) ANTI JOIN done USING ({key})
-        LEFT JOIN ({within_study("unmade", "DISTINCT variant_index, source_index, true failed")})
-            USING (variant_index, source_index)
-        ORDER BY failed NULLS FIRST, cost DESC, {key}""").fetchnumpy()
 
 
-def _closed_failures(database: Database, study: Study) -> list[Row]:
-    """Those of this manifest's earlier runs that it no longer asks for."""
-    asked = within_study("unmade", "id")
-    rows = database.rows(f"""SELECT * EXCLUDE (error, failed_at) FROM unmade ANTI JOIN ({asked}) USING (id)
-                             WHERE manifest = {literal(study.manifest.name)}""")
-    return [row | {"failed_at": datetime.now(UTC)} for row in rows]
-
-
-def _name_edits(database: Database, study: Study) -> list[Row]:
-    """A name may pass to another setting only if the first has no stimuli, or is renamed by the same manifest."""
-    database.execute("""CREATE TABLE taken AS FROM names SEMI JOIN study_variants USING (variant)
-                        ANTI JOIN study_variants USING (model, revision, params)""")
-    problems, by_name = Problems(), {variant.name: variant for variant in study.variants}
-    if database.has_rows("FROM taken"):
-        for row in database.rows("FROM taken SEMI JOIN made USING (model, revision, params)"):
-            variant = by_name[row["variant"]]
-            is_same_entry = (row["model"] == variant.setting.model and row["revision"] != variant.revision) and (
-                not variant.entry.name or variant.at_revision(row["revision"]).recipe["params"] == row["params"]
-            )
-            if not is_same_entry:
-                problems.add(
-                    f"models: in this output the name {row['variant']!r} already stands for {row['model']} with "
-                    f"{row['params']}; choose another name, which makes nothing anew, or another output"
-                )
+def _refuse_unusable_sources(planned: Plan) -> None:
+    """A source's problems matter only if it has stimuli left to make."""
+    problems = Problems()
+    for index in dict.fromkeys(group.source_index for group in planned.groups):
+        problems.add(*planned.study.sources[index].problems)
     problems.raise_any()
-    return database.rows("""
-        SELECT model, revision, params, v.variant, coalesce(edit + 1, 0) AS edit
-        FROM study_variants v LEFT JOIN variants_log l USING (model, revision, params)
-        WHERE v.variant IS DISTINCT FROM l.variant""")
+
+
+def _cache_model_files(planned: Plan) -> None:
+    """Downloads, checks and converts the weights and other files of the variants that have stimuli left to make."""
+    problems = Problems()
+    for files in {planned.study.variants[group.variant_index].files for group in planned.groups}:
+        if files:
+            with problems.collect("models"):
+                converted(files)
+    problems.raise_any()
+
+
+def _count_local_gpus(device: str, on_remark: Callable[[str], None]) -> int:
+    if not may_use_gpu(device):
+        return 0
+    from factory.synthesis.devices.backend import gpu_count  # This loads PyTorch, which takes seconds.
+
+    return gpu_count(device, on_remark)

@@ -1,6 +1,10 @@
-"""Tries a lab's own model before any work, and notices if it is no longer the one that made the earlier stimuli."""
+"""Tries a lab's own model before any work, and notices if it is no longer the one that made the earlier stimuli.
+
+PyTorch takes seconds to load, so it is imported only where a study has such a model.
+"""
 
 import time
+from typing import TYPE_CHECKING
 
 from factory.errors import Problems
 from factory.inputs.study.building import Study, within_study
@@ -9,11 +13,14 @@ from factory.inputs.study.variants import Variant
 from factory.store.database import Database
 from factory.synthesis.settings.parameters import Size
 
-_OPTIMIZER_SECONDS = 4e-8  # for a pixel and a step
+if TYPE_CHECKING:
+    from factory.synthesis.api import Context
+
+_OPTIMIZER_SECONDS_PER_SAMPLE = 4e-8  # in each step
 
 
-def stored_fingerprints(database: Database, study: Study) -> dict[str, str]:
-    """By variant."""
+def read_stored_fingerprints(database: Database, study: Study) -> dict[str, str]:
+    """Returns, by variant, the fingerprint of the lab's model that the output's stimuli were made with."""
     if not any(variant.setting.runs_users_code for variant in study.variants):
         return {}
     rows = within_study("made", "v.variant, module_fingerprint")
@@ -21,49 +28,58 @@ def stored_fingerprints(database: Database, study: Study) -> dict[str, str]:
     return dict(database.execute(query).fetchall())
 
 
-def try_models(study: Study, stored: dict[str, str]) -> dict[str, str]:
-    """Returns the fingerprints that new rows get, by variant. This runs the lab's code."""
-    problems, fingerprints = Problems(), {}
+def check_models(study: Study, stored_fingerprints: dict[str, str]) -> dict[str, str]:
+    """Runs the code of each lab's model, and returns by variant the fingerprints that new rows get."""
+    problems = Problems()
+    fingerprints = {}
     for index, variant in enumerate(study.variants):
         if variant.setting.runs_users_code and not variant.is_outdated:
             with problems.collect(f"models: {variant.name}"):
-                fingerprints[variant.name] = _try(variant, study.frame(index, 0), stored.get(variant.name))
+                frame = study.frame(index, 0)
+                fingerprints[variant.name] = _confirmed_fingerprint(
+                    variant, frame, stored_fingerprints.get(variant.name)
+                )
     problems.raise_any()
     return fingerprints
 
 
-def _try(variant: Variant, frame: Size, stored: str | None) -> str:
-    from safetensors.torch import load
-
-    from factory.synthesis.api import Context
-    from factory.synthesis.devices.backend import Backend
+def _confirmed_fingerprint(variant: Variant, frame: Size, stored: str | None) -> str:
+    """The model must respond as it did for the stored stimuli or, if there are none, alike when it is built twice."""
     from factory.synthesis.engine import build_model
     from factory.synthesis.quality import fingerprint
 
-    context = Context(Backend(), load(converted(variant.files)) if variant.files else {})
+    context = _cpu_context(variant)
     if stored:
         fingerprint.confirm(variant.setting, context, stored)
         return stored
     first = fingerprint.take(build_model(variant.setting, frame, context))
-    fingerprint.confirm(
-        variant.setting, context, first, "is not deterministic: it was built twice, and differs; seed its generators"
-    )
+    complaint = "is not deterministic: it was built twice, and differs; seed its generators"
+    fingerprint.confirm(variant.setting, context, first, complaint)
     return first
 
 
-def seconds(variant: Variant, frame: Size) -> float:
-    """For one stimulus on one core. Nothing is known of a lab's module, so a step is timed."""
+def estimate_seconds(variant: Variant, frame: Size) -> float:
+    """Estimates one stimulus's seconds on one core. Nothing is known of a lab's model, so one step is timed."""
     import torch
-    from safetensors.torch import load
 
-    from factory.synthesis.api import Context
-    from factory.synthesis.devices.backend import Backend, cpu_threads
+    from factory.synthesis.devices.backend import cpu_threads
     from factory.synthesis.engine import build_model
 
     with cpu_threads(1):
-        model = build_model(variant.setting, frame, Context(Backend(), load(converted(variant.files))))
+        model = build_model(variant.setting, frame, _cpu_context(variant))
         image = torch.rand(1, variant.setting.channels, *frame, generator=torch.Generator().manual_seed(0))
-        targets, began = model.analyze(image.flip(3)), time.perf_counter()
+        targets = model.analyze(image.flip(3))
+        began = time.perf_counter()
         torch.autograd.grad(model.loss(image.requires_grad_(), targets), image)
-    step = time.perf_counter() - began + _OPTIMIZER_SECONDS * image.numel()
-    return step * variant.setting.named_values()["iterations"]
+    step_seconds = time.perf_counter() - began + _OPTIMIZER_SECONDS_PER_SAMPLE * image.numel()
+    return step_seconds * variant.setting.named_values()["iterations"]
+
+
+def _cpu_context(variant: Variant) -> Context:
+    from safetensors.torch import load
+
+    from factory.synthesis.api import Context
+    from factory.synthesis.devices.backend import Backend
+
+    weights = load(converted(variant.files)) if variant.files else {}
+    return Context(Backend(), weights)

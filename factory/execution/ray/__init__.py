@@ -1,1 +1,1 @@
-"""All that knows Ray: its session, and workers as its actors."""
+"""All that knows Ray: starting or joining it (`session.py`), and workers as its actors (`pool.py`)."""

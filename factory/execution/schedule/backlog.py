@@ -1,109 +1,117 @@
-"""The jobs that are left, and who gets which. A job is its index in the plan."""
+"""The jobs that have not been sent to a worker yet, and which worker gets which.
 
-from collections import Counter, deque
-from collections.abc import Hashable, Sequence
+The seeds of one variant and source, a group, are best made by one worker, which then analyzes the source only once.
+So each worker has a queue of its own, with what is left of one group. When that is empty, it takes the next group.
+When no group is left, it steals half of the longest queue.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
-from factory.execution.plan.planning import Plan
-
-_HOPELESS_RUN = 20  # failures in a row
-_HOPELESS_SOURCES = 5
+from factory.execution.plan.jobs import Jobs
+from factory.execution.plan.remaining import Group
 
 
 class Backlog:
-    """Jobs come in groups, one for each variant and source. A worker keeps a group until it is done or split."""
+    """The jobs of a group follow one another in the plan, so a queue is a `range`. A worker serves only as a key."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.variants, self.sources = plan.jobs["variant_index"], plan.jobs["source_index"]
-        self._study = plan.study
-        changes = np.flatnonzero(np.diff(self.variants) | np.diff(self.sources)) + 1
-        self._ends, self._cursor = np.append(changes, len(self.variants)), 0
-        self._lanes: dict[Hashable, range] = {}
-        self._returned: deque[range] = deque()
+    def __init__(self, jobs: Jobs, is_abandoned: Callable[[Group], bool]) -> None:
+        self._jobs = jobs
+        self._is_abandoned = is_abandoned
+        variants = jobs.arrays.variant_indices
+        sources = jobs.arrays.source_indices
+        self.waiting = len(jobs)
+        self._waiting_by_variant = np.bincount(variants)
+
+        starts_new_group = (variants[1:] != variants[:-1]) | (sources[1:] != sources[:-1])
+        self._group_bounds = np.concatenate([[0], np.flatnonzero(starts_new_group) + 1, [len(jobs)]])
+        self._groups_begun = 0
+        self._queues: dict[Hashable, range] = {}
+        self._released_queues: deque[range] = deque()
         self._suspects: deque[list[int]] = deque()
-        self._failing: dict[int, Counter[int]] = {}  # for each variant, the sources of its present run of failures
-        self.abandoned: dict[tuple[int, int | None], str] = {}  # (variant, source or all): the last error
-        self.waiting = len(self.variants)
-        self.waiting_by_variant = np.bincount(self.variants)
 
     @property
     def has_suspects(self) -> bool:
-        """They come first, and a worker must hold nothing beside them."""
+        """Suspects are batches that were on a worker when it died. They go out before any other job."""
         return bool(self._suspects)
 
-    def _count(self, job: int, change: int) -> None:
-        self.waiting += change
-        self.waiting_by_variant[self.variants[job]] += change
+    def waiting_of_same_variant(self, job: int) -> int:
+        return int(self._waiting_by_variant[self._jobs.arrays.variant_indices[job]])
 
     def next_job(self, worker: Hashable) -> int | None:
-        """What `take` would begin with."""
+        """Returns the job with which `take` would begin, or None if none is left. Abandoned groups are dropped."""
         if self._suspects:
             return self._suspects[0][0]
-        while lane := self._lane(worker):
-            variant, source = self._group(lane[0])
-            if (variant, None) not in self.abandoned and (variant, source) not in self.abandoned:
-                return lane[0]
-            self._count(lane[0], -len(self._lanes.pop(worker)))
+        while queue := self._refilled_queue(worker):
+            if not self._is_abandoned(self._jobs.group(queue[0])):
+                return queue[0]
+            del self._queues[worker]
+            self._change_waiting(queue[0], -len(queue))
         return None
 
     def take(self, worker: Hashable, count: int) -> list[int]:
-        """Up to `count` jobs of one variant and frame size. Suspects go as they were given back."""
-        jobs = self._suspects.popleft() if self._suspects else self._from_lanes(worker, count)
+        """Removes up to `count` jobs of one variant and frame size. A suspect batch keeps the size that it has."""
+        jobs = self._suspects.popleft() if self._suspects else self._take_from_queues(worker, count)
         if jobs:
-            self._count(jobs[0], -len(jobs))
+            self._change_waiting(jobs[0], -len(jobs))
         return jobs
 
-    def _from_lanes(self, worker: Hashable, count: int) -> list[int]:
+    def release_queue(self, worker: Hashable) -> None:
+        """Hands the rest of the worker's group to whichever worker next needs jobs."""
+        queue = self._queues.pop(worker, None)
+        if queue:
+            self._released_queues.appendleft(queue)
+
+    def add_suspects(self, batches: Iterable[list[int]]) -> None:
+        for jobs in batches:
+            if jobs:
+                self._suspects.append(jobs)
+                self._change_waiting(jobs[0], len(jobs))
+
+    def _change_waiting(self, job: int, change: int) -> None:
+        """Changes the count of all waiting jobs, and that of this job's variant."""
+        self.waiting += change
+        self._waiting_by_variant[self._jobs.arrays.variant_indices[job]] += change
+
+    def _take_from_queues(self, worker: Hashable, count: int) -> list[int]:
         jobs: list[int] = []
-        while len(jobs) < count and (job := self.next_job(worker)) is not None:
-            if jobs and self._kind(job) != self._kind(jobs[0]):
+        while len(jobs) < count:
+            job = self.next_job(worker)
+            if job is None or (jobs and not self._can_share_batch(job, jobs[0])):
                 break
-            lane, room = self._lanes[worker], count - len(jobs)
-            jobs, self._lanes[worker] = [*jobs, *lane[:room]], lane[room:]
+            queue = self._queues[worker]
+            missing = count - len(jobs)
+            jobs += queue[:missing]
+            self._queues[worker] = queue[missing:]
         return jobs
 
-    def _group(self, job: int) -> tuple[int, int]:
-        return int(self.variants[job]), int(self.sources[job])
+    def _can_share_batch(self, job: int, other: int) -> bool:
+        variants = self._jobs.arrays.variant_indices
+        return variants[job] == variants[other] and self._jobs.frame(job) == self._jobs.frame(other)
 
-    def _kind(self, job: int) -> Hashable:
-        return self.variants[job], self._study.frame(*self._group(job))
+    def _refilled_queue(self, worker: Hashable) -> range:
+        """Returns the worker's queue, which is empty only if no queue has any job left."""
+        if not self._queues.get(worker):
+            self._queues[worker] = self._new_queue()
+        return self._queues[worker]
 
-    def _lane(self, worker: Hashable) -> range:
-        if not self._lanes.get(worker):
-            self._lanes[worker] = self._returned.popleft() if self._returned else self._fresh() or self._stolen()
-        return self._lanes[worker]
+    def _new_queue(self) -> range:
+        if self._released_queues:
+            return self._released_queues.popleft()
+        if self._groups_begun < len(self._group_bounds) - 1:
+            start, end = self._group_bounds[self._groups_begun : self._groups_begun + 2].tolist()
+            self._groups_begun += 1
+            return range(start, end)
+        return self._steal_from_longest_queue()
 
-    def _fresh(self) -> range:
-        start = self._cursor
-        if start < len(self.variants):
-            self._cursor = int(self._ends[np.searchsorted(self._ends, start, "right")])
-        return range(start, self._cursor)
-
-    def _stolen(self) -> range:
-        """The later half of the longest lane."""
-        owner = max(self._lanes, key=lambda worker: len(self._lanes[worker]), default=None)
-        lane = self._lanes.get(owner, range(0))
-        self._lanes[owner] = lane[: len(lane) // 2]
-        return lane[len(lane) // 2 :]
-
-    def release(self, worker: Hashable, suspects: Sequence[list[int]] = ()) -> None:
-        """The worker gives up its group. If it has died, any of the batches of `suspects` may have killed it."""
-        if lane := self._lanes.pop(worker, None):
-            self._returned.appendleft(lane)
-        for jobs in filter(None, suspects):
-            self._suspects.append(jobs)
-            self._count(jobs[0], len(jobs))
-
-    def note(self, job: int, error: str | None) -> None:
-        """Gives up on a source whose seeds keep failing, and on a variant whose sources do."""
-        variant, source = self._group(job)
-        if error is None:
-            self._failing.pop(variant, None)
-            return
-        failing = self._failing.setdefault(variant, Counter())
-        failing[source] += 1
-        if failing[source] >= _HOPELESS_RUN:
-            self.abandoned[variant, source] = error
-        if failing.total() >= _HOPELESS_RUN and len(failing) >= _HOPELESS_SOURCES:
-            self.abandoned[variant, None] = error
+    def _steal_from_longest_queue(self) -> range:
+        """Takes its later half, or its last job."""
+        if not self._queues:
+            return range(0)
+        owner = max(self._queues, key=lambda worker: len(self._queues[worker]))
+        queue = self._queues[owner]
+        middle = len(queue) // 2
+        self._queues[owner] = queue[:middle]
+        return queue[middle:]

@@ -1,36 +1,36 @@
-"""What the scheduler asks of a source of workers, and the simplest one: threads of the driver's own process."""
+"""What the scheduler needs from a supplier of workers. `in_process.py` and `ray/pool.py` each provide one."""
 
 from abc import ABC, abstractmethod
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
-from factory.errors import NodeUnusable, WorkerLost
-from factory.execution.worker.messages import Batch, Heartbeat, Outcome, WorkerSetup
-from factory.synthesis.devices.kinds import KINDS, DeviceKind
+from factory.errors import NodeUnusable
+from factory.execution.worker.messages import Batch, Heartbeat, Outcome
+from factory.synthesis.devices.kinds import DeviceKind
 
-if TYPE_CHECKING:
-    from factory.execution.worker.worker import Worker
+type SharedFile = Any  # what `Pool.share` makes of a file: its bytes, or Ray's reference to them
 
 
 class Capacity(NamedTuple):
-    device: DeviceKind  # that new workers will use
-    room: int  # for how many workers the present nodes have
-    wanted: int  # those beyond the room wait, which an autoscaler takes as demand
+    device: DeviceKind  # the kind that new workers will use
+    slots: int  # how many workers can run on the nodes that are there now
+    wanted: int  # how many workers to spawn; any beyond the slots wait, which an autoscaler takes as demand
 
 
 class WorkerHandle(ABC):
-    """One worker. Its futures raise `WorkerLost` if it dies."""
+    """The driver's end of one worker. Its futures raise `WorkerLost` if the worker dies."""
 
     device: DeviceKind
-    ready: Future[Any]
+    ready: Future[Any]  # is done once the worker can take batches
     can_be_killed = True
 
     @abstractmethod
-    def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]: ...
+    def make(self, batch: Batch, files: dict[str, SharedFile]) -> Future[Outcome]:
+        """Sends a batch. `files` has what the worker may fetch: sources by their hash, a model's files by name."""
 
     @abstractmethod
     def heartbeat(self) -> Heartbeat:
-        """The latest that is known. It never waits."""
+        """Returns the latest heartbeat that has arrived, without waiting for a new one."""
 
     @abstractmethod
     def stop(self) -> None: ...
@@ -41,57 +41,17 @@ class Pool(ABC):
     def capacity(self) -> Capacity: ...
 
     @abstractmethod
-    def spawn(self) -> WorkerHandle: ...
+    def spawn(self) -> WorkerHandle:
+        """Asks for one more worker, without waiting for it to start."""
 
-    def share(self, data: bytes) -> Any:
-        """The form in which `WorkerHandle.make` takes a supply."""
+    def share(self, data: bytes) -> SharedFile:
+        """Puts a file where the workers can fetch it."""
         return data
 
     def leave_out(self, unusable: NodeUnusable, device: DeviceKind) -> None:
-        """Starts no more workers for that device there. It raises `WorkerLost` if there is nowhere else."""
+        """Starts no more workers for that device on that node. This raises `WorkerLost` if no other node is left."""
         raise unusable
 
     def shortage(self) -> str | None:
-        """What no node has, where that keeps every worker from starting."""
+        """Names what must join the cluster before any worker can start, such as "a node with a GPU"."""
         return None
-
-
-class _ThreadHandle(WorkerHandle):
-    can_be_killed = False
-
-    def __init__(self, setup: WorkerSetup) -> None:
-        self.device = KINDS[setup.device]
-        self._threads = ThreadPoolExecutor(self.device.batches_held)
-        self.ready: Future[Worker] = self._threads.submit(_start_worker, setup)
-
-    def make(self, batch: Batch, supplies: dict[str, Any]) -> Future[Outcome]:
-        return self._threads.submit(self.ready.result().make, batch, supplies.__getitem__)
-
-    def heartbeat(self) -> Heartbeat:
-        return self.ready.result().heartbeat
-
-    def stop(self) -> None:
-        if self.ready.done() and not self.ready.exception():
-            self.ready.result().stop()
-            self._threads.shutdown(wait=self.heartbeat().storing)  # a commit under way belongs in the last catalog
-        self._threads.shutdown(wait=False)
-
-
-def _start_worker(setup: WorkerSetup) -> Worker:
-    from factory.execution.worker.worker import Worker
-
-    return Worker(setup)
-
-
-class InProcess(Pool):
-    def __init__(self, setup: WorkerSetup) -> None:
-        self._setup, self._is_used = setup, False
-
-    def capacity(self) -> Capacity:
-        return Capacity(KINDS[self._setup.device], 1, 1)
-
-    def spawn(self) -> WorkerHandle:
-        if self._is_used:  # a worker here is lost only to a fault of the device, which lasts as long as the process
-            raise WorkerLost("the GPU has failed, and without Ray no new process can take over")
-        self._is_used = True
-        return _ThreadHandle(self._setup)

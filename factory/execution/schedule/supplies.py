@@ -1,56 +1,98 @@
-"""What the driver sends with a batch: the model's files, and the sources, prepared if any worker has done that."""
+"""Packs a batch with all that its worker needs. Only the driver reads the sources and the model's files."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
-from factory.execution.lru import LruCache
+from factory.errors import BadInput
 from factory.execution.plan.jobs import Jobs
-from factory.execution.worker.messages import Prepared
-from factory.inputs.study.model_files import FoundFiles, converted
+from factory.execution.plan.remaining import Group
+from factory.execution.schedule.pool import SharedFile
+from factory.execution.worker.messages import Batch, Member, PreparedFrame
+from factory.inputs.study.model_files import converted
 
-_KEPT_BYTES = 2**30  # 1,300 frames of 640 px, or 8,000 of 256 px
+_KEPT_BYTES = 2**30  # for prepared frames: 1,300 of 640 px, or 8,000 of 256 px
+_KEPT_SOURCE_FILES = 64
+_KEPT_MODEL_FILES = 4
+
+
+class PackedBatch(NamedTuple):
+    batch: Batch
+    files: dict[str, SharedFile]  # sources by their hash, and the model's files by their name
+    unreadable: dict[int, str]  # the jobs that are left out of the batch, each with its error
 
 
 class Supplies:
-    """`share` puts bytes where the workers can fetch them."""
+    """Preparing a source can take seconds. So the driver keeps the frames that workers have prepared, and sends those
+    in place of the source's file for as long as other jobs need them."""
 
-    def __init__(self, jobs: Jobs, share: Callable[[bytes], Any]) -> None:
-        self._jobs, self._share = jobs, share
-        self._sources: LruCache[Any] = LruCache(64)
-        self._files: LruCache[Any] = LruCache(4)
-        # Variants pass over the sources in turn, so the oldest frame is the next to be needed, and none is displaced.
-        self._prepared: dict[Hashable, Prepared] = {}
-        self._bytes = 0
-        self._ways = [(variant.setting.white, variant.setting.preparation()) for variant in jobs.study.variants]
-        self._uses: Counter[Hashable] = Counter()
-        for place, count in jobs.plan.groups.items():
-            self._uses[self._key(*place)] += count
+    def __init__(self, jobs: Jobs, share: Callable[[bytes], SharedFile]) -> None:
+        self._jobs = jobs
+        sources = jobs.study.sources
+        self._shared_source = lru_cache(_KEPT_SOURCE_FILES)(lambda index: share(sources[index].read()))
+        self._shared_model_files = lru_cache(_KEPT_MODEL_FILES)(lambda files: share(converted(files)))
 
-    def _key(self, variant: int, source: int) -> Hashable:
-        return self._jobs.study.sources[source].sha256, self._ways[variant]
+        self._preparations = [(variant.setting.white, variant.setting.preparation()) for variant in jobs.study.variants]
+        self._frames: dict[Hashable, PreparedFrame] = {}
+        self._bytes_of_frames = 0
+        self._jobs_left_by_frame: Counter[Hashable] = Counter()
+        for group, count in jobs.plan.groups.items():
+            self._jobs_left_by_frame[self._frame_key(group)] += count
 
-    def files(self, files: FoundFiles) -> Any:
-        return self._files.get(files, lambda: self._share(converted(files)))
+    def pack(self, jobs: list[int]) -> PackedBatch:
+        """The jobs must be of one variant and one frame size."""
+        members = []
+        prepared = {}
+        files = {}
+        unreadable = {}
+        for job in jobs:
+            group = self._jobs.group(job)
+            sha256 = self._jobs.source(job).sha256
+            frame = self._frames.get(self._frame_key(group))
+            try:
+                if frame:
+                    prepared[sha256] = frame
+                else:
+                    files[sha256] = self._shared_source(group.source_index)
+            except BadInput as error:
+                unreadable[job] = f"the source {error}"
+            else:
+                members.append(Member(job, self._jobs.row(job)))
 
-    def source(self, job: int) -> Any:
-        source = self._jobs.source(job)
-        return self._sources.get(source.sha256, lambda: self._share(source.read()))
+        variant = self._jobs.variant(jobs[0])
+        files_name = variant.files.converted_name
+        if members and variant.files:
+            files[files_name] = self._shared_model_files(variant.files)
+        batch = Batch(
+            setting=variant.setting,
+            frame=self._jobs.frame(jobs[0]),
+            files_name=files_name,
+            members=members,
+            prepared=prepared,
+            wants_prepared=self._can_keep_more(),
+        )
+        return PackedBatch(batch, files, unreadable)
 
-    def prepared(self, job: int) -> Prepared | None:
-        return self._prepared.get(self._key(*self._jobs.place(job)))
+    def record_settled(self, job: int, prepared: PreparedFrame | None) -> None:
+        """Keeps the frame that the job's worker has prepared if other jobs need it, and drops one that none needs."""
+        key = self._frame_key(self._jobs.group(job))
+        self._jobs_left_by_frame[key] -= 1
+        if self._jobs_left_by_frame[key] == 0:
+            self._drop(key)
+        elif prepared and key not in self._frames and self._can_keep_more():
+            # Ray's own array would pin its small object store, so a copy is kept.
+            self._frames[key] = prepared._replace(frame=prepared.frame.copy())
+            self._bytes_of_frames += prepared.frame.nbytes
 
-    @property
-    def has_room(self) -> bool:
-        return self._bytes < _KEPT_BYTES
+    def _drop(self, key: Hashable) -> None:
+        if key in self._frames:
+            self._bytes_of_frames -= self._frames.pop(key).frame.nbytes
 
-    def note_settled(self, job: int, prepared: Prepared | None) -> None:
-        """A frame is kept for as long as some job needs it."""
-        key = self._key(*self._jobs.place(job))
-        self._uses[key] -= 1
-        if not self._uses[key] and key in self._prepared:
-            self._bytes -= self._prepared.pop(key)[0].nbytes
-        elif self._uses[key] and prepared and key not in self._prepared and self.has_room:
-            frame, digest = prepared
-            self._prepared[key] = frame.copy(), digest  # Ray's own array would pin its small object store
-            self._bytes += frame.nbytes
+    def _can_keep_more(self) -> bool:
+        """No frame gives way to a newer one. Variants pass over the sources in turn, so the oldest is needed next."""
+        return self._bytes_of_frames < _KEPT_BYTES
+
+    def _frame_key(self, group: Group) -> Hashable:
+        """The key is the same for all groups whose sources have the same bytes and are prepared alike."""
+        return self._jobs.study.sources[group.source_index].sha256, self._preparations[group.variant_index]

@@ -1,1 +1,1 @@
-"""The worker's side of a run: it makes a batch and commits it."""
+"""The worker's side of a run: it makes a batch and commits it. Start at `worker.py`."""

@@ -8,51 +8,68 @@ import time
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import NamedTuple
 
 from factory.execution.worker.node_check import code_version
 from factory.inputs.pictures.files import Samples, encode_png
 from factory.store import files, originals
 from factory.store.base import Store, in_threads
+from factory.store.database import Row
 from factory.store.schema import JOURNAL, image_key
 from factory.synthesis.engine import Stimulus
 
-Made = tuple[dict[str, Any], Stimulus]  # with the columns that were known beforehand
+
+class FinishedStimulus(NamedTuple):
+    row: Row  # the catalog's columns, apart from the stimulus's measures and those that committing adds
+    stimulus: Stimulus
+
+
+class Committer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._original_keys: dict[str, str] = {}  # of the originals that are stored, by the digest of their pixels
+
+    def commit(self, finished: list[FinishedStimulus], started: float, batch_size: int) -> None:
+        """Stores the images and then appends all rows at once, so that no row ever lacks its image.
+
+        `started` is the `time.perf_counter()` at which the batch began. `batch_size` includes the members that failed.
+        """
+        original_keys = self._store_originals([stimulus.original for _, stimulus in finished])
+        rows = list(in_threads(self._store_image, finished))
+
+        # Each stimulus has its own time of synthesis. The rest of the batch's time is shared out evenly.
+        synthesis_seconds = sum(row["synthesis_seconds"] for row in rows)
+        other_seconds = max(0, time.perf_counter() - started - synthesis_seconds)
+        provenance = {"host": socket.gethostname(), "versions": _versions(), "finished_at": datetime.now(UTC)}
+        for row, original_key in zip(rows, original_keys, strict=True):
+            row.update(provenance)
+            row["original"] = original_key
+            row["total_seconds"] = row["synthesis_seconds"] + other_seconds / batch_size
+        files.append(self._store, JOURNAL, rows)
+
+    def _store_originals(self, images: list[Samples]) -> list[str]:
+        """Returns each original's key in the store. All seeds of a source share one, which is encoded only once."""
+        digests = [_pixels_digest(image) for image in images]
+        by_digest = dict(zip(digests, images, strict=True))
+        new_digests = [digest for digest in by_digest if digest not in self._original_keys]
+        new_keys = in_threads(lambda digest: originals.keep(self._store, encode_png(by_digest[digest])), new_digests)
+        self._original_keys.update(zip(new_digests, new_keys, strict=True))
+        return [self._original_keys[digest] for digest in digests]
+
+    def _store_image(self, finished: FinishedStimulus) -> Row:
+        """Returns the stimulus's row, with its measures and with the key and hash of its image."""
+        png = encode_png(finished.stimulus.pixels)
+        sha256 = hashlib.sha256(png).hexdigest()
+        key = image_key(finished.row["id"], sha256)
+        self._store.put(key, png)
+        return finished.row | finished.stimulus.measures | {"image": key, "image_sha256": sha256}
+
+
+def _pixels_digest(image: Samples) -> str:
+    return f"{image.shape} {hashlib.sha256(image.tobytes()).hexdigest()}"
 
 
 @cache
 def _versions() -> str:
     libraries = {name: version(name) for name in ("torch", "numpy", "numba", "scikit-image")}
     return json.dumps({"stimulus-factory": code_version(), "python": platform.python_version(), **libraries})
-
-
-class Committer:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._originals: dict[tuple[tuple[int, ...], bytes], str] = {}  # the keys of those stored, by shape and hash
-
-    def commit(self, made: list[Made], started: float, members: int) -> None:
-        """The time since `started` is shared among the batch's `members`, including those that failed."""
-        names = [(one.original.shape, hashlib.sha256(one.original.tobytes()).digest()) for _, one in made]
-        new = {name: one.original for name, (_, one) in zip(names, made, strict=True) if name not in self._originals}
-        self._originals.update(zip(new, in_threads(self._store_original, new.values()), strict=True))
-        provenance: dict[str, Any] = {"host": socket.gethostname(), "versions": _versions()}
-        stored = zip(in_threads(self._store_image, made), names, strict=True)
-        rows: list[dict[str, Any]] = [row | provenance | {"original": self._originals[name]} for row, name in stored]
-        # Members may have been synthesized apart, and at unequal cost. The rest of the time is shared out evenly.
-        rest = max(0, time.perf_counter() - started - sum(row["synthesis_seconds"] for row in rows))
-        finished = datetime.now(UTC)
-        for row in rows:
-            row |= {"total_seconds": row["synthesis_seconds"] + rest / members, "finished_at": finished}
-        files.append(self._store, JOURNAL, rows)
-
-    def _store_original(self, original: Samples) -> str:
-        return originals.keep(self._store, encode_png(original))
-
-    def _store_image(self, made: Made) -> dict[str, Any]:
-        row, stimulus = made
-        png = encode_png(stimulus.pixels)
-        sha256 = hashlib.sha256(png).hexdigest()
-        key = image_key(row["id"], sha256)
-        self._store.put(key, png)
-        return row | stimulus.measures | {"image": key, "image_sha256": sha256}
