@@ -74,13 +74,13 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 
 
 def why_unavailable():
-    """The reason why no cluster can be started here, or None."""
+    """Returns the reason why no cluster can be started here, or None if one can."""
     missing = [name for name in _PROGRAMS if not shutil.which(name, path=_SYSTEM_PATH)]
     if missing:
         return f"{missing[0]} is not installed; the tests need slurmctld, slurmd, slurm-client, munge and iproute2"
-    trial = subprocess.run(["unshare", "--net", "--uts", *_OWN_PROCESSES, "true"], capture_output=True, text=True)
-    if trial.returncode:
-        return f"this user may not make namespaces ({trial.stderr.strip()})"
+    probe = subprocess.run(["unshare", "--net", "--uts", *_OWN_PROCESSES, "true"], capture_output=True, text=True)
+    if probe.returncode:
+        return f"this user may not make namespaces ({probe.stderr.strip()})"
     return None
 
 
@@ -91,7 +91,7 @@ class Job:
         self._log = folder / f"slurm-{number}.out"
 
     def field(self, name):
-        """One of those that `scontrol show job` prints."""
+        """Returns one of the fields that `scontrol show job` prints, such as JobState."""
         description = self._cluster.call("scontrol", "show", "job", self.number)
         return re.search(rf"\s{name}=(\S*)", description)[1]
 
@@ -157,7 +157,7 @@ class Cluster:
         wait_until(lambda: self.call("sinfo", "-h", "-n", node, "-o", "%T").strip() in ("idle", "mixed"), pause=0.5)
 
     def lose_node(self, node):
-        """Kills all its processes at once, as a power cut would."""
+        """Kills all of the node's processes at once, as a power cut would."""
         self._daemons[node].kill()
         self._daemons[node].wait()
         # The controller would come to this by itself, after five minutes of silence.
@@ -194,10 +194,11 @@ class Cluster:
         return Job(self, number.strip(), folder)
 
     def _inside(self, folder):
+        """Returns the start of a command that runs in the cluster's namespaces, in that folder."""
         return ["nsenter", f"--target={self._daemons['munge'].pid}", "--net", "--uts", "--mount", f"--wdns={folder}"]
 
     def _start_daemon(self, name, *command):
-        """It prints to our own output, which pytest shows after a failure. It dies with this process."""
+        """The daemon dies with this process, and prints to its output, which pytest shows after a failure."""
         self._daemons[name] = subprocess.Popen(
             ["setpriv", "--pdeathsig=KILL", *command], cwd=self._folder, env=self._environment, stdin=subprocess.DEVNULL
         )
