@@ -4,6 +4,7 @@ import pytest
 
 from harness.stand_in_gpus import Cluster, Costs
 from harness.studies import write_manifest
+from tests.execution.scripted_pool import ScriptedPool
 
 COSTLY_BATCHES = Costs(gpu_per_batch=13, gpu_per_member=0.1)
 
@@ -11,6 +12,22 @@ COSTLY_BATCHES = Costs(gpu_per_batch=13, gpu_per_member=0.1)
 def texforms_of_ten_pictures(folder, seeds, **sweeps):
     model = {"model": "fast-fs-texform", "prepare": "texture"} | sweeps
     return write_manifest(folder, pictures=10, seeds=seeds, models=[model])
+
+
+def test_a_cpu_gets_five_seconds_of_work_once_its_pace_is_known_and_less_at_the_end(tmp_path):
+    pool = ScriptedPool(size=2)  # Its workers need a second for each stimulus.
+    pool.run(write_manifest(tmp_path, pictures=2, seeds=200))
+    for worker in pool.workers:
+        sizes = [len(batch.members) for batch in worker.batches]
+        assert set(sizes[1:-3]) == {5}
+        assert sizes[-1] < 5
+
+
+def test_a_gpu_gets_as_many_whole_chunks_as_it_makes_in_90_seconds(tmp_path):
+    cluster = Cluster(1, Costs(gpu_per_batch=0, gpu_per_member=2), at_once=20)
+    cluster.run(texforms_of_ten_pictures(tmp_path, seeds=200))
+    # Its pace is known after the first two batches. In 90 s it could make 45, which is two chunks of 20 and a part.
+    assert max(cluster.workers[0].batch_sizes[2:]) == 40
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,16 @@ import os
 import shutil
 import signal
 import time
+from unittest.mock import Mock
 
 import pytest
 
 import factory
+from factory.execution.plan.jobs import Jobs
 from factory.inputs.pictures import files as picture_files
 from factory.store.activity import STALE_SECONDS
 from factory.store.local import LocalStore
+from factory.synthesis import engine
 from harness.studies import TINY, assert_sound, rows, save, start_run, texture, wait_for_commit, write_manifest
 from tests.support import posix_only, problems
 
@@ -127,3 +130,11 @@ def test_a_run_says_that_it_waits_for_a_killed_prune(tmp_path):
     assert factory.run(write_manifest(tmp_path), on_progress=let_the_file_go_stale).complete
     assert "verify --prune" in waited_for[0]
     assert "15 min, or delete active/prune-killed.json" in waited_for[0]
+
+
+def test_a_source_that_has_failed_is_tried_again_last(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "make", Mock(side_effect=RuntimeError("no good")))
+    assert factory.run(write_manifest(tmp_path, pictures=3, images=["photos/p0.png"], seeds=1)).failed == 1
+    jobs = Jobs(factory.plan(write_manifest(tmp_path, seeds=1)))
+    order = [jobs.source(job).file.name for job in range(len(jobs))]
+    assert order == ["photos/p1.png", "photos/p2.png", "photos/p0.png"]

@@ -9,7 +9,7 @@ from factory.errors import NodeUnusable, WorkerLost
 from factory.execution.schedule import watchdog
 from factory.execution.worker.messages import Heartbeat, Outcome
 from factory.synthesis.devices.kinds import CPU, GPU
-from harness.studies import TINY, write_manifest
+from harness.studies import TINY, save, texture, write_manifest
 from tests.execution.scripted_pool import ScriptedPool, answer, first_worker_returns, jobs_of, success
 
 
@@ -57,25 +57,26 @@ def test_a_slow_workers_last_batch_is_repeated_elsewhere(tmp_path, monkeypatch):
     assert fast.batches[-1].members == slow.batches[0].members
 
 
-def test_a_stimulus_that_two_workers_hold_counts_once_in_the_progress(tmp_path, monkeypatch):
+def test_a_stimulus_that_two_workers_hold_counts_once(tmp_path, monkeypatch):
     monkeypatch.setattr(watchdog, "_REPEAT_MARGIN_SECONDS", 0.05)
-    job_0 = Future()
-    holders = []
+    answers_for_job_0 = []
     shares = []
 
     def hold_job_0(worker, batch):
         if jobs_of(batch) != [0]:
             return answer(success(batch))
-        holders.append(worker)
-        return job_0
+        answers_for_job_0.append(Future())
+        return answers_for_job_0[-1]
 
     def finish_once_both_hold_it(progress):
-        if len(holders) == 2 and not job_0.done():
+        if len(answers_for_job_0) == 2 and not shares:
             shares.append(progress.share)
-            job_0.set_result(Outcome(made=[0], seconds=1))
+            for future in answers_for_job_0:
+                future.set_result(Outcome(made=[0], seconds=1))
 
     pool = ScriptedPool(hold_job_0, heartbeat=lambda: Heartbeat(beats=1, share=0.01, first_job=0))
-    pool.run(write_manifest(tmp_path, pictures=1, seeds=2), finish_once_both_hold_it)
+    summary = pool.run(write_manifest(tmp_path, pictures=1, seeds=2), finish_once_both_hold_it).summary
+    assert summary.made == 2
     # One of the two stimuli is made, and both workers are a hundredth of the way through the other.
     assert shares == [pytest.approx(1.01 / 2)]
 
@@ -131,3 +132,25 @@ def test_the_jobs_of_a_wrong_device_go_to_another(tmp_path):
     summary = pool.run(write_manifest(tmp_path, pictures=4, seeds=50)).summary
     assert summary.made == 200
     assert summary.remarks == ["left out node a: computes wrongly"]
+
+
+def test_failures_between_successes_are_no_reason_to_give_up(tmp_path):
+    def fail_odd_jobs(worker, batch):
+        made = [job for job in jobs_of(batch) if job % 2 == 0]
+        failed = {job: "no good" for job in jobs_of(batch) if job % 2 == 1}
+        return answer(Outcome(made, failed, seconds=len(batch.members)))
+
+    summary = ScriptedPool(fail_odd_jobs, size=1).run(write_manifest(tmp_path, pictures=1, seeds=200)).summary
+    assert (summary.made, summary.failed, summary.stopped) == (100, 100, None)
+
+
+def test_a_source_that_changes_during_the_run_fails_and_is_not_sent(tmp_path):
+    pool = ScriptedPool()
+    manifest = write_manifest(tmp_path, pictures=2, seeds=2)
+    summary = pool.run(manifest, on_progress=lambda progress: save(tmp_path / "photos/p1.png", texture(9))).summary
+    assert (summary.made, summary.failed) == (2, 2)
+    ((reason, names),) = summary.reasons.items()
+    assert reason.startswith("the source has changed")
+    assert names == ["photos/p1.png (tiny)"]
+    members = [member for worker in pool.workers for batch in worker.batches for member in batch.members]
+    assert {member.row["source"] for member in members} == {"photos/p0.png"}

@@ -1,13 +1,16 @@
 """What a worker makes and stores, and how it deals with a stimulus that fails."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import factory
+from factory.execution.worker import worker
 from factory.inputs.pictures.files import decode_png
 from factory.synthesis import engine
 from factory.synthesis.api import Context
@@ -127,3 +130,30 @@ def test_precision_is_tf32_only_where_it_is_used(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_tf32_supported", lambda: True)
     assert Backend("cuda").describe(has_convolutions=True)["precision"] == "tf32"
     assert Backend("cuda").describe(has_convolutions=False)["precision"] == "float32"
+
+
+def test_each_row_of_a_batch_gets_the_original_of_its_own_source(tmp_path):
+    model = {"model": "phase-scrambled", "prepare": "none"}
+    factory.run(write_manifest(tmp_path, pictures=3, models=[model]))
+    made = rows(tmp_path / "out")
+    assert len({row["finished_at"] for row in made}) == 1  # They were one batch.
+    for row in made:
+        original = stored_pixels(tmp_path / "out", row["original"])
+        source = np.asarray(Image.open(tmp_path / row["source"]))
+        assert np.corrcoef(original.ravel(), source.ravel())[0, 1] > 0.99
+
+
+def test_variants_with_different_whites_do_not_share_a_prepared_source(tmp_path):
+    save(tmp_path / "12_bit.png", texture(0).astype(np.uint16) * 16)
+    models = [TINY | {"name": "bright", "white": 4095}, TINY | {"name": "dark", "white": 8190}]
+    factory.run(write_manifest(tmp_path, pictures=0, images=["12_bit.png"], models=models, seeds=1))
+    bright, dark = (stored_pixels(tmp_path / "out", row["original"]) for row in rows(tmp_path / "out"))
+    assert bright.mean() / dark.mean() == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.parametrize("option", ["cuda_graphs", "half_precision"])
+def test_the_manifests_options_for_the_device_reach_the_worker(tmp_path, monkeypatch, option):
+    open_backend = Mock(wraps=worker.open_backend)
+    monkeypatch.setattr(worker, "open_backend", open_backend)
+    factory.run(write_manifest(tmp_path, pictures=1, seeds=1, resources={"device": "cpu", option: True}))
+    open_backend.assert_called_once_with("cpu", kinds.Tuning(**{option: True}))
