@@ -1,6 +1,6 @@
 """Chooses where a run's work is done: in this process, in a private Ray on this machine, or on a cluster.
 
-Ray takes a second to import, so `ray/pool.py` is imported only where it is used.
+Ray is slow to import, so `ray/pool.py` is imported only where it is used.
 """
 
 from collections.abc import Iterator

@@ -30,10 +30,10 @@ class JobList(NamedTuple):
         """Counts the jobs of each group."""
         import numpy as np
 
-        # With both indices in one integer, `unique` is many times faster than it is over pairs.
+        # With both indices in one integer, `unique` is faster than it is over pairs.
         packed = self.variant_indices.astype(np.int64) * 2**32 + self.source_indices
-        groups, counts = np.unique(packed, return_counts=True)
-        return {Group(*divmod(group, 2**32)): n for group, n in zip(groups.tolist(), counts.tolist(), strict=True)}
+        keys, counts = np.unique(packed, return_counts=True)
+        return {Group(*divmod(key, 2**32)): count for key, count in zip(keys.tolist(), counts.tolist(), strict=True)}
 
 
 def count_done(database: Database, study: Study) -> dict[str, int]:

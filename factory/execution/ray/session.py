@@ -1,6 +1,6 @@
 """Joins a Ray cluster, or starts a private one that keeps to loopback.
 
-Ray takes a second to import, and many runs do not need it. So it is imported inside the functions that use it.
+Ray is slow to import, and many runs do not need it. So it is imported inside the functions that use it.
 """
 
 import logging

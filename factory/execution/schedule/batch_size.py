@@ -1,14 +1,18 @@
 """Chooses how many stimuli to send a worker in one batch.
 
 A batch is stored only when all of it is made, so it is what a run loses when a worker dies. The size therefore has a
-ceiling: as many stimuli as the worker makes in the device's `batch_seconds`, which is 5 s on a CPU and 90 s on a GPU.
-Below that ceiling:
+ceiling: as many stimuli as the worker makes in the device's `batch_seconds`, which is 5 s on a CPU and 90 s on a GPU,
+and no more than `LARGEST_BATCH`. The worker's pace is at first a guess, and then that of its last batch of the same
+variant. Below the ceiling:
 
 - A CPU is no faster with a large batch, so its batches shrink near the end, and the workers finish together.
 - A GPU takes almost as long for a small batch as for a large one. So the work is cut into as few batches as will give
   every GPU the same number, and those batches are of equal size.
 
 A worker may get fewer than the size chosen here, because a batch has only one variant and one frame size.
+
+A batch is not the same as a chunk, which is what the worker synthesizes together: as many stimuli as a GPU's memory
+holds, or one on a CPU. The manifest's `batch_size` sets the size of a chunk, and the catalog's column records it.
 """
 
 import math
@@ -21,7 +25,7 @@ class Pace(NamedTuple):
     """How fast one worker makes the stimuli of one variant. `WorkerState.pace` says where it comes from."""
 
     seconds_each: float
-    at_once: int = 1  # how many of them the device's memory lets it synthesize together
+    at_once: int = 1  # the size of its chunks
 
 
 class Workload(NamedTuple):
@@ -38,7 +42,7 @@ class Workload(NamedTuple):
 def choose_batch_size(device: DeviceKind, pace: Pace, work: Workload, largest_batch: int) -> int:
     """Returns how many jobs to send, up to `largest_batch`. Zero means that they are better left for other workers."""
     made_in_time = int(device.batch_seconds / pace.seconds_each)
-    # What the device makes at once is never split up, however long that takes.
+    # A whole chunk is always allowed, however long it takes.
     ceiling = min(largest_batch, max(made_in_time, pace.at_once))
     if device.batches_pay:
         return _even_size_for_gpus(_whole_chunks(ceiling, pace.at_once), work)
@@ -47,7 +51,7 @@ def choose_batch_size(device: DeviceKind, pace: Pace, work: Workload, largest_ba
 
 
 def _whole_chunks(size: int, at_once: int) -> int:
-    """Rounds a size down to a multiple of what the device makes at once, so that no chunk is part empty."""
+    """Rounds a size down to a multiple of the chunk's, so that no chunk is part empty."""
     if size <= at_once:
         return size
     return size // at_once * at_once

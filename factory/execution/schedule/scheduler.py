@@ -113,8 +113,10 @@ class Scheduler:
         if next_job is None:
             if worker.is_idle:
                 self._help_out_or_dismiss(worker)
-        elif worker.is_idle or not self._backlog.has_suspects:
-            self._send_from_backlog(worker, next_job)
+            return
+        if self._backlog.has_suspects and not worker.is_idle:
+            return  # Suspects go first, and only to a worker that holds nothing else.
+        self._send_from_backlog(worker, next_job)
 
     def _send_from_backlog(self, worker: WorkerState, next_job: int) -> None:
         device = worker.handle.device
@@ -261,12 +263,7 @@ class Scheduler:
             self._failed_starts += 1
             if self._failed_starts >= _MOST_FAILED_STARTS + len(self._workers):
                 raise WorkerLost(f"no worker will start: {cause}")
-        if len(worker.jobs) == 1 and self._batches_held_only_by(worker):
-            (job,) = worker.jobs
-            self._ledger.deaths[job] += 1
-            if self._ledger.deaths[job] >= ATTEMPTS:
-                self._settle(job, cause)
-
+        self._blame_lone_job(worker, cause)
         for jobs in self._batches_held_only_by(worker):
             if worker.handle.device.batches_pay:
                 middle = len(jobs) // 2  # On a GPU, making each stimulus alone would take far too long.
@@ -274,6 +271,14 @@ class Scheduler:
             else:
                 self._backlog.add_suspects([job] for job in jobs)
         self._dismiss(worker)
+
+    def _blame_lone_job(self, lost_worker: WorkerState, cause: str) -> None:
+        """A worker's loss counts against a job only if the worker held no other, and nobody is repeating it."""
+        if len(lost_worker.jobs) == 1 and self._batches_held_only_by(lost_worker):
+            (job,) = lost_worker.jobs
+            self._ledger.deaths[job] += 1
+            if self._ledger.deaths[job] >= ATTEMPTS:
+                self._settle(job, cause)
 
     def _leave_out_node(self, worker: WorkerState, unusable: NodeUnusable) -> None:
         self._ledger.add_remark(f"left out {unusable}")

@@ -24,8 +24,10 @@ class PackedBatch(NamedTuple):
 
 
 class Supplies:
-    """Preparing a source can take seconds. So the driver keeps the frames that workers have prepared, and sends those
-    in place of the source's file for as long as other jobs need them."""
+    """Keeps the files that were sent lately, and the frames that workers have prepared.
+
+    Preparing a source is slow, so its frame is sent in place of its file for as long as other jobs need it.
+    """
 
     def __init__(self, jobs: Jobs, share: Callable[[bytes], SharedFile]) -> None:
         self._jobs = jobs

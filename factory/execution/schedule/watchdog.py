@@ -1,10 +1,11 @@
 """Tells a hung worker from a slow one.
 
 How long a batch takes says nothing, because one stimulus may need a second or an hour. What counts is the worker's
-heartbeat, a counter that rises at every step of its work:
+heartbeat, a counter that `Worker._beat` raises at every step of a descent. The scheduler reads it at each of its ticks.
 
-- A worker is hung if that counter has stood still for the manifest's `worker_patience`. The scheduler kills it, and
-  its batches are tried again as if it had died.
+- A worker is hung if that counter has stood still for the manifest's `worker_patience`, while it has a batch. The
+  scheduler kills it, and its batches are tried again as if it had died. Building a model is one long step, so the
+  patience must cover that. A worker in the driver's own process cannot be killed, and is waited for.
 - A worker whose counter still rises is at worst slow, and is never killed. Once no other work is left, an idle worker
   repeats its batch if it would finish far sooner. The first result counts.
 

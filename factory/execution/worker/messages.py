@@ -24,7 +24,7 @@ class WorkerSetup(NamedTuple):
     tuning: Tuning  # the manifest's options for the backend, such as `cuda_graphs`
     threads: int  # for PyTorch
     gpu_share: float  # the share of one GPU's memory that the worker may use
-    batch_size: int | None  # how many stimuli to synthesize together; None leaves that to the device's memory
+    batch_size: int | None  # the size of a chunk, which is synthesized together; None leaves that to the device
     store_patience: float  # seconds for which an outage of the store is waited out
 
     @property
@@ -64,7 +64,7 @@ class Outcome:
     made: list[int] = field(default_factory=list)  # the jobs that are committed
     failed: dict[int, str] = field(default_factory=dict)  # the other jobs, each with its error
     seconds: float = 0  # for the whole batch, without any wait for the device
-    at_once: int = 1  # how many such stimuli the device can synthesize together
+    at_once: int = 1  # the size of a full chunk: how many such stimuli the device synthesizes together
     prepared: dict[str, PreparedFrame] = field(default_factory=dict)  # by the source's hash
 
 

@@ -98,7 +98,7 @@ class Worker:
         self._store.patience = 0
 
     def _beat(self) -> None:
-        """Shows the driver that this worker is getting on, and so has not hung."""
+        """Shows the driver's watchdog that this worker has not hung. It is also where a stopped worker gives up."""
         if self._is_stopped:
             raise Stopped
         self._beats += 1
@@ -158,11 +158,12 @@ class Worker:
                     continue
                 results = [SynthesisFailed(_describe_error(error))]
 
-            for (member, _, _), result in zip(chunk, results, strict=True):
+            jobs = [ready_member.member.job for ready_member in chunk]
+            for job, result in zip(jobs, results, strict=True):
                 if isinstance(result, SynthesisFailed):
-                    outcome.failed[member.job] = str(result)
+                    outcome.failed[job] = str(result)
                 else:
-                    outcome.made.append(member.job)
+                    outcome.made.append(job)
                     finished.append(result)
             waiting = waiting[len(chunk) :]
         outcome.at_once = self._at_once.get(kind, 1)
@@ -192,12 +193,13 @@ class Worker:
         report_progress(1)
 
         device_columns = self._backend.describe(model.has_convolutions, model.takes_half_precision)
-        return [
-            result
-            if isinstance(result, SynthesisFailed)
-            else FinishedStimulus(ready.member.row | device_columns, result)
-            for ready, result in zip(chunk, results, strict=True)
-        ]
+        with_rows: list[FinishedStimulus | SynthesisFailed] = []
+        for ready, result in zip(chunk, results, strict=True):
+            if isinstance(result, SynthesisFailed):
+                with_rows.append(result)
+            else:
+                with_rows.append(FinishedStimulus(ready.member.row | device_columns, result))
+        return with_rows
 
     def _confirm_fingerprint(self, batch: Batch, fetch: Fetch) -> None:
         """A lab's model may load files of its own, so it must show once that it responds here as on the driver."""
