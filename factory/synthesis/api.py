@@ -1,8 +1,30 @@
-"""What the engine asks of a model. Images are (batch, channels, height, width) in 0..1."""
+"""What the engine asks of a model. Images are (batch, channels, height, width) in 0..1.
+
+A model has two halves. Its `Setting` holds the parameters and loads without PyTorch; `settings/base.py` tells how to
+add a parameter. Its `Model` computes. For each batch, `engine.make` calls:
+
+    targets = model.analyze(sources)                     all that a stimulus may know of its source
+    result = model.synthesize(noise, targets, progress)  the images, which the engine then matches
+    model.loss(images, targets), model.scores(...)       for the catalog
+    model.fault(attempt)                                 whether one stimulus failed
+
+To add a model (docs/architecture.md has a whole example):
+
+1. Make a folder `models/NAME/` with an `__init__.py`, and add NAME to `_FOLDERS` in `registry.py`.
+2. In its `setting.py`, subclass `Optimized` if the model descends on a loss, and `Setting` if it does not. Name the
+   class of step 3 as its `implementation`, and list the setting in `SETTINGS`.
+3. In its `model.py`, subclass `StatisticsModel` and write `statistics`. A model that does not descend subclasses
+   `Model`, as `models/controls/phase.py` does.
+4. Describe its parameters and its departures in docs/models.md, and run `python -m tests.golden` to record its
+   stimulus. tests/synthesis/test_models.py then holds it to the rules below.
+
+Every model keeps three rules. It draws no random numbers, as `noise` has all that it needs. It treats the members of a
+batch apart, and never sums over the first axis. Its `loss` neither reads a tensor's value (`item`, `if tensor`) nor
+makes a tensor on the CPU, which would stall a GPU; constants are built in `__init__`, on `context.device`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -23,12 +45,12 @@ Weights = Mapping[str, Tensor]
 
 
 class Conversion(NamedTuple):
-    """What the converter of a `ModelFile` is given."""
+    """The argument of the function that converts a `ModelFile` to tensors."""
 
     file: ModelFile
     path: Path
-    earlier: Weights  # from the model's files before this one
-    photographs: Callable[[bool], Tensor]  # always the same few, in color or not, for calibrating
+    earlier: Weights  # the tensors of the model's files before this one
+    photographs: Callable[[bool], Tensor]  # loads a fixed few for calibrating, in color if it is given True
 
 
 @dataclass
@@ -36,8 +58,8 @@ class Context:
     """What outlives a model: the backend, the converted files, and whatever was built from them."""
 
     backend: Backend
-    weights: Weights = field(default_factory=dict)
-    module: torch.nn.Module | None = None  # the caller's own, in place of a file of code
+    weights: Weights = field(default_factory=dict)  # the tensors of all of the setting's `files`
+    module: torch.nn.Module | None = None  # for `custom`: a module that the caller built, in place of a file of code
     _built: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -45,52 +67,61 @@ class Context:
         return self.backend.device
 
     def shared[Shared](self, build: Callable[[Weights, torch.device], Shared]) -> Shared:
-        """Built once, for all models that use these weights."""
+        """Returns `build(weights, device)`, which is computed only once for all models that use these weights."""
         if build not in self._built:
             self._built[build] = build(self.weights, self.device)
         return self._built[build]
 
 
 class Model[SettingT: Setting](ABC):
-    has_convolutions: ClassVar[bool] = False  # which a GPU computes in TF32
-    takes_half_precision: ClassVar[bool] = False
+    """The computing half of a model, built for one setting and one size of source."""
+
+    has_convolutions: ClassVar[bool] = False  # a GPU computes them in TF32, which the catalog records
+    takes_half_precision: ClassVar[bool] = False  # whether the descent may use bfloat16, if the user asks for it
 
     def __init__(self, setting: SettingT, frame: Size, context: Context) -> None:
-        self.setting, self.frame, self.context = setting, frame, context
-        self.output = setting.output_frame(frame)
+        self.setting = setting
+        self.context = context
+        self.frame = frame  # the size of the sources
+        self.output = setting.output_frame(frame)  # the size of the noise, and of the images made from it
 
     @abstractmethod
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
         """What the model measures, in named groups that have the batch as their first axis."""
 
     def statistics_beside(self, images: Tensor, originals: Tensor) -> dict[str, Tensor]:
-        """The same, for a model whose way of measuring depends on the source."""
+        """The statistics of stimuli, as they compare with those of their originals.
+
+        A model overrides this if its way of measuring depends on the source, as its axes of color may.
+        """
         return self.statistics(images)
 
     @abstractmethod
     def analyze(self, sources: Tensor) -> Targets:
         """Everything of the sources that their stimuli may depend on.
 
-        An image under "palette" takes the original's place as what the stimulus is matched to.
+        If there are images under the key "palette", the stimuli are matched to those instead of to the originals.
         """
 
     @abstractmethod
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        """One value for each image."""
+        """How far each image is from its targets, as (batch,)."""
 
     @abstractmethod
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent | Tensor:
-        """From white noise of unit variance: a descent, or just the images.
+        """Makes images from white noise of unit variance. A model that does not descend returns just the images.
 
-        It may add to `targets` for `loss`. If images are matched on the way, it adds them as they were before that,
-        under "unmatched".
+        It may add entries to `targets` that its `loss` needs. If it does not descend, and matches the histogram or
+        the contrast by itself, it adds the images from before that under "unmatched".
         """
 
     def descent_loss(self, targets: Targets) -> Loss:
-        """`loss`, in the precision in which it is minimized."""
+        """`loss` as a function of the images alone, in the precision in which it is minimized."""
 
         def loss(images: Tensor) -> Tensor:
-            with self.context.backend.half_precision() if self.takes_half_precision else nullcontext():
+            if not self.takes_half_precision:
+                return self.loss(images, targets)
+            with self.context.backend.half_precision():
                 return self.loss(images, targets)
 
         return loss
@@ -100,22 +131,27 @@ class Model[SettingT: Setting](ABC):
         return [{} for _ in range(len(images))]
 
     def fault(self, attempt: Attempt) -> str | None:
-        """Why one stimulus plainly failed as this model."""
+        """Why a stimulus plainly failed as this model, or None. `quality/faults.py` has the reasons of all models."""
         return None
 
 
 class StatisticsModel[OptimizedT: Optimized](Model[OptimizedT]):
-    """Needs only `statistics`. It descends from gray noise on their mean squared error."""
+    """A model that needs only `statistics`. It descends from gray noise on their mean squared error."""
 
-    def _vector(self, images: Tensor) -> Tensor:
-        return torch.cat([group.reshape(len(images), -1) for group in self.statistics(images).values()], 1)
+    def statistics_vector(self, images: Tensor) -> Tensor:
+        """All groups of statistics side by side, as (batch, statistics)."""
+        groups = self.statistics(images).values()
+        return torch.cat([group.reshape(len(images), -1) for group in groups], 1)
 
     def analyze(self, sources: Tensor) -> Targets:
-        levels = recipes.gray_levels(self.setting, sources) if self.setting.holds_histogram() else whole_range(sources)
-        return {"statistics": self._vector(sources)} | levels
+        targets = {"statistics": self.statistics_vector(sources)}
+        if self.setting.holds_histogram():
+            return targets | recipes.gray_levels(self.setting, sources)
+        return targets | whole_range(sources)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return (self._vector(images) - targets["statistics"]).square().mean(1)
+        errors = self.statistics_vector(images) - targets["statistics"]
+        return errors.square().mean(1)
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
         problem = recipes.from_gray_noise(self.descent_loss(targets), noise, targets)

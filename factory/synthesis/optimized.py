@@ -1,9 +1,11 @@
-"""What the models that descend on a loss declare."""
+"""The setting of every model that makes its images by descending on a loss."""
 
 from dataclasses import dataclass
 
 from factory.synthesis.settings.base import Provenance, Setting
 from factory.synthesis.settings.parameters import Size, parameter
+
+_SECONDS_PER_ITERATION = 0.003  # what a step costs however small the image is
 
 _HELD_HISTOGRAM = (
     "In its last iterations (up to a third), the descent held the image to the histogram that the stimulus was to "
@@ -20,7 +22,7 @@ class Optimized(Setting):
     iterations: int = parameter(1000, "Accepted L-BFGS steps", between=(1, 100_000))
 
     def seconds(self, frame: Size) -> float:
-        return super().seconds(frame) + 0.003 * self.iterations  # what a step costs however small the image
+        return super().seconds(frame) + _SECONDS_PER_ITERATION * self.iterations
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)

@@ -67,23 +67,43 @@ MS_SSIM = (
     "Wang, Z., Simoncelli, E. P., & Bovik, A. C. (2003). Multiscale structural similarity for image quality "
     "assessment. 37th Asilomar Conference on Signals, Systems & Computers, 1398-1402."
 )
+# Those that a methods text may cite in its sentences. It also finds any that a model lists in its `papers`.
 EVERY = (
-    *(WALLIS, GATYS, JAGADEESH, LIU, PORTILLA, FREEMAN, LONG, STOJANOSKI, DEZA),
-    *(NATURALNESS, BRIAND, LONG_NAMING, SHINE, VGG, NEUROFOVEA, MS_SSIM),
+    WALLIS,
+    GATYS,
+    JAGADEESH,
+    LIU,
+    PORTILLA,
+    FREEMAN,
+    LONG,
+    STOJANOSKI,
+    DEZA,
+    NATURALNESS,
+    BRIAND,
+    LONG_NAMING,
+    SHINE,
+    VGG,
+    NEUROFOVEA,
+    MS_SSIM,
 )
 
 
 def citation(reference: str) -> str:
-    """As it stands within parentheses, such as "Wallis et al., 2017"."""
-    authors, _, rest = reference.partition(" (")
+    """The form of a reference that stands within parentheses, such as "Wallis et al., 2017"."""
+    authors, _, from_year_on = reference.partition(" (")
     surnames = re.findall(r"([A-Z][\w-]+), [A-Z]\.", authors)
-    names = " & ".join(surnames) if len(surnames) < 3 else f"{surnames[0]} et al."
-    if reference == NEUROFOVEA:  # DEZA has the same first author and year
+    if reference == NEUROFOVEA:  # DEZA has the same first author and year, so all authors are named
         names = f"{', '.join(surnames[:-1])} & {surnames[-1]}"
-    return f"{names}, {rest[:4]}"
+    elif len(surnames) < 3:
+        names = " & ".join(surnames)
+    else:
+        names = f"{surnames[0]} et al."
+    return f"{names}, {from_year_on[:4]}"
 
 
 def is_cited(reference: str, text: str) -> bool:
-    """Within parentheses, or within a sentence as "Wallis et al. (2017)"."""
-    names, _, year = citation(reference).rpartition(", ")
-    return f"{names}, {year}" in text or f"{names.replace('&', 'and')} ({year})" in text
+    """Whether the text cites the reference, either as "Wallis et al., 2017" or as "Wallis et al. (2017)"."""
+    in_parentheses = citation(reference)
+    names, _, year = in_parentheses.rpartition(", ")
+    in_a_sentence = f"{names.replace('&', 'and')} ({year})"
+    return in_parentheses in text or in_a_sentence in text

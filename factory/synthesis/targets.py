@@ -1,29 +1,34 @@
-"""What a model keeps of its sources."""
+"""Targets are all that a model keeps of its sources. This has their type, and the range of gray levels among them."""
 
 from torch import Tensor
 
-Targets = dict[str, Tensor]  # the batch is each tensor's first axis, so several sources' targets can be joined
+# Every tensor has the batch as its first axis, so the engine can pick each member's targets by indexing.
+Targets = dict[str, Tensor]
 
 
 def pixel_range(sources: Tensor) -> Targets:
-    return {"darkest": sources.flatten(1).amin(1), "lightest": sources.flatten(1).amax(1)}
+    """The darkest and the lightest value of each source, between which a descent keeps its pixels."""
+    pixels = sources.flatten(1)
+    return {"darkest": pixels.amin(1), "lightest": pixels.amax(1)}
 
 
 def whole_range(sources: Tensor) -> Targets:
-    """For a stimulus that is not even to know its source's darkest and lightest pixel."""
+    """Black and white in place of `pixel_range`, for a stimulus that must not know even its source's range."""
     return {"darkest": sources.new_zeros(len(sources)), "lightest": sources.new_ones(len(sources))}
 
 
 def bounds(targets: Targets) -> tuple[Tensor, Tensor]:
+    """The lower and the upper bound of a descent, each (batch,)."""
     return targets["darkest"], targets["lightest"]
 
 
 def out_of_reach(targets: Targets) -> tuple[Tensor, Tensor]:
-    """Bounds for a descent that is to have none."""
+    """Bounds so wide that no pixel meets them. They are finite, as the optimizer sizes its first step by them."""
     low, high = bounds(targets)
-    return low - 5 * (high - low), high + 5 * (high - low)
+    margin = 5 * (high - low)
+    return low - margin, high + margin
 
 
 def per_image(values: Tensor) -> Tensor:
-    """One value for each member of a batch, in a shape that broadcasts over its image."""
+    """Reshapes (batch,) to (batch, 1, 1, 1), which broadcasts over images."""
     return values.view(-1, 1, 1, 1)

@@ -10,8 +10,10 @@ from torch.utils._pytree import tree_leaves
 Step = Callable[[], None]
 
 _STEPS_BEFORE_CAPTURE = 3  # cuDNN and cuFFT make their plans in these, as they cannot while a graph is captured
-_READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-_TAKES_VALUES = {"aten::lift_fresh", "aten::_linalg_check_errors"}  # from a Python list, and from a solver's status
+# PyTorch tags the operators whose result the host must wait for.
+_TAGS_OF_READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+# Two more have no such tag. One makes a tensor from a Python list, and the other reads a solver's status.
+_UNTAGGED_EXCHANGES = {"aten::lift_fresh", "aten::_linalg_check_errors"}
 
 
 class _HostWatch(TorchDispatchMode):
@@ -22,10 +24,11 @@ class _HostWatch(TorchDispatchMode):
         self.needs_host = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
+        result = func(*args, **kwargs) if kwargs else func(*args)
         tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, torch.Tensor)]
-        is_transfer = len({tensor.device for tensor in tensors if tensor.ndim > 0}) > 1
-        if is_transfer or _reads_values(func, tensors) or func.name() in _TAKES_VALUES:
+        devices = {tensor.device for tensor in tensors if tensor.ndim > 0}  # a scalar may stay on the host
+        is_transfer = len(devices) > 1
+        if is_transfer or _reads_values(func, tensors) or func.name() in _UNTAGGED_EXCHANGES:
             self.needs_host = True
         return result
 
@@ -33,14 +36,15 @@ class _HostWatch(TorchDispatchMode):
 def _reads_values(operator: Any, tensors: list[torch.Tensor]) -> bool:
     if operator is torch.ops.aten.index.Tensor:  # its shape depends on values only if the index is a mask
         return any(tensor.dtype == torch.bool for tensor in tensors)
-    return not _READS_VALUES.isdisjoint(operator.tags)
+    return not _TAGS_OF_READING.isdisjoint(operator.tags)
 
 
 def recorded(step: Step) -> Step:
-    """Takes the first few steps, and returns a function that takes each further one.
+    """Takes the first few steps, and returns a function that takes each further one by replaying a graph.
 
-    That is `step` itself if a step needs the host, as a lab's own module may.
+    It returns `step` itself if a step needs the host, as one with a lab's own module may.
     """
+    # PyTorch requires that the steps before a capture run on a stream of their own.
     side_stream = torch.cuda.Stream()
     side_stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side_stream):

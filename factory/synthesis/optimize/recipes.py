@@ -1,9 +1,10 @@
 """How a texture model descends: as published, or so that the histogram and the statistics hold together.
 
-Matching the histogram after the descent undoes much of it. So the refined recipe spends its last steps on images that
-already have the histogram, and changes only which pixel gets which gray level. Its first steps are the published ones,
-because they decide what kind of picture comes out. Colors have no order, so there the last steps are instead drawn
-towards the distribution.
+Matching the histogram after the descent undoes much of it. So the refined recipe has two stages. The free stage is the
+published descent, because the first steps decide what kind of picture comes out. The ranked stage then works on images
+that already have the histogram, and changes only which pixel gets which gray level (see ranking.py).
+
+Colors have no order, and so no ranks. In color, the later stages add a distance from the palette's colors to the loss.
 """
 
 from collections.abc import Callable
@@ -13,34 +14,22 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from factory.synthesis.devices.backend import Backend, OnProgress
+from factory.synthesis.devices.backend import Backend, OnProgress, part_of
 from factory.synthesis.matching.colors import ColorDistribution
 from factory.synthesis.optimize import ranking
 from factory.synthesis.optimize.lbfgs import Descent, Loss, Problem, unchanged
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.targets import Targets, bounds, per_image, pixel_range
 
-_START_CONTRAST = 0.1  # the noise's SD over the range of gray levels
-_RANKED_SHARE = 1 / 3  # of the iterations
-_EARLY = 0.15  # of the iterations
-_COLOR_PULL = 3  # times the loss that matching the colors would add
-_SHARPEST = 0.75  # the most of a gradient that is left unblurred
+_START_CONTRAST = 0.1  # the SD of the starting noise, as a share of the range of gray levels
+_RANKED_SHARE = 1 / 3  # the most that the ranked stage takes of the iterations
+_LARGEST_UNBLURRED_SHARE = 0.75  # of a gradient, in the ranked stage
 
-
-def gray_levels(setting: Optimized, sources: Tensor) -> Targets:
-    """What `descend` needs of the sources. Their histogram is there only if the stimulus is to get it anyway."""
-    if setting.holds_histogram() and setting.color:
-        return pixel_range(sources) | {"colors": sources}
-    if setting.holds_histogram():
-        levels = torch.stack([ranking.spread_levels(plane) for plane in sources.flatten(0, 1)])
-        return pixel_range(sources) | {"levels": levels.unflatten(0, sources.shape[:2])}
-    return pixel_range(sources)
-
-
-def from_gray_noise(loss: Loss, noise: Tensor, targets: Targets) -> Problem:
-    """Starts from faint white noise in the middle of the range."""
-    low, high = bounds(targets)
-    return Problem(loss, per_image((low + high) / 2) + _START_CONTRAST * per_image(high - low) * noise, (low, high))
+# Where the stages of a descent in color end, as shares of the iterations. The first stage is free.
+_STAGE_ENDS_WITH_FIXED_WEIGHT = (0.15, 1)
+# The first matching mostly removes wrong hues. A second one shows better how large the weight must be.
+_STAGE_ENDS_WITH_ESTIMATED_WEIGHT = (1 - _RANKED_SHARE, 1 - 2 / 3 * _RANKED_SHARE, 1)
+_COLOR_WEIGHT_FACTOR = 3  # undoing a matching of colors costs this many times the loss that the matching added
 
 
 @dataclass(frozen=True)
@@ -53,15 +42,37 @@ class Filter:
         return torch.fft.irfft2(torch.fft.rfft2(images).mul_(self.gain), images.shape[2:])
 
 
-def _calmed(problem: Problem, movable: Tensor) -> Callable[[Tensor], Tensor]:
-    """Keeps single pixels from being dithered to imitate a gray that the histogram lacks, above all in tones."""
-    inner, (height, width) = problem.precondition, problem.start.shape[2:]
-    fy, fx = torch.fft.fftfreq(height, device=movable.device), torch.fft.rfftfreq(width, device=movable.device)
-    blur = ((torch.pi * fy[:, None]).cos() * (torch.pi * fx).cos()) ** 2  # of the taps 1, 2, 1 along both axes
-    calm = Filter(blur + _SHARPEST * per_image(movable) * (1 - blur))
-    if isinstance(inner, Filter):
-        return Filter(calm.gain**2 * inner.gain)
-    return Filter(calm.gain**2) if inner is unchanged else lambda gradient: calm(inner(calm(gradient)))
+@dataclass(frozen=True)
+class _Run:
+    """What the stages of one descent share."""
+
+    backend: Backend
+    problem: Problem  # the model's own
+    iterations: int  # of all stages together
+    noise: Tensor
+    progress: OnProgress
+
+    def stage(self, problem: Problem, budgets: Tensor, begin: float, end: float) -> Descent:
+        """Gives each member its budget of steps. The progress runs from the share `begin` to the share `end`."""
+        return self.backend.minimize(problem, self.iterations, part_of(self.progress, begin, end), budgets)
+
+
+def gray_levels(setting: Optimized, sources: Tensor) -> Targets:
+    """The targets that `descend` needs: the sources' range, and their histogram only if the descent is to hold it."""
+    targets = pixel_range(sources)
+    if not setting.holds_histogram():
+        return targets
+    if setting.color:
+        return targets | {"colors": sources}
+    levels = torch.stack([ranking.spread_levels(channel) for channel in sources.flatten(0, 1)])
+    return targets | {"levels": levels.unflatten(0, sources.shape[:2])}
+
+
+def from_gray_noise(loss: Loss, noise: Tensor, targets: Targets) -> Problem:
+    """The problem of minimizing `loss` within the targets' range, from faint white noise in the middle of it."""
+    low, high = bounds(targets)
+    start = per_image((low + high) / 2) + _START_CONTRAST * per_image(high - low) * noise
+    return Problem(loss, start, (low, high))
 
 
 def descend(
@@ -74,86 +85,107 @@ def descend(
     color_pull: float | None = None,
     ranked_share: float = _RANKED_SHARE,
 ) -> Descent:
-    """`noise` orders pixels of equal value.
+    """Minimizes the problem, and holds the histogram or the colors if `gray_levels` put them among the targets.
 
-    A loss without units can name its `color_pull`. That then starts early, and spares the matchings that find it.
+    `noise` decides the order of equal pixels. `color_pull` is the weight of the distance from the palette's colors. A
+    model whose loss has no units can name one; otherwise it is estimated from what matching the colors costs.
     """
+    run = _Run(backend, problem, iterations, noise, progress)
     if "colors" in targets:
-        colors = ColorDistribution(targets["colors"])
-        return _descend_in_color(backend, problem, iterations, noise, colors, color_pull, progress)
-    if "levels" not in targets:
-        return backend.minimize(problem, iterations, progress)
+        return _descend_holding_colors(run, ColorDistribution(targets["colors"]), color_pull)
+    if "levels" in targets:
+        return _descend_holding_histogram(run, targets["levels"], ranked_share)
+    return backend.minimize(problem, iterations, progress)
 
-    levels, (low, high) = targets["levels"], problem.bounds
-    # Where most pixels share a few tones, reordering soon ends, and the steps do more good before it.
-    movable = ranking.movable_share(levels)
-    reserved = (ranked_share * iterations * movable.sqrt()).long().clamp_min(1)
 
-    free = backend.minimize(
-        problem, iterations, lambda share: progress((1 - ranked_share) * share), iterations - reserved
-    )
+def _descend_holding_histogram(run: _Run, levels: Tensor, ranked_share: float) -> Descent:
+    # Where most pixels share a few tones, reordering them soon ends, so those members keep more steps free.
+    movable_share = ranking.movable_share(levels)
+    ranked_steps = (ranked_share * run.iterations * movable_share.sqrt()).long().clamp_min(1)
+    free = run.stage(run.problem, run.iterations - ranked_steps, begin=0, end=1 - ranked_share)
+
     by_rank = ranking.ByRank(levels)
+    low, high = run.problem.bounds
     reordering = replace(
-        problem,
-        loss=lambda keys: problem.loss(by_rank(keys)),
-        start=ranking.keys_of(free.images, noise),
+        run.problem,
+        loss=lambda keys: run.problem.loss(by_rank(keys)),
+        start=ranking.keys_of(free.images, run.noise),
         bounds=(2 * low - high, 2 * high - low),  # out of reach, as keys that met at a bound would lose their order
-        precondition=_calmed(problem, movable),
+        precondition=_smoothed_preconditioner(run.problem, movable_share),
     )
-    ranked = backend.minimize(
-        reordering, iterations, lambda share: progress(1 - ranked_share * (1 - share)), iterations - free.iterations
-    )
-
-    return _joined(free, replace(ranked, images=by_rank(ranked.images)), problem)
+    ranked = run.stage(reordering, run.iterations - free.iterations, begin=1 - ranked_share, end=1)
+    return _joined(free, replace(ranked, images=by_rank(ranked.images)), run.problem)
 
 
-def _descend_in_color(
-    backend: Backend,
-    problem: Problem,
-    iterations: int,
-    noise: Tensor,
-    colors: ColorDistribution,
-    pull: float | None,
-    progress: OnProgress,
-) -> Descent:
-    def stage(problem: Problem, done: Tensor, begin: int, end: int) -> Descent:
-        return backend.minimize(
-            problem, iterations, lambda share: progress((begin + share * (end - begin)) / iterations), end - done
-        )
+def _smoothed_preconditioner(problem: Problem, movable_share: Tensor) -> Callable[[Tensor], Tensor]:
+    """The problem's preconditioner between two blurs, which are the stronger the fewer tones a picture has.
 
-    def drawn(so_far: Descent) -> Problem:
-        start, weight = so_far.images, noise.new_tensor(pull or 0)
-        if pull is None:
-            start = colors.impose(so_far.images, noise)
-            after = problem.loss(start)
-            damage = torch.maximum(after - so_far.losses[:, -1], after / 10)
-            weight = _COLOR_PULL * damage / (colors.between(start, so_far.images) + 1e-9)
-        return replace(
-            problem,
-            loss=lambda images: problem.loss(images) + weight * colors.distance(images),
-            start=start,
-            precondition=lambda gradient: colors.within(problem.precondition(colors.within(gradient))),
-        )
+    Without them, single pixels would be dithered to imitate a gray that the histogram lacks.
+    """
+    height, width = problem.start.shape[2:]
+    fy = torch.fft.fftfreq(height, device=movable_share.device)[:, None]
+    fx = torch.fft.rfftfreq(width, device=movable_share.device)
+    binomial_gain = ((torch.pi * fy).cos() * (torch.pi * fx).cos()) ** 2  # of the taps 1, 2, 1 along both axes
+    unblurred_share = _LARGEST_UNBLURRED_SHARE * per_image(movable_share)
+    blur = Filter(binomial_gain + unblurred_share * (1 - binomial_gain))
 
-    # The first matching mostly removes wrong hues. A second one shows better how strong the pull must be.
-    shares = (_EARLY, 1) if pull else (1 - _RANKED_SHARE, 1 - 2 / 3 * _RANKED_SHARE, 1)
-    ends = sorted({max(1, int(iterations * share)) for share in shares})
-    descent = stage(problem, noise.new_zeros(len(noise), dtype=torch.long), 0, ends[0])
+    # Where all three are filters, one pair of transforms does for them all.
+    if problem.precondition is unchanged:
+        return Filter(blur.gain**2)
+    if isinstance(problem.precondition, Filter):
+        return Filter(blur.gain**2 * problem.precondition.gain)
+    return lambda gradient: blur(problem.precondition(blur(gradient)))
+
+
+def _descend_holding_colors(run: _Run, colors: ColorDistribution, fixed_weight: float | None) -> Descent:
+    shares = _STAGE_ENDS_WITH_ESTIMATED_WEIGHT if fixed_weight is None else _STAGE_ENDS_WITH_FIXED_WEIGHT
+    ends = sorted({max(1, int(run.iterations * share)) for share in shares})  # in a short run, stages coincide
+
+    budgets = run.noise.new_full((len(run.noise),), ends[0], dtype=torch.long)
+    descent = run.stage(run.problem, budgets, begin=0, end=ends[0] / run.iterations)
     for begin, end in pairwise(ends):
-        descent = _joined(descent, stage(drawn(descent), descent.iterations, begin, end), problem)
-        descent.losses[:, -1] = problem.loss(descent.images)  # the model's own, without the pull
+        if fixed_weight is None:
+            start = colors.impose(descent.images, run.noise)
+            weight = _estimate_color_weight(run.problem, colors, descent, start)
+        else:
+            start = descent.images
+            weight = run.noise.new_tensor(fixed_weight)
+        problem = _with_color_distance(replace(run.problem, start=start), colors, weight)
+        stage = run.stage(problem, end - descent.iterations, begin=begin / run.iterations, end=end / run.iterations)
+        descent = _joined(descent, stage, run.problem)
+        descent.losses[:, -1] = run.problem.loss(descent.images)  # the model's own, without the distance of colors
     return descent
 
 
-def _joined(free: Descent, held: Descent, problem: Problem) -> Descent:
-    low, high = map(per_image, problem.bounds)
-    later = torch.arange(free.losses.shape[1], device=low.device) - free.iterations[:, None]
+def _estimate_color_weight(problem: Problem, colors: ColorDistribution, descent: Descent, matched: Tensor) -> Tensor:
+    """Each member's weight, from the loss that matching its colors added and from how far that moved its pixels."""
+    matched_loss = problem.loss(matched)
+    added_loss = torch.maximum(matched_loss - descent.losses[:, -1], matched_loss / 10)
+    distance_moved = colors.between(matched, descent.images)
+    return _COLOR_WEIGHT_FACTOR * added_loss / (distance_moved + 1e-9)
+
+
+def _with_color_distance(problem: Problem, colors: ColorDistribution, weight: Tensor) -> Problem:
+    """Adds the distance from the colors to the loss, and keeps the steps to the directions in which those vary."""
+    return replace(
+        problem,
+        loss=lambda images: problem.loss(images) + weight * colors.distance(images),
+        precondition=lambda gradient: colors.within(problem.precondition(colors.within(gradient))),
+    )
+
+
+def _joined(earlier: Descent, later: Descent, problem: Problem) -> Descent:
+    """Two stages as one descent. Each member's curve goes on from the iteration at which its earlier stage ended."""
+    iterations = torch.arange(earlier.losses.shape[1], device=earlier.losses.device)
+    later_iterations = iterations - earlier.iterations[:, None]
+    later_losses = later.losses.gather(1, later_iterations.clamp_min(0))
+    low, high = problem.bounds
     return Descent(
-        images=held.images,
-        losses=torch.where(later > 0, held.losses.gather(1, later.clamp_min(0)), free.losses),
-        iterations=free.iterations + held.iterations,
-        evaluations=free.evaluations + held.evaluations,
-        stalled=held.stalled,
-        clipped=(held.images <= low) | (held.images >= high),
-        free=free.free or free,
+        images=later.images,
+        losses=torch.where(later_iterations > 0, later_losses, earlier.losses),
+        iterations=earlier.iterations + later.iterations,
+        evaluations=earlier.evaluations + later.evaluations,
+        stalled=later.stalled,
+        clipped=(later.images <= per_image(low)) | (later.images >= per_image(high)),
+        free=earlier if earlier.free is None else earlier.free,
     )

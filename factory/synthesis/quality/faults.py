@@ -8,45 +8,49 @@ from torch import Tensor
 from factory.synthesis.matching.palette import contrast_error
 from factory.synthesis.settings.base import FLAT_SD, Setting
 
-_BLANK = 0.01  # of the original's SD
-_SLOPE_AT_BLACK = 12.92  # of the sRGB curve, which makes small steps of light that much larger in a dark picture
-_CONTRAST_MISSED = 1 / 255
+_BLANK_SHARE = 0.01  # an image with less than this share of its original's SD is blank
+_SRGB_SLOPE_AT_BLACK = 12.92  # small steps of light are that much larger in the gray levels of a dark picture
+_CONTRAST_TOLERANCE = 1 / 255
 
 
 class Attempt(NamedTuple):
-    """One member of a batch. Its images are (channels, height, width), on the CPU."""
+    """One finished member of a batch, before it is judged. Its images are (channels, height, width), on the CPU."""
 
     stimulus: Tensor  # as it would be stored
     unmatched: Tensor  # from before any matching, which would give even a blank image a plausible histogram
     original: Tensor
-    palette: Tensor  # what it was matched to
+    palette: Tensor  # the image that the stimulus was matched to
     losses: Tensor  # at the start and after each iteration, until any matching begins
-    later_losses: Tensor  # the same, to the very end
-    stored_loss: float
-    own_scores: dict[str, float | None]
+    all_losses: Tensor  # the same, including the iterations that hold the histogram
+    stored_loss: float  # the loss of `stimulus`
+    own_scores: dict[str, float | None]  # from `Model.scores`
 
 
 def general_fault(setting: Setting, attempt: Attempt) -> str | None:
-    original_sd = float(attempt.original.std((1, 2)).max())
-    least_sd = FLAT_SD / 255 / (_SLOPE_AT_BLACK if setting.linear else 1)
-    if original_sd < least_sd:
+    """The reason for which the attempt failed, or None."""
+    original_sd = _largest_channel_sd(attempt.original)
+    flat_sd = FLAT_SD / 255
+    if setting.linear:
+        flat_sd /= _SRGB_SLOPE_AT_BLACK
+    if original_sd < flat_sd:
         return "the prepared original is flat (next to no contrast); use another picture or a larger size"
 
-    sd, losses = float(attempt.unmatched.std((1, 2)).max()), attempt.losses
-    if not (losses.isfinite().all() and math.isfinite(sd)):
+    sd = _largest_channel_sd(attempt.unmatched)
+    losses = attempt.losses
+    if not losses.isfinite().all() or not math.isfinite(sd):
         return "the loss or the image is not finite (NaN); the source's statistics are degenerate"
-    if sd < _BLANK * original_sd:
+    if sd < _BLANK_SHARE * original_sd:
         return "the image came out blank"
-    if len(losses) > 1 and not losses[-1] < losses[0]:
+    if len(losses) > 1 and losses[-1] >= losses[0]:
         return f"the loss never moved from {losses[0]:.3g}; the source's statistics are degenerate"
-    if not attempt.later_losses.isfinite().all():
+    if not attempt.all_losses.isfinite().all():
         return "the loss is not finite (NaN) once the histogram is held; try match: none, or recipe: paper"
     if not math.isfinite(attempt.stored_loss):
-        return "the loss of the matched image is not finite (NaN)"
+        return "the loss of the matched image is not finite (NaN); try match: none"
 
     if setting.match == "contrast":
         error = float(contrast_error(attempt.stimulus[None], attempt.palette[None]))
-        if error > _CONTRAST_MISSED:
+        if error > _CONTRAST_TOLERANCE:
             return (
                 f"the original's mean and SD cannot be matched between black and white (off by {255 * error:.1f} of "
                 "255); use match: histogram or none"
@@ -55,11 +59,15 @@ def general_fault(setting: Setting, attempt: Attempt) -> str | None:
 
 
 def missed_statistics(attempt: Attempt, loss: float, share: float) -> str | None:
-    """A reason if `loss` is more than that share of the starting loss."""
-    start = float(attempt.losses[0])
-    if loss <= share * start:
+    """The reason for a failure if `loss` is over that `share` of the attempt's starting loss, or else None."""
+    starting_loss = float(attempt.losses[0])
+    if loss <= share * starting_loss:
         return None
     return (
-        f"the statistics were not reached (the loss went from {start:.3g} to {loss:.3g}); try another seed or more "
-        "iterations"
+        f"the statistics were not reached (the loss went from {starting_loss:.3g} to {loss:.3g}); try another seed or "
+        "more iterations"
     )
+
+
+def _largest_channel_sd(image: Tensor) -> float:
+    return float(image.std((1, 2)).max())

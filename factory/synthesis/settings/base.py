@@ -1,5 +1,26 @@
-"""What a model declares of itself. No declaration imports PyTorch, so planning is instant."""
+"""A setting is a model with a value for each of its parameters.
 
+Each model subclasses `Setting` in `models/NAME/setting.py`. The subclass has all that can be said of the model without
+computing: its parameters, sizes, files, costs and methods text. No setting imports PyTorch or NumPy, so planning is
+instant. The computing is done by a `Model`; `api.py` tells how to add one.
+
+To add a parameter to a model:
+
+1. Declare it in the model's setting. The manifest, `factory.synthesize` and `factory models` then know it.
+
+       start_contrast: float = parameter(0.1, "The SD of the starting noise", between=(0, 1), formerly=0.1)
+
+   `formerly` is the value at which the model does what it did before. That value stays out of the ids, so finished
+   studies stay finished. A default that differs from it changes the model, and needs a new `revision`.
+2. Use it in the model, as `self.setting.start_contrast`.
+3. If it does not go with some values of other parameters, refuse those in `check`.
+4. Describe it in docs/models.md. The methods text lists it by its name, unless `sets/methods/` has a phrase for it.
+
+To change what a model produces, or a default: raise its `revision`, add a `Change` to its `changes`, and run
+`python -m tests.golden`.
+"""
+
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
@@ -8,19 +29,24 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from factory.errors import BadInput, Problems, unknown
 from factory.synthesis.settings.parameters import Size, parameter, read_number, read_value
 
-_SCORING_SECONDS = 1  # for a megapixel, with storing it
 MIN_SIDE = 16
 MAX_SIDE = 4096
-FLAT_SD = 0.5  # of 255; rounding to 8 bits leaves next to nothing of a picture with less
-BACKGROUND = 130  # the gray level around an object
-LUMINANCE = (0.2125, 0.7154, 0.0721)  # of red, green and blue, as in skimage.color.rgb2gray
+FLAT_SD = 0.5  # of 255; rounding to 8 bits leaves next to nothing of a picture with a lower SD
+BACKGROUND = 130  # the gray level around an object, of 255
+LUMINANCE = (0.2125, 0.7154, 0.0721)  # the weights of red, green and blue, as in skimage.color.rgb2gray
+
+_SCORING_SECONDS_PER_MEGAPIXEL = 1  # this includes storing the image
+_SECONDS_PER_STIMULUS = 0.03  # however small it is
+
+# The SHA-256 and the path of each file that the user gave, by the parameter that names it.
+UserFiles = Mapping[str, tuple[str, Path | None]]
 
 
 class Preparation(NamedTuple):
     """How a source becomes the frame that a model analyzes. Gray levels are 0..255."""
 
-    method: str
-    size: Size | None
+    method: str  # the value of the parameter `prepare`
+    size: Size | None  # None keeps the source's own
     color: bool = False
     linear: bool = False  # whether sRGB is decoded to light
     source_mean: float | None = None
@@ -36,61 +62,54 @@ class Change(NamedTuple):
     """Something that a revision of a model does differently from the one before."""
 
     revision: int
-    what: str
-    defaults_before: Mapping[str, object] = {}  # by which a manifest of that time is still understood
-    added: tuple[str, ...] = ()  # parameters; `defaults_before` has the value that gives the old behavior
-
-
-CLEANER_SOURCES = Change(2, "objects are cut out more cleanly, and an RGB picture's own color profile is applied")
-
-
-def truer_rows(revision: int) -> Change:
-    """What changed for every model at once. The models were at different revisions."""
-    return Change(
-        revision,
-        "loss_before_matching is measured before any matching, a plain miss is a failure, match: contrast holds after "
-        "clipping, and a gray picture's own profile is applied",
-    )
+    what: str  # shown to users whose study was made by an earlier revision
+    defaults_before: Mapping[str, object] = {}  # the old defaults, by which an old manifest is still understood
+    added: tuple[str, ...] = ()  # new parameters; `defaults_before` has the value that gives the old behavior
 
 
 class ModelFile(NamedTuple):
-    """A file that a model needs. Its hash enters the id, and the driver sends it to the workers, converted.
+    """A file that a model needs. Its hash enters the id, and the driver converts it and sends it to the workers.
 
-    `convert` names a function that takes an `api.Conversion`, and returns tensors or raises `BadInput`.
+    The file is the first of `given`, `built_in` and `repository` that is set. `convert` names a function that takes an
+    `api.Conversion`, and returns tensors or raises `BadInput`. The model finds those tensors in `context.weights`.
     """
 
-    parameter: str  # by which a user gives a file of their own
+    parameter: str  # the parameter by which users give a file of their own
     name: str  # in the cache, and in messages
     convert: str = ""  # "module:function"
-    given: str | None = None  # a path, from the manifest's folder
+    given: str | None = None  # the user's path, from the manifest's folder
     built_in: Path | None = None
-    repository: str | None = None  # on Hugging Face, for where there is neither
-    way_out: str = ""  # if that cannot be reached
-    form: str = "1"  # tells two conversions of one file apart
-    picture: tuple[Preparation, float | None] | None = None  # if it is one: how it is prepared, and its white
+    repository: str | None = None  # on Hugging Face
+    way_out: str = ""  # the advice to give if the repository cannot be reached
+    form: str = "1"  # tells different conversions of one file apart in the cache
+    picture: tuple[Preparation, float | None] | None = None  # for a picture: its preparation and its value of white
 
 
 class Provenance(NamedTuple):
     """What the methods text knows of a variant's stimuli, beyond their setting."""
 
-    hashes: Sequence[str]  # of the model's files
-    is_current: bool  # whether they are of the model's present revision
-    quote: Callable[[object], str]  # users' own text must go through it
+    hashes: Sequence[str]  # of the model's files, in the order of `Setting.files`
+    is_current: bool  # whether the stimuli are of the model's present revision
+    quote: Callable[[object], str]  # escapes text that a user wrote, such as a file's name
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """A model with a value for each of its parameters."""
+    """A model with a value for each of its parameters.
 
-    model: ClassVar[str]
-    summary: ClassVar[str]
+    A subclass sets the class variables that have no default, and writes `bytes_per_pixel` and `seconds_per_megapixel`.
+    The rest is optional. Settings are assembled from several bases, so an override should build on `super()`.
+    """
+
+    model: ClassVar[str]  # the name in a manifest
+    summary: ClassVar[str]  # one line for `factory models`
     kind: ClassVar[Literal["texture", "texform", "metamer", "control"]]
-    implementation: ClassVar[str]  # "module:Class", imported only where images are made
+    implementation: ClassVar[str]  # "module:Class" of the `Model`, which is imported only where images are made
     revision: ClassVar[int] = 1
-    changes: ClassVar[tuple[Change, ...]] = ()
-    runs_users_code: ClassVar[bool] = False  # it then takes any keys, and is built and tried at planning
-    papers: ClassVar[tuple[str, ...]] = ()
-    departures: ClassVar[tuple[str, ...]]  # from those papers
+    changes: ClassVar[tuple[Change, ...]] = ()  # at least one for each revision after the first
+    runs_users_code: ClassVar[bool] = False  # if so, it takes any keys, and is built and tried at planning
+    papers: ClassVar[tuple[str, ...]] = ()  # references, from papers.py
+    departures: ClassVar[tuple[str, ...]]  # a sentence for each way in which the model departs from those papers
 
     size: Size | None = parameter(Size(256, 256), "Pixels, as one side or as height x width")
     prepare: str = parameter("texture", "How the source is prepared", choices=("texture", "object", "none"))
@@ -107,155 +126,205 @@ class Setting:
         formerly=None,
     )
 
+    # Reading and checking
+
     @classmethod
     def parameters(cls) -> dict[str, Field[Any]]:
+        """The fields that were declared with `parameter`, by name."""
         return {declared.name: declared for declared in fields(cls) if declared.metadata}
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:
-        """Check and type the given values, reporting all problems together."""
-        problems, declared, values = Problems(), cls.parameters(), {}
+        """Builds a checked setting from a manifest's or a caller's values, and reports all bad values together.
+
+        A model overrides this where one parameter's default depends on another's value.
+        """
+        parameters = cls.parameters()
+        problems = Problems()
+        values = {}
         for name, value in given.items():
-            if name not in declared:
-                problems.add(unknown(f"{cls.model} parameter", name, declared))
-            elif not (name == "size" and value is None):
+            if name not in parameters:
+                problems.add(unknown(f"{cls.model} parameter", name, parameters))
+            elif name == "size" and value is None:
+                continue  # a size of null counts as not given
+            else:
                 with problems.collect(name):
-                    values[name] = read_value(declared[name], value)
+                    values[name] = read_value(parameters[name], value)
         problems.raise_any()
+
         if values.get("prepare") == "none":
-            values.setdefault("size", None)  # each source keeps its own
+            values.setdefault("size", None)  # each source keeps its own size
         setting = cls(**values)
         setting.check()
         return setting
 
     def check(self) -> None:
-        """Refuse values that do not go together."""
+        """Raises `BadInput` for values that do not go together."""
         if self.size:
             self.check_size(self.size)
 
+    def check_size(self, size: Size) -> None:
+        """Raises `BadInput` for a size that the model cannot take, and names the nearest ones that it can."""
+        if max(size) > MAX_SIDE:
+            raise BadInput(f"size {size} is over the limit of {MAX_SIDE} px a side")
+        shortest, step = self.size_rule()
+        if all(side >= shortest and side % step == 0 for side in size):
+            return
+
+        rule = f"at least {shortest} px"
+        if step > 1:
+            rule += f" and multiples of {step}"
+        smaller = Size(*(max(shortest, step * math.floor(side / step)) for side in size))
+        larger = Size(*(max(shortest, step * math.ceil(side / step)) for side in size))
+        nearest = str(smaller) if smaller == larger else f"{smaller} or {larger}"
+        raise BadInput(f"{self.model} cannot take size {size}: sides must be {rule}; use {nearest}")
+
+    def size_rule(self) -> tuple[int, int]:
+        """The shortest side in pixels, and the number that each side must be a multiple of."""
+        return MIN_SIDE, 1
+
+    def remarks(self, frame: Size) -> list[str]:
+        """Warnings that a user should read before any work is done with frames of this size."""
+        return []
+
+    # Values, ids and revisions
+
     def named_values(self) -> dict[str, Any]:
+        """The value of every parameter, by name."""
         return {name: getattr(self, name) for name in self.parameters()}
 
     def values(self, revision: int | None = None) -> dict[str, Any]:
-        """JSON-ready values, now or at an earlier revision. A later parameter at its former value is left out."""
-        former = {name: declared.metadata["formerly"] for name, declared in self.parameters().items()}
-        for change in self.changes:
-            if revision and change.revision > revision:
-                former |= {name: change.defaults_before[name] for name in change.added}
-        return {
-            name: str(value) if isinstance(value, Size) else value
-            for name, value in self.named_values().items()
-            if name not in former or value != former[name]
-        }
+        """The values that enter a stimulus's id and the catalog's `params`, now or at an earlier revision.
+
+        A parameter that was added later is left out while it has the value that gives the old behavior.
+        """
+        former_values = {name: declared.metadata["formerly"] for name, declared in self.parameters().items()}
+        for change in self._changes_after(revision):
+            for name in change.added:
+                former_values[name] = change.defaults_before[name]
+
+        values = {}
+        for name, value in self.named_values().items():
+            if name in former_values and value == former_values[name]:
+                continue
+            values[name] = str(value) if isinstance(value, Size) else value
+        return values
 
     @classmethod
     def defaults(cls, revision: int | None = None) -> dict[str, Any]:
-        """As they are, or as they were at an earlier revision."""
-        found = {name: declared.default for name, declared in cls.parameters().items()}
-        for change in sorted(cls.changes, key=lambda change: -change.revision):
-            if revision and change.revision > revision:
-                found |= change.defaults_before
-        return found
+        """The default of every parameter, now or at an earlier revision."""
+        defaults = {name: declared.default for name, declared in cls.parameters().items()}
+        newest_first = sorted(cls._changes_after(revision), key=lambda change: change.revision, reverse=True)
+        for change in newest_first:
+            defaults |= change.defaults_before
+        return defaults
+
+    @classmethod
+    def _changes_after(cls, revision: int | None) -> list[Change]:
+        if not revision:
+            return []
+        return [change for change in cls.changes if change.revision > revision]
 
     def as_meant_at(self, revision: int, given: Collection[str]) -> Self:
-        """What the same lines of a manifest meant at an earlier revision. `given` are the parameters that they set."""
-        now, then = self.defaults(), self.defaults(revision)
-        changed = {name: value for name, value in then.items() if value != now[name] and name not in given}
-        return replace(self, **changed)
-
-    def files(self) -> tuple[ModelFile, ...]:
-        return ()
-
-    def without_paths(self, found: Mapping[str, tuple[str, Path | None]]) -> Self:
-        """So that no path enters an id. `found` has the hash and place of each of the user's files, by parameter."""
-        named: dict[str, Any] = {name: f"sha256:{sha256}" for name, (sha256, _) in found.items()}
-        return replace(self, **named)
+        """The setting that the same manifest gave at an earlier revision. `given` names the parameters that it sets."""
+        present_defaults = self.defaults()
+        old_defaults = {}
+        for name, default in self.defaults(revision).items():
+            if name not in given and default != present_defaults[name]:
+                old_defaults[name] = default
+        return replace(self, **old_defaults)
 
     def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
-        """What a manifest must say to mean this. `paths` has the user's files, by parameter."""
-        unset = {name for name, declared in self.parameters().items() if declared.default is None} | {"size"}
-        return {name: value for name, value in self.values().items() if value is not None or name not in unset} | {
-            **paths
-        }
+        """The lines of a manifest that give this setting. `paths` has the user's files, by parameter."""
+        null_if_left_out = {name for name, declared in self.parameters().items() if declared.default is None}
+        null_if_left_out.add("size")  # a size is null only under prepare: none, where that is its default
+        entry = {}
+        for name, value in self.values().items():
+            if value is None and name in null_if_left_out:
+                continue
+            entry[name] = value
+        entry.update(paths)
+        return entry
 
-    def aim(self) -> str:
-        """What the model does, as the methods text says it, without a full stop."""
-        return self.summary
+    # Files
 
-    def phrased_values(self) -> dict[str, Any]:
-        """The values that the methods text lists."""
-        return self.named_values()
+    def files(self) -> tuple[ModelFile, ...]:
+        """The weights, pictures or code that the model needs, in the order in which they are converted."""
+        return ()
 
-    def method_sentences(self, provenance: Provenance) -> list[str]:
-        """What else the methods text must say of this setting."""
-        return []
+    def without_paths(self, user_files: UserFiles) -> Self:
+        """The setting with each path replaced by the file's hash, so that moving a file changes no id."""
+        hashes: dict[str, Any] = {name: f"sha256:{sha256}" for name, (sha256, _) in user_files.items()}
+        return replace(self, **hashes)
 
-    def palette(self, provenance: Provenance) -> str:
-        """What `match` matches a stimulus to, as the methods text says it."""
-        return "its original"
-
-    def departure_conditions(self) -> dict[str, bool]:
-        """For those of the `departures` that depend on the setting, whether this one makes them."""
-        return {}
-
-    def departures_made(self) -> list[str]:
-        conditions = self.departure_conditions()
-        return [departure for departure in self.departures if conditions.get(departure, True)]
-
-    def size_rule(self) -> tuple[int, int]:
-        """The shortest side, and the number that sides must be a multiple of."""
-        return MIN_SIDE, 1
-
-    def check_size(self, size: Size) -> None:
-        shortest, step = self.size_rule()
-        if max(size) > MAX_SIDE:
-            raise BadInput(f"size {size} is over the limit of {MAX_SIDE} px a side")
-        if min(size) < shortest or size.height % step or size.width % step:
-            below = Size(*(max(shortest, side // step * step) for side in size))
-            above = Size(*(max(shortest, -(-side // step) * step) for side in size))
-            multiples = f" and multiples of {step}" if step > 1 else ""
-            nearest = " or ".join(map(str, dict.fromkeys([below, above])))
-            raise BadInput(
-                f"{self.model} cannot take size {size}: sides must be at least {shortest} px{multiples}; use {nearest}"
-            )
-
-    def remarks(self, frame: Size) -> list[str]:
-        """What a user should know of this setting before any work is done."""
-        return []
+    # Frames. A frame is the whole image that a model works on, and the stimulus may be a crop of it.
 
     def preparation(self) -> Preparation:
-        return Preparation(self.prepare, self.size, self.color, self.linear)
+        return Preparation(self.prepare, self.size, color=self.color, linear=self.linear)
 
     @property
     def channels(self) -> int:
         return 3 if self.color else 1
 
     def output_frame(self, frame: Size) -> Size:
-        """In which a stimulus is synthesized, given the frame in which its source is analyzed."""
+        """The size at which a stimulus is synthesized, given the size at which its source is analyzed."""
         return frame
 
     def crop(self, frame: Size) -> tuple[slice, slice]:
         """The rows and columns of the frame that become the stimulus."""
         return slice(0, frame.height), slice(0, frame.width)
 
+    # Costs
+
     def bytes_per_pixel(self) -> int:
-        """Working memory for each pixel of one stimulus, rounded up."""
+        """The working memory for each pixel of one stimulus. Round it up, as it limits a GPU's batches."""
         raise NotImplementedError
-
-    def seconds(self, frame: Size) -> float:
-        return (self.seconds_per_megapixel() + _SCORING_SECONDS) * self._pixels(frame) / 1e6 + 0.03
-
-    def memory(self, frame: Size) -> int:
-        return self.bytes_per_pixel() * self._pixels(frame)
-
-    def _pixels(self, frame: Size) -> int:
-        return max(size.height * size.width for size in (frame, self.output_frame(frame)))
 
     def seconds_per_megapixel(self) -> float:
         """A rough cost on one CPU core, which sizes the first batch and weights the progress display."""
         raise NotImplementedError
 
+    def memory(self, frame: Size) -> int:
+        """The estimated bytes that one stimulus needs."""
+        return self.bytes_per_pixel() * self._pixel_count(frame)
+
+    def seconds(self, frame: Size) -> float:
+        """The estimated time in which one CPU core makes, scores and stores one stimulus."""
+        per_megapixel = self.seconds_per_megapixel() + _SCORING_SECONDS_PER_MEGAPIXEL
+        return per_megapixel * self._pixel_count(frame) / 1e6 + _SECONDS_PER_STIMULUS
+
+    def _pixel_count(self, frame: Size) -> int:
+        output = self.output_frame(frame)
+        return max(frame.height * frame.width, output.height * output.width)
+
+    # The methods text
+
+    def aim(self) -> str:
+        """A sentence on what the model does, without its full stop."""
+        return self.summary
+
+    def phrased_values(self) -> dict[str, Any]:
+        """The values that the methods text lists. A model gives None for one that has no effect."""
+        return self.named_values()
+
+    def method_sentences(self, provenance: Provenance) -> list[str]:
+        """Whole sentences on whatever else a reader must know of this setting."""
+        return []
+
+    def palette(self, provenance: Provenance) -> str:
+        """The words for the image whose histogram or contrast a stimulus gets under `match`."""
+        return "its original"
+
+    def departure_conditions(self) -> dict[str, bool]:
+        """For each of the `departures` that depends on the parameters, whether it applies to this setting."""
+        return {}
+
+    def departures_made(self) -> list[str]:
+        """The `departures` that apply to this setting."""
+        conditions = self.departure_conditions()
+        return [departure for departure in self.departures if conditions.get(departure, True)]
+
 
 def redefault(owner: type[Setting], name: str, default: Any) -> Any:
-    """An inherited parameter with another default."""
+    """Declares the inherited parameter `name` of `owner` again, with another default."""
     return field(default=default, metadata=owner.parameters()[name].metadata)

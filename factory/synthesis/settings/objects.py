@@ -1,4 +1,4 @@
-"""What the models of a cut-out object declare."""
+"""The parameters of models that work on a cut-out object, on a gray background."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,8 @@ class OfObject(Setting):
 
     def check(self) -> None:
         for name in "object_size", "object_mean", "object_sd":
-            if self.prepare != "object" and getattr(self, name) != self.parameters()[name].default:
+            is_set = getattr(self, name) != self.parameters()[name].default
+            if is_set and self.prepare != "object":
                 raise BadInput(f"{name} has no effect with prepare: {self.prepare}; remove it, or set prepare: object")
         super().check()
 
@@ -30,7 +31,9 @@ class OfObject(Setting):
         return super().departure_conditions() | {CUT_OUT_DEPARTURE: self.prepare == "object"}
 
     def preparation(self) -> Preparation:
-        how = super().preparation()
+        preparation = super().preparation()
         if self.prepare != "object":
-            return how
-        return how._replace(object_size=self.object_size, object_mean=self.object_mean, object_sd=self.object_sd)
+            return preparation
+        return preparation._replace(
+            object_size=self.object_size, object_mean=self.object_mean, object_sd=self.object_sd
+        )

@@ -1,4 +1,4 @@
-"""What the models with a steerable pyramid declare."""
+"""The parameters of models with a steerable pyramid."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,8 @@ from factory.synthesis.optimized import Optimized
 from factory.synthesis.settings.base import MIN_SIDE
 from factory.synthesis.settings.parameters import parameter
 
-GROUPS = "marginals", "autocorrelations", "magnitudes", "phase"  # the original software's four switches
+# The groups of statistics that the original software can switch off.
+GROUPS = ("marginals", "autocorrelations", "magnitudes", "phase")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +23,14 @@ class Pyramidal(Optimized):
         super().check()
 
     def matches(self, group: str) -> bool:
-        """Whether one of the `GROUPS` of statistics counts."""
+        """Whether this one of the `GROUPS` of statistics is part of the loss."""
         return True
 
     def size_rule(self) -> tuple[int, int]:
-        # The coarsest grid must hold the whole neighborhood.
-        return max(MIN_SIDE, (self.neighborhood + 1) * 2**self.scales), 2 ** (self.scales + 1)
+        # Each scale halves the grid. The coarsest one must hold the whole neighborhood, and have even sides.
+        shortest = (self.neighborhood + 1) * 2**self.scales
+        step = 2 ** (self.scales + 1)
+        return max(MIN_SIDE, shortest), step
 
     def bytes_per_pixel(self) -> int:
         return self.channels * (500 + 400 * self.orientations)

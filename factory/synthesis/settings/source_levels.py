@@ -1,4 +1,4 @@
-"""What the models declare whose original can be given another mean and SD."""
+"""The parameters of models whose original can be given another mean and SD."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -11,7 +11,7 @@ MOST_CLIPPED = 0.01  # of the pixels; with more, noise is no longer Gaussian, an
 
 
 def check_room_for_noise(mean: float, sd: float) -> None:
-    """Refuses gray levels, of 255, at which Gaussian noise would clip."""
+    """Raises `BadInput` if Gaussian noise with this mean and SD, in gray levels of 255, would clip."""
     noise = NormalDist(mean, sd)
     clipped = noise.cdf(0) + 1 - noise.cdf(255)
     if clipped > MOST_CLIPPED:
@@ -45,7 +45,7 @@ class WithSourceLevels(Setting):
         super().check()
 
     def preparation(self) -> Preparation:
-        how = super().preparation()
-        return how._replace(
+        preparation = super().preparation()
+        return preparation._replace(
             source_mean=self.source_mean, source_sd=self.source_sd, room_for_noise=self.needs_room_for_noise()
         )

@@ -1,4 +1,4 @@
-"""What the texform models declare: log-polar windows, and an object on gray."""
+"""The parameters of models that pool within log-polar windows, such as the texforms."""
 
 import math
 from dataclasses import dataclass
@@ -8,29 +8,38 @@ from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.objects import OfObject
 from factory.synthesis.settings.parameters import parameter
 
-MAX_WINDOWS = 5000
+_MAX_WINDOWS = 5000
+_LOG_ECCENTRICITY_SPAN = 4.5  # roughly, from the innermost ring of windows to the outermost
+
+# Fast-FS fixates outside the image, at this pixel of a frame of 640.
+_FIXATION_X = 945.5 / 640
+_FIXATION_Y = 319.5 / 640
 
 
 @dataclass(frozen=True, kw_only=True)
 class Windowed(Setting):
+    """The windows lie in rings and wedges around fixation, and grow with their eccentricity."""
+
     scale: float = parameter(0.5, "A window's radial width over its eccentricity", between=(0.05, 2))
     aspect: float = parameter(1.0, "A window's radial over its tangential width", between=(0.25, 8))
     fixation_x: float = parameter(
-        945.5 / 640, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10)
+        _FIXATION_X, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10)
     )
-    fixation_y: float = parameter(319.5 / 640, "In image heights from the top edge", between=(-9, 10))
+    fixation_y: float = parameter(_FIXATION_Y, "In image heights from the top edge", between=(-9, 10))
 
     @property
     def fixation(self) -> tuple[float, float]:
+        """The point of fixation as (y, x), in shares of the frame's height and width."""
         return self.fixation_y, self.fixation_x
 
     def check(self) -> None:
         wedges = 2 * math.pi * self.aspect / self.scale
-        if wedges < 2.5:
+        rings = _LOG_ECCENTRICITY_SPAN / self.scale
+        if wedges < 2.5:  # the number is rounded
             raise BadInput(f"scale {self.scale:g} with aspect {self.aspect:g} gives under 3 wedges; raise aspect")
-        if wedges * 4.5 / self.scale > MAX_WINDOWS:
+        if wedges * rings > _MAX_WINDOWS:
             raise BadInput(
-                f"scale {self.scale:g} with aspect {self.aspect:g} gives over {MAX_WINDOWS} windows around fixation; "
+                f"scale {self.scale:g} with aspect {self.aspect:g} gives over {_MAX_WINDOWS} windows around fixation; "
                 "raise scale or lower aspect"
             )
         super().check()
@@ -38,4 +47,6 @@ class Windowed(Setting):
 
 @dataclass(frozen=True, kw_only=True)
 class Texform(OfObject, Windowed):
+    """An object on gray, synthesized within windows."""
+
     kind = "texform"

@@ -1,37 +1,22 @@
-"""What the texture models declare: their recipe, and targets that are computed from statistics."""
+"""The parameters of texture models: their recipe, continua and morphs, and the size of their output."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import BRIAND, NATURALNESS, citation
-from factory.synthesis.settings.base import Change, ModelFile, Provenance
+from factory.synthesis.settings.base import ModelFile, Provenance, UserFiles
 from factory.synthesis.settings.parameters import Size, parameter, read_number, read_size
 from factory.synthesis.settings.source_levels import WithSourceLevels
-
-REFINED_CHANGE = Change(2, "by default the descent keeps the histogram", {"recipe": "paper"}, added=("recipe",))
-
-
-def fewer_iterations(before: int) -> Change:
-    return Change(2, "by default it takes fewer iterations", {"iterations": before})
-
-
-def gaussian_continuum(revision: int) -> Change:
-    return Change(
-        revision,
-        "all levels of naturalness have one contrast, at which their noise does not clip",
-        {"naturalness": 1.0},
-        added=("naturalness",),
-    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Texture(Optimized, WithSourceLevels):
     kind = "texture"
-    plain_iterations: ClassVar[int] = 1000  # the default wherever the refined recipe does not make up for fewer
+    # The declared default of `iterations` is for the refined recipe with match: histogram. All others need this many.
+    plain_iterations: ClassVar[int] = 1000
 
     recipe: str = parameter(
         "refined",
@@ -52,6 +37,14 @@ class Texture(Optimized, WithSourceLevels):
     )
     tile: bool = parameter(False, "Whether the stimulus wraps around at its edges", formerly=False)
 
+    @classmethod
+    def read(cls, given: Mapping[str, object]) -> Self:
+        setting = super().read(given)
+        is_refined = setting.recipe == "refined" and setting.match == "histogram"
+        if is_refined or "iterations" in given:
+            return setting
+        return replace(setting, iterations=cls.plain_iterations)
+
     def check(self) -> None:
         if not self.mix_with and self.mix != self.parameters()["mix"].default:
             raise BadInput("mix has no second picture; add mix_with: FILE, or remove mix")
@@ -63,28 +56,50 @@ class Texture(Optimized, WithSourceLevels):
             self.check_size(self.output_size)
         super().check()
 
+    @property
+    def is_blend(self) -> bool:
+        """Whether the stimulus is a level of a continuum or of a morph."""
+        return self.naturalness is not None or bool(self.mix_with)
+
+    def holds_histogram(self) -> bool:
+        # A morph's mean statistics can need more contrast than its mean histogram has. Forcing both would draw dots.
+        if self.mix_with is not None and 0 < self.mix < 1:
+            return False
+        return self.recipe == "refined" and super().holds_histogram()
+
+    def keeps_range(self) -> bool:
+        """Whether a stimulus's pixels stay between the darkest and the lightest of its original."""
+        return True
+
     def needs_room_for_noise(self) -> bool:
-        """Also at a naturalness of 1, so that all levels of a continuum have one original."""
+        # This holds at a naturalness of 1 too, so that all levels of a continuum have the same original.
         return self.naturalness is not None
 
     def output_frame(self, frame: Size) -> Size:
         return self.output_size or frame
 
     def files(self) -> tuple[ModelFile, ...]:
-        second = ModelFile("mix_with", "picture", given=self.mix_with, picture=(self.preparation(), self.white))
-        return *super().files(), *([second] if self.mix_with else [])
+        if not self.mix_with:
+            return super().files()
+        second_picture = ModelFile(
+            parameter="mix_with", name="picture", given=self.mix_with, picture=(self.preparation(), self.white)
+        )
+        return *super().files(), second_picture
 
-    def without_paths(self, found: Mapping[str, tuple[str, Path | None]]) -> Self:
+    def without_paths(self, user_files: UserFiles) -> Self:
         """The second picture keeps its name beside its hash, so that people can tell the variants apart."""
-        setting, (sha256, path) = super().without_paths(found), found.get("mix_with", ("", None))
-        return replace(setting, mix_with=f"{path.name}#{sha256[:8]}") if path else setting
+        setting = super().without_paths(user_files)
+        if "mix_with" not in user_files:
+            return setting
+        sha256, path = user_files["mix_with"]
+        assert path  # only a file from Hugging Face has none
+        return replace(setting, mix_with=f"{path.name}#{sha256[:8]}")
 
     def phrased_values(self) -> dict[str, Any]:
-        return super().phrased_values() | ({} if self.mix_with else {"mix": None})
-
-    def keeps_range(self) -> bool:
-        """Whether a stimulus's pixels stay between the darkest and the lightest of its original."""
-        return True
+        values = super().phrased_values()
+        if not self.mix_with:
+            values["mix"] = None
+        return values
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)
@@ -95,14 +110,13 @@ class Texture(Optimized, WithSourceLevels):
                 f"{citation(NATURALNESS)})."
             )
         if self.mix_with:
-            second = provenance.quote(self.mix_with.rpartition("#")[0])
+            name, _, _ = self.mix_with.rpartition("#")  # the hash follows the name
             sentences.append(
-                f"The target statistics were a weighted mean of those of the original and of a second picture, "
-                f"{second}, which was prepared in the same way (after {citation(BRIAND)})."
+                "The target statistics were a weighted mean of those of the original and of a second picture, "
+                f"{provenance.quote(name)}, which was prepared in the same way (after {citation(BRIAND)})."
             )
         if self.keeps_range():
-            is_blend = self.naturalness is not None or self.mix_with
-            limits = "the pictures that gave the target statistics" if is_blend else "the original"
+            limits = "the pictures that gave the target statistics" if self.is_blend else "the original"
             sentences.append(f"The descent kept the pixels within the range of {limits}.")
         if self.output_size:
             height, width = self.output_size
@@ -112,21 +126,9 @@ class Texture(Optimized, WithSourceLevels):
         return sentences
 
     def palette(self, provenance: Provenance) -> str:
-        if self.naturalness is None and not self.mix_with:
+        if not self.is_blend:
             return super().palette(provenance)
         blend = "a blend of the sorted pixels of the pictures that gave its target statistics, with the same weights"
-        if provenance.is_current and not self.mix_with:
+        if provenance.is_current and not self.mix_with:  # earlier revisions did not rescale a continuum
             return f"{blend}, rescaled to the original's mean and SD"
         return blend
-
-    @classmethod
-    def read(cls, given: Mapping[str, object]) -> Self:
-        setting = super().read(given)
-        if "iterations" in given or (setting.recipe, setting.match) == ("refined", "histogram"):
-            return setting
-        return replace(setting, iterations=cls.plain_iterations)
-
-    def holds_histogram(self) -> bool:
-        # A morph's mean statistics can need more contrast than its mean histogram has. Forcing both would draw dots.
-        is_between = self.mix_with is not None and 0 < self.mix < 1
-        return self.recipe == "refined" and not is_between and super().holds_histogram()

@@ -1,25 +1,27 @@
-"""Two controls that take one pass."""
+"""Phase scrambling and diffeomorphic scrambling. Neither descends on a loss."""
 
 import math
 from dataclasses import dataclass
 
 from factory.errors import BadInput
 from factory.synthesis.papers import STOJANOSKI
-from factory.synthesis.settings.base import Change, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.settings.base import Change, Provenance, Setting, redefault
+from factory.synthesis.settings.changes import stricter_checks
 from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE, OfObject
 from factory.synthesis.settings.parameters import parameter
 from factory.synthesis.settings.source_levels import WithSourceLevels
 
-_LARGEST_STEP = 6  # thousandths of the frame
+_LARGEST_STEP = 6  # in thousandths of the frame; a larger step of the warp could fold the picture
 
 
 @dataclass(frozen=True, kw_only=True)
 class PhaseScrambled(WithSourceLevels):
-    model, kind = "phase-scrambled", "control"
+    model = "phase-scrambled"
+    kind = "control"
     summary = "Gaussian noise with the original's Fourier amplitudes and mean"
     implementation = f"{__package__}.phase:PhaseModel"
     revision = 2
-    changes = truer_rows(2), Change(2, "an original's contrast is lowered where its noise would clip")
+    changes = stricter_checks(2), Change(2, "an original's contrast is lowered where its noise would clip")
     departures = ()
 
     match: str = redefault(Setting, "match", "none")
@@ -57,11 +59,12 @@ class PhaseScrambled(WithSourceLevels):
 
 @dataclass(frozen=True, kw_only=True)
 class Diffeomorphic(OfObject):
-    model, kind = "diffeomorphic", "control"
+    model = "diffeomorphic"
+    kind = "control"
     summary = "The object, warped smoothly until it cannot be named"
     implementation = f"{__package__}.warp:WarpModel"
     revision = 2
-    changes = (truer_rows(2),)
+    changes = (stricter_checks(2),)
     papers = (STOJANOSKI,)
     departures = (
         "The steps of the warp are composed and the picture is resampled once, which is sharper than resampling it at "
@@ -70,7 +73,7 @@ class Diffeomorphic(OfObject):
         CUT_OUT_DEPARTURE,
     )
 
-    object_size: float = redefault(OfObject, "object_size", 0.5)  # the warp needs room
+    object_size: float = redefault(OfObject, "object_size", 0.5)  # or the warp would reach the edge
     distortion: float = parameter(80.0, "RMS of the steps, summed, in thousandths of the frame", between=(0, 500))
     steps: int = parameter(20, "How often the warp is applied", between=(1, 1000))
 
@@ -80,7 +83,10 @@ class Diffeomorphic(OfObject):
     def check(self) -> None:
         if self.distortion > _LARGEST_STEP * self.steps:
             least = math.ceil(self.distortion / _LARGEST_STEP)
-            raise BadInput(f"steps this large would fold the picture; for this distortion, take at least {least} steps")
+            raise BadInput(
+                f"a distortion of {self.distortion:g} in {self.steps} steps would fold the picture; "
+                f"take at least {least} steps, or lower distortion"
+            )
         super().check()
 
     def bytes_per_pixel(self) -> int:

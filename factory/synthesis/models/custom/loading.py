@@ -22,61 +22,82 @@ from factory.synthesis.devices.backend import is_broken, is_out_of_memory
 from factory.synthesis.models.custom.setting import Custom
 from factory.synthesis.settings.parameters import Size
 
-_FRAME_ARGUMENT = "image_shape"  # plenoptic's word for it
-_TAKEN = {"model", "name", *Custom.parameters()}
+_FRAME_ARGUMENT = "image_shape"  # plenoptic's word; a function with this argument is given (height, width)
+_RESERVED_KEYS = {"model", "name", *Custom.parameters()}
+_LONGEST_MESSAGE = 300  # characters of an error that the lab's code raised
 
 
-def as_tensor(conversion: Conversion) -> dict[str, torch.Tensor]:
-    """So that code travels to the workers as weights do."""
+def code_as_tensor(conversion: Conversion) -> dict[str, torch.Tensor]:
+    """The bytes of the lab's file as a tensor, so that code travels to the workers as weights do."""
     return {"code": torch.tensor(bytearray(conversion.path.read_bytes()), dtype=torch.uint8)}
 
 
+def build_module(setting: Custom, weights: Weights, frame: Size) -> torch.nn.Module:
+    """Runs the code in `weights`, and calls the function that the setting names."""
+    if not setting.code:
+        raise BadInput("has no `code`; write it like {model: custom, code: mylab.py:build}")
+    code = weights["code"].numpy().tobytes()
+    with reporting_errors(f"{setting.code} failed", setting.location), _importing_beside(setting):
+        # The code and the function are seeded apart, because an import draws its random numbers only the first time.
+        with _seeded():
+            namespace = _run_file(setting, code) if setting.is_file else _import_installed(setting, code)
+        function = getattr(namespace, setting.function, None)
+        if not callable(function):
+            raise BadInput(f"{setting.file_or_module} has no function {setting.function}")
+        with _seeded():
+            module = function(**_arguments_for(function, setting, frame))
+    if not isinstance(module, torch.nn.Module):
+        raise BadInput(f"{setting.code} returns {type(module).__name__}; it must return a torch.nn.Module")
+    return module
+
+
 @contextmanager
-def blaming(what: str, location: Path | None) -> Iterator[None]:
-    """Turns whatever the lab's code raises into a message with its line."""
+def reporting_errors(problem: str, code_file: Path | None) -> Iterator[None]:
+    """Turns whatever the lab's code raises into a `BadInput` that starts with `problem`, and gives the line."""
     try:
         yield
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
         if is_out_of_memory(error) or is_broken(error):
-            raise
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(location)]
+            raise  # these are the device's faults, and the worker handles them
+        calls = traceback.extract_tb(error.__traceback__)
+        lines = [call.lineno for call in calls if call.filename == str(code_file)]
         where = f" at line {lines[-1]}" if lines else ""
-        raise BadInput(f"{what}{where}: {type(error).__name__}: {' '.join(str(error).split())[:300]}") from None
+        message = " ".join(str(error).split())[:_LONGEST_MESSAGE]
+        raise BadInput(f"{problem}{where}: {type(error).__name__}: {message}") from None
 
 
 @contextmanager
 def _seeded() -> Iterator[None]:
-    """Weights that are drawn at random must be the same in every worker, and in every run."""
-    before = random.getstate(), np.random.get_state()
+    """Seeds Python, NumPy and PyTorch for a while, so that random weights are the same in every worker and run."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     with torch.random.fork_rng(devices=[]):
-        for seed in random.seed, np.random.seed, torch.default_generator.manual_seed:
-            seed(0)
+        random.seed(0)
+        np.random.seed(0)
+        torch.default_generator.manual_seed(0)
         try:
             yield
         finally:
-            random.setstate(before[0])
-            np.random.set_state(before[1])
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 @contextmanager
-def _importing_from(folder: Path | None) -> Iterator[None]:
-    """As a script may import the files beside it. They come last, so that none can displace a library."""
-    before = sys.path[:]
-    sys.path += [str(folder)] if folder else []
+def _importing_beside(setting: Custom) -> Iterator[None]:
+    """Lets the lab's file import the files beside it, as a script can."""
+    search_path = sys.path.copy()
+    if setting.is_file and setting.location:
+        sys.path.append(str(setting.location.parent))  # last, so that none of those files can displace a library
     try:
         yield
     finally:
-        sys.path[:] = before
+        sys.path[:] = search_path
 
 
-def _run_code(setting: Custom, code: bytes) -> ModuleType:
-    if not setting.is_file:
-        module = importlib.import_module(setting.place)
-        if Path(module.__file__ or "").read_bytes() != code:
-            raise BadInput(f"{setting.place} is another version here than on the driver; install the same everywhere")
-        return module
+def _run_file(setting: Custom, code: bytes) -> ModuleType:
+    """Runs the driver's copy of the file, which need not exist on this machine."""
     module = ModuleType(f"custom_{hashlib.sha256(code).hexdigest()[:16]}")
     module.__file__ = str(setting.location)
     sys.modules[module.__name__] = module  # dataclasses look their module up there
@@ -84,31 +105,38 @@ def _run_code(setting: Custom, code: bytes) -> ModuleType:
     return module
 
 
-def _arguments(function: Callable[..., object], setting: Custom, frame: Size) -> dict[str, Any]:
-    """A manifest's keys have lost their capitals, so those come from the function."""
-    signature = inspect.signature(function)
-    names = {name.lower(): name for name, one in signature.parameters.items() if one.kind != one.VAR_KEYWORD}
-    if taken := sorted(_TAKEN & names.keys()):
-        raise BadInput(f"{setting.function} has an argument {taken[0]!r}, but that key is the factory's own; rename it")
-    given = {names.get(name, name): value for name, value in json.loads(setting.arguments).items()}
-    takes_any = len(names) < len(signature.parameters)
-    if not takes_any and (strange := [name for name in given if name not in signature.parameters]):
-        raise BadInput(*(unknown("parameter", name, [*names, *Custom.parameters()]) for name in strange))
-    return ({_FRAME_ARGUMENT: tuple(frame)} if _FRAME_ARGUMENT in names else {}) | given
-
-
-def build_module(setting: Custom, weights: Weights, frame: Size) -> torch.nn.Module:
-    if not setting.code:
-        raise BadInput("has no `code`; write it like {model: custom, code: mylab.py:build}")
-    folder = setting.location.parent if setting.location and setting.is_file else None
-    with blaming(f"{setting.code} failed", setting.location), _importing_from(folder):
-        # Seeded apart, as an import that draws numbers does so only the first time.
-        with _seeded():
-            namespace = _run_code(setting, weights["code"].numpy().tobytes())
-        if not callable(function := getattr(namespace, setting.function, None)):
-            raise BadInput(f"{setting.place} has no function {setting.function}")
-        with _seeded():
-            module = function(**_arguments(function, setting, frame))
-    if not isinstance(module, torch.nn.Module):
-        raise BadInput(f"{setting.code} returns {type(module).__name__}; it must return a torch.nn.Module")
+def _import_installed(setting: Custom, drivers_code: bytes) -> ModuleType:
+    name = setting.file_or_module
+    module = importlib.import_module(name)
+    if not module.__file__ or Path(module.__file__).read_bytes() != drivers_code:
+        raise BadInput(f"{name} is another version here than on the driver; install the same everywhere")
     return module
+
+
+def _arguments_for(function: Callable[..., object], setting: Custom, frame: Size) -> dict[str, Any]:
+    """The setting's arguments, checked against the function's signature."""
+    parameters = inspect.signature(function).parameters
+    # A manifest's keys have lost their capitals, so the function's own spelling is looked up.
+    spellings = {}
+    takes_any_keyword = False
+    for name, parameter in parameters.items():
+        if parameter.kind == parameter.VAR_KEYWORD:
+            takes_any_keyword = True
+        else:
+            spellings[name.lower()] = name
+
+    reserved = _RESERVED_KEYS & spellings.keys()
+    if reserved:
+        raise BadInput(
+            f"{setting.function} has an argument {min(reserved)!r}, but that key is the factory's own; rename it"
+        )
+
+    arguments = {spellings.get(key, key): value for key, value in json.loads(setting.arguments).items()}
+    unknown_names = [name for name in arguments if name not in parameters]
+    if unknown_names and not takes_any_keyword:
+        known_names = [*spellings, *Custom.parameters()]
+        raise BadInput(*(unknown("parameter", name, known_names) for name in unknown_names))
+
+    if _FRAME_ARGUMENT in spellings:
+        return {_FRAME_ARGUMENT: tuple(frame)} | arguments
+    return arguments

@@ -1,52 +1,66 @@
-"""Names a lab's code and its arguments. Nothing here runs that code, as commands that only read come here too."""
+"""Names a lab's code and its arguments.
+
+Nothing here runs that code, because commands that only read an output use this setting too.
+"""
 
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
-from factory.synthesis.settings.base import ModelFile, Provenance, Setting, redefault, truer_rows
+from factory.synthesis.settings.base import ModelFile, Provenance, Setting, UserFiles, redefault
+from factory.synthesis.settings.changes import stricter_checks
 from factory.synthesis.settings.parameters import Unquoted, parameter
 
-_WORDS = {"true": True, "false": False, "null": None, "none": None}
+# These take only what can be nothing but a number, so `010` and `1_000` stay text.
+_INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,30})", re.ASCII)
+_FLOAT = re.compile(r"[+-]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+_KEYWORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
 def _read_code(text: str) -> str:
-    place, _, function = text.rpartition(":")
-    is_place = place.lower().endswith(".py") or all(part.isidentifier() for part in place.split("."))
-    if not (is_place and function.isidentifier()):
-        raise BadInput(f"{text!r} names no function; write it like mylab.py:build, or mylab.models:build if installed")
-    return text
+    file_or_module, _, function = text.rpartition(":")
+    is_file = file_or_module.lower().endswith(".py")
+    is_module = all(part.isidentifier() for part in file_or_module.split("."))
+    if (is_file or is_module) and function.isidentifier():
+        return text
+    raise BadInput(f"{text!r} names no function; write it like mylab.py:build, or mylab.models:build if installed")
 
 
-def _argument(name: str, value: object) -> object:
-    """From a manifest, only what can be nothing else is a number: `010` and `1_000` stay text."""
+def _read_argument(name: str, value: object) -> object:
+    """An argument for the lab's function. It has no declared type, so a manifest's text is typed by its looks."""
     if isinstance(value, Unquoted):
-        if re.fullmatch(r"[+-]?(0|[1-9]\d{0,30})", value, re.ASCII):
+        if _INTEGER.fullmatch(value):
             return int(value)
-        if re.fullmatch(r"[+-]?((0|[1-9]\d{0,30})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?", value, re.ASCII):
+        if _FLOAT.fullmatch(value):
             return float(value)
-        return _WORDS.get(value.lower(), str(value))
+        return _KEYWORDS.get(value.lower(), str(value))
     if value is None or isinstance(value, str | int | float):
         return value
     raise BadInput(f"{name}: must be a number, text, true, false or null, not {type(value).__name__}")
 
 
-def _installed_file(module: str) -> str:
-    """`find_spec` of a dotted name would import, and so run, the packages above it."""
-    top, *rest = module.split(".")
-    spec = find_spec(top)
-    for part in rest:
-        inside = spec and spec.submodule_search_locations
-        spec = PathFinder.find_spec(part, list(inside)) if inside else None
-    if not (spec and spec.has_location and spec.origin):
-        raise BadInput(f"no module {module} is installed; for a file, write its name with .py")
+def _find_module(dotted_name: str) -> ModuleSpec | None:
+    """Finds an installed module. `find_spec` alone would import, and so run, the packages above it."""
+    top_name, *inner_names = dotted_name.split(".")
+    spec = find_spec(top_name)
+    for name in inner_names:
+        if spec is None or not spec.submodule_search_locations:
+            return None
+        spec = PathFinder.find_spec(name, list(spec.submodule_search_locations))
+    return spec
+
+
+def _file_of_module(dotted_name: str) -> str:
+    spec = _find_module(dotted_name)
+    if spec is None or not spec.has_location or not spec.origin:
+        raise BadInput(f"no module {dotted_name} is installed; for a file, write its name with .py")
     return spec.origin
 
 
@@ -57,32 +71,42 @@ class Custom(Optimized):
     kind = "metamer"
     implementation = f"{__package__}.model:CustomModel"
     revision = 2
-    changes = (truer_rows(2),)
+    changes = (stricter_checks(2),)
     runs_users_code = True
     departures = ()
 
     match: str = redefault(Setting, "match", "none")
     code: str | None = parameter(None, "FILE.py:FUNCTION, or MODULE:FUNCTION; this code is run", read=_read_code)
-    arguments: str = "{}"  # as JSON, in which 1, 1.0 and true differ
-    location: Path | None = field(default=None, compare=False)  # of the code, on the driver
+    # The function's arguments are kept as JSON, which can be hashed and tells 1, 1.0 and true apart.
+    arguments: str = "{}"
+    location: Path | None = field(default=None, compare=False)  # the code's file on the driver
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:
-        own = {name: value for name, value in given.items() if name in cls.parameters()}
-        others = {name: _argument(name, value) for name, value in given.items() if name not in own}
-        return replace(super().read(own), arguments=json.dumps(others, sort_keys=True))
+        """Every key that is not a parameter is an argument for the lab's function."""
+        parameters = {}
+        arguments = {}
+        for name, value in given.items():
+            if name in cls.parameters():
+                parameters[name] = value
+            else:
+                arguments[name] = _read_argument(name, value)
+        return replace(super().read(parameters), arguments=json.dumps(arguments, sort_keys=True))
 
     @property
-    def place(self) -> str:
-        return (self.code or "").rpartition(":")[0]
+    def file_or_module(self) -> str:
+        """The part of `code` before the colon."""
+        return self.code.rpartition(":")[0] if self.code else ""
 
     @property
     def function(self) -> str:
-        return (self.code or "").rpartition(":")[2]
+        """The part of `code` after the colon."""
+        return self.code.rpartition(":")[2] if self.code else ""
 
     @property
     def is_file(self) -> bool:
-        return self.place.lower().endswith(".py")
+        """Whether `code` names a file, and not an installed module."""
+        return self.file_or_module.lower().endswith(".py")
 
     def named_values(self) -> dict[str, Any]:
         return super().named_values() | json.loads(self.arguments)
@@ -90,16 +114,21 @@ class Custom(Optimized):
     def files(self) -> tuple[ModelFile, ...]:
         if not self.code:
             return ()
-        path = self.place if self.is_file else _installed_file(self.place)
-        return (ModelFile("code", "code", f"{__package__}.loading:as_tensor", path),)
+        path = self.file_or_module if self.is_file else _file_of_module(self.file_or_module)
+        return (ModelFile(parameter="code", name="code", convert=f"{__package__}.loading:code_as_tensor", given=path),)
 
-    def without_paths(self, found: Mapping[str, tuple[str, Path | None]]) -> Self:
+    def without_paths(self, user_files: UserFiles) -> Self:
         """The file keeps its name, as a source does. So an edit gives new ids, under the same variant."""
-        _, path = found["code"]
-        return replace(self, code=f"{path.name}:{self.function}" if path and self.is_file else self.code, location=path)
+        _, path = user_files["code"]
+        if path and self.is_file:
+            return replace(self, code=f"{path.name}:{self.function}", location=path)
+        return replace(self, location=path)
 
     def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
-        return super().as_entry({"code": f"{paths['code']}:{self.function}"} if self.is_file else {})
+        entry = super().as_entry({})
+        if self.is_file:
+            entry["code"] = f"{paths['code']}:{self.function}"
+        return entry
 
     def aim(self) -> str:
         return (
@@ -112,7 +141,7 @@ class Custom(Optimized):
         return [module, *super().method_sentences(provenance)]
 
     def phrased_values(self) -> dict[str, Any]:
-        return super().phrased_values() | {"code": None}
+        return super().phrased_values() | {"code": None}  # it has a sentence of its own
 
     def bytes_per_pixel(self) -> int:
         return 2000  # nothing is known of the module, so both costs are those of a middling network

@@ -2,29 +2,31 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
-from factory.synthesis.settings.base import (
-    CLEANER_SOURCES,
-    MAX_SIDE,
-    Change,
-    Preparation,
-    Provenance,
-    Setting,
-    redefault,
-    truer_rows,
-)
+from factory.synthesis.settings.base import MAX_SIDE, Change, Preparation, Provenance, Setting, redefault
+from factory.synthesis.settings.changes import CLEANER_SOURCES, stricter_checks
 from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.settings.parameters import Size, parameter
 from factory.synthesis.settings.pyramid import Pyramidal
 from factory.synthesis.settings.texform import Texform, Windowed
 
-_LEAST_FOVEA = 2  # pixels
-_LARGEST_FOVEA = 0.5  # of the way to the farthest corner
-_MOST_COPIED = 0.25  # of a scene; with more, its metamers have an MS-SSIM of about 0.9 or above
-_SAMPLES = 50  # along each side of the frame
+# The layout of Long's texforms, in pixels of its frame. A frame of another size has the same proportions.
+_LONG_FRAME = 640
+_LONG_OBJECT_SIZE = 180
+_LONG_ECCENTRICITY = 220
+_LONG_CROP_SIDE = 193
+_LONG_CROP_TOP = 223
+_LONG_CROP_LEFT = {"right": 443, "left": 3}  # by the parameter `side`
+
+_SMALLEST_FOVEA = 2  # a radius in pixels
+_LARGEST_FOVEA = 0.5  # a share of the way from fixation to the farthest corner
+_MOST_COPIED = 0.25  # a share of the scene; with more, its metamers have an MS-SSIM of about 0.9 or above
+_SAMPLES_PER_SIDE = 50  # the grid of points on which that share is estimated
+
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by L-BFGS on one loss, from coarse to fine, instead of by alternating "
@@ -46,43 +48,49 @@ _CALM_BACKGROUND = (
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Windowed, Pyramidal):
-    coarse_shares: ClassVar[tuple[float, float]]  # of the iterations, at a quarter and at half the size
+    """What the three models share: the statistics of a steerable pyramid, pooled within log-polar windows."""
+
+    # The shares of the iterations that are spent at a quarter of the frame's size, and at half of it.
+    coarse_shares: ClassVar[tuple[float, float]]
 
     neighborhood: int = redefault(Pyramidal, "neighborhood", 7)
 
     def fovea(self) -> float | None:
-        """The radius in pixels within which the original is kept, if it is not the original software's."""
+        """The radius in pixels within which the original is kept. None leaves it as in the original software."""
         return None
 
     def aim(self) -> str:
         return "It matches the statistics of a complex steerable pyramid within windows that grow with eccentricity"
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
-        limits = "The descent kept the pixels within the range of the whole prepared frame."
         if self.color:
             limits = (
                 "The pixels were kept within the original's range along six directions of hue, and those too dark or "
                 "too light were drawn towards its mean color."
             )
+        else:
+            limits = "The descent kept the pixels within the range of the whole prepared frame."
         return [*super().method_sentences(provenance), limits]
 
     def holds_histogram(self) -> bool:
         return False
 
     def has_small_windows(self) -> bool:
-        """Whether it matches the many small windows that lie around fixation."""
+        """Whether the model matches the many small windows that lie around fixation."""
         return all(0 <= share <= 1 for share in self.fixation)
 
     def memory(self, frame: Size) -> int:
         """Windows overlap, and each has working arrays of its own however small it is. The factors are measured."""
-        overlap, bytes_for_windows = (1.8, 12e6) if self.has_small_windows() else (1.2, 3e6)
+        overlap = 1.8 if self.has_small_windows() else 1.2
+        bytes_for_windows = 12e6 if self.has_small_windows() else 3e6
         window_density = self.aspect / self.scale**2
         size_of_statistics = self.channels * self.orientations / 4 * (self.neighborhood / 7) ** 2
         return int(overlap * super().memory(frame) + bytes_for_windows * window_density * size_of_statistics)
 
     def seconds_per_megapixel(self) -> float:
-        quarter, half = self.coarse_shares
-        return 1.5 * (1 - 0.9 * quarter - 0.7 * half) * super().seconds_per_megapixel()
+        at_quarter_size, at_half_size = self.coarse_shares
+        share_of_full_cost = 1 - 0.9 * at_quarter_size - 0.7 * at_half_size  # coarse steps are that much cheaper
+        return 1.5 * share_of_full_cost * super().seconds_per_megapixel()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +104,7 @@ class FastFs(Texform, Pooled):
         Change(2, "the background stays calm, and more of the steps are coarse"),
         _PERIODIC,
         CLEANER_SOURCES,
-        truer_rows(3),
+        stricter_checks(3),
     )
     departures: ClassVar[tuple[str, ...]] = *_TEXFORM_DEPARTURES, _CALM_BACKGROUND
     coarse_shares = 0.7, 0.19  # coarse scales are slow to settle, and fine steps make an object recognizable
@@ -111,48 +119,58 @@ class FastFs(Texform, Pooled):
 class Fs(FastFs):
     model = "fs-texform"
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
-    changes = _PERIODIC, CLEANER_SOURCES, truer_rows(3)
+    changes = _PERIODIC, CLEANER_SOURCES, stricter_checks(3)
     departures = (*_TEXFORM_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
     coarse_shares = 0.42, 0.33
 
     iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
     fixation_x: float = redefault(Texform, "fixation_x", 0.5)
     fixation_y: float = redefault(Texform, "fixation_y", 0.5)
-    object_size: float = parameter(180 / 640, "The object's extent as a share of the frame", between=(0.05, 0.3))
+    object_size: float = parameter(
+        _LONG_OBJECT_SIZE / _LONG_FRAME, "The object's extent as a share of the frame", between=(0.05, 0.3)
+    )
     object_mean: float | None = redefault(Texform, "object_mean", 130.0)
     object_sd: float | None = redefault(Texform, "object_sd", 20.0)
     side: str = parameter("right", "Which copy of the object is cropped", choices=("right", "left"))
 
     def check_size(self, size: Size) -> None:
         if size.height != size.width:
-            raise BadInput(f"{self.model} needs a square frame, not {size}")
+            raise BadInput(f"{self.model} needs a square frame, not {size}; give `size` as one number")
         super().check_size(size)
 
     def preparation(self) -> Preparation:
-        how = super().preparation()
-        return how._replace(eccentricity=220 / 640) if self.prepare == "object" else how
+        preparation = super().preparation()
+        if self.prepare != "object":
+            return preparation
+        return preparation._replace(eccentricity=_LONG_ECCENTRICITY / _LONG_FRAME)
 
     def has_small_windows(self) -> bool:
-        return False  # they do not touch the crop
+        return False  # the small windows do not touch the crop
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
-        rows, _ = self.crop(self.size or Size(640, 640))
-        side = f"{rows.stop - rows.start} px" if self.size else "30 % of the frame"
+        if self.size:
+            rows, _ = self.crop(self.size)
+            side = f"{rows.stop - rows.start} px"
+        else:
+            side = "30 % of the frame"
         crop = f"The stimulus and its original were then cropped to a square of {side} on the {self.side} of the frame."
         return [*super().method_sentences(provenance), crop]
 
     def crop(self, frame: Size) -> tuple[slice, slice]:
-        top, left, side = (round(at * frame.width / 640) for at in (223, 443 if self.side == "right" else 3, 193))
+        top = round(_LONG_CROP_TOP * frame.width / _LONG_FRAME)
+        left = round(_LONG_CROP_LEFT[self.side] * frame.width / _LONG_FRAME)
+        side = round(_LONG_CROP_SIDE * frame.width / _LONG_FRAME)
         return slice(top, top + side), slice(left, left + side)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FsMetamer(Pooled):
-    model, kind = "fs-metamer", "metamer"
+    model = "fs-metamer"
+    kind = "metamer"
     summary = "Foveated metamer of a whole scene: pooled pyramid statistics, matched tightly"
     implementation = f"{__package__}.model:SceneModel"
     revision = 2
-    changes = (truer_rows(2),)
+    changes = (stricter_checks(2),)
     papers = (FREEMAN,)
     departures = (
         *_POOLED_DEPARTURES,
@@ -176,13 +194,16 @@ class FsMetamer(Pooled):
     def check(self) -> None:
         if self.match != "none":
             raise BadInput(f"match: {self.match} would change the fovea, which must stay the original; set match: none")
-        if self.fovea() < _LEAST_FOVEA:
-            raise BadInput(f"the fovea's radius is under {_LEAST_FOVEA} px; raise fovea_degrees or pixels_per_degree")
+        if self.fovea() < _SMALLEST_FOVEA:
+            raise BadInput(
+                f"the fovea's radius is under {_SMALLEST_FOVEA} px; raise fovea_degrees or pixels_per_degree"
+            )
         super().check()
 
     def check_size(self, size: Size) -> None:
-        reach = math.hypot(*(side * max(at, 1 - at) for side, at in zip(size, self.fixation, strict=True)))
-        if self.fovea() > _LARGEST_FOVEA * reach:
+        farthest_y = size.height * max(self.fixation_y, 1 - self.fixation_y)
+        farthest_x = size.width * max(self.fixation_x, 1 - self.fixation_x)
+        if self.fovea() > _LARGEST_FOVEA * math.hypot(farthest_y, farthest_x):
             raise BadInput(
                 f"a fovea with a radius of {self.fovea():g} px leaves next to nothing of size {size} to synthesize; "
                 "raise size, or lower fovea_degrees or pixels_per_degree"
@@ -193,28 +214,34 @@ class FsMetamer(Pooled):
         copied = self._copied_share(frame)
         if copied <= _MOST_COPIED:
             return []
-        _, step = self.size_rule()
-        larger = (
-            Size(*(step * math.ceil(side * longer / max(frame) / step) for side in frame))
-            for longer in range(max(frame), MAX_SIDE + 1, step)
-        )
-        needed = next((size for size in larger if self._copied_share(size) <= _MOST_COPIED), None)
+        needed = self._smallest_size_without_copying(frame)
         way_out = f"needs size {needed} or more" if needed else "needs more pixels than are allowed; raise it"
         return [
             f"in {copied:.0%} of a {frame} frame, a window has fewer pixels than statistics, so the scene itself comes "
             f"back. A scale of {self.scale:g} {way_out}."
         ]
 
+    def _smallest_size_without_copying(self, frame: Size) -> Size | None:
+        """Enlarges the frame, in its own proportions, until little enough of the scene comes back."""
+        _, step = self.size_rule()
+        for longer_side in range(max(frame), MAX_SIDE + 1, step):
+            size = Size(*(step * math.ceil(side * longer_side / max(frame) / step) for side in frame))
+            if self._copied_share(size) <= _MOST_COPIED:
+                return size
+        return None
+
     def _copied_share(self, frame: Size) -> float:
-        """A window at the eccentricity r has an area of about (scale * r) ** 2 / aspect."""
+        """The share of the frame in which windows have fewer pixels than statistics."""
+        # A window at the eccentricity r has an area of about (scale * r) ** 2 / aspect.
         radius = math.sqrt(self._statistics_per_channel() * self.aspect) / self.scale
-        places = [(index + 0.5) / _SAMPLES for index in range(_SAMPLES)]
-        down = [(place - self.fixation_y) * frame.height for place in places]
-        across = [(place - self.fixation_x) * frame.width for place in places]
-        return sum(math.hypot(y, x) < radius for y in down for x in across) / _SAMPLES**2
+        positions = [(index + 0.5) / _SAMPLES_PER_SIDE for index in range(_SAMPLES_PER_SIDE)]
+        ys = [(position - self.fixation_y) * frame.height for position in positions]
+        xs = [(position - self.fixation_x) * frame.width for position in positions]
+        inside = [point for point in product(ys, xs) if math.hypot(*point) < radius]
+        return len(inside) / _SAMPLES_PER_SIDE**2
 
     def _statistics_per_channel(self) -> float:
-        """In one window, without the few marginal ones."""
+        """The number of statistics in one window and one channel, without the few marginal ones."""
         lags = (self.neighborhood**2 + 1) / 2
         autocorrelations = lags * (self.scales + 1 + self.scales * self.orientations)
         within_scales = self.scales * self.orientations * (self.orientations - 1) / 2

@@ -7,14 +7,21 @@ from typing import Any, ClassVar
 from factory.errors import BadInput, unknown
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import GATYS, JAGADEESH, LIU, WALLIS
-from factory.synthesis.settings.base import CLEANER_SOURCES, MIN_SIDE, Provenance, redefault, truer_rows
+from factory.synthesis.settings.base import MIN_SIDE, Change, Provenance, redefault
+from factory.synthesis.settings.changes import (
+    CLEANER_SOURCES,
+    REFINED_RECIPE,
+    fewer_iterations,
+    gaussian_continuum,
+    stricter_checks,
+)
 from factory.synthesis.settings.network import WithNetwork, layer_names
 from factory.synthesis.settings.parameters import parameter
-from factory.synthesis.settings.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.settings.texture import Texture
 
 _EVERY_LAYER = layer_names("vgg19")
-_FIRST_OF_BLOCKS = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
-_SECONDS_BY_BLOCK = (0.3, 1.4, 2.4, 3.9, 4.5, 5.5)  # for a megapixel and a step, as far as a block's first layer
+# What a step costs for a megapixel, by the number of poolings that the image passes through.
+_SECONDS_BY_POOLINGS = (0.3, 1.4, 2.4, 3.9, 4.5, 5.5)
 
 _VGG_16 = "The network is VGG-16 instead of VGG-19."
 _RESCALED = (
@@ -42,6 +49,8 @@ _GRID = (
 
 @dataclass(frozen=True, kw_only=True)
 class GramTexture(Texture, WithNetwork):
+    """What `gram` shares with its presets, conv1 to conv5 and powerspec."""
+
     implementation = f"{__package__}.model:GramModel"
     papers = GATYS, WALLIS
     departures: ClassVar[tuple[str, ...]] = _VGG_16, _RESCALED, _MAYBE_RESCALED, _OPTIMIZER, _AVERAGE_POOLING, _HELD
@@ -49,34 +58,48 @@ class GramTexture(Texture, WithNetwork):
     pooling: str = parameter("average", "The network's 2 x 2 pooling", choices=("average", "max"))
 
     def matched_layers(self) -> tuple[str, ...]:
-        """In the network's order."""
+        """The layers whose Gram matrices are matched, in the network's order."""
         raise NotImplementedError
 
     def cells_across(self) -> int:
+        """The number of the grid's cells along each side."""
         return 1
 
-    def _poolings(self) -> int:
-        """How many come before the end of the deepest layer."""
-        passed = _EVERY_LAYER[: _EVERY_LAYER.index(self.matched_layers()[-1]) + 1]
-        return sum(name.startswith("pool") for name in passed)
+    def _pooling_count(self) -> int:
+        """The number of pooling layers up to and including the deepest matched layer."""
+        computed_layers = _EVERY_LAYER[: self._depth() + 1]
+        return len([name for name in computed_layers if name.startswith("pool")])
+
+    def _depth(self) -> int:
+        """The index of the deepest matched layer among all layers."""
+        return _EVERY_LAYER.index(self.matched_layers()[-1])
 
     def needs_whole_network(self) -> bool:
-        return _EVERY_LAYER.index(self.matched_layers()[-1]) > _EVERY_LAYER.index("relu5_1")
+        return self._depth() > _EVERY_LAYER.index("relu5_1")
 
     @property
     def is_borderless(self) -> bool:
-        """Zero padding marks an image's edges in its statistics. In another frame, those marks would have no place."""
+        """Whether the network must not pad with zeros.
+
+        Zero padding leaves marks of an image's edges in its statistics. A tile or an image of another size has no
+        matching edges for those marks.
+        """
         return self.tile or self.output_size is not None
 
     def size_rule(self) -> tuple[int, int]:
-        step = 2 ** self._poolings()
-        return max(MIN_SIDE, step * max(2, self.cells_across())), step if self.tile else 1
+        stride = 2 ** self._pooling_count()  # pixels between two units of the deepest layer
+        shortest = max(MIN_SIDE, stride * max(2, self.cells_across()))
+        step = stride if self.tile else 1  # a tile wraps around only if no pooling drops a row
+        return shortest, step
 
     def aim(self) -> str:
         return f"It matches the Gram matrices of a network's activations in {', '.join(self.matched_layers())}"
 
     def phrased_values(self) -> dict[str, Any]:
-        return super().phrased_values() | ({} if self._poolings() else {"pooling": None})
+        values = super().phrased_values()
+        if self._pooling_count() == 0:
+            values["pooling"] = None
+        return values
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)
@@ -91,30 +114,37 @@ class GramTexture(Texture, WithNetwork):
             _VGG_16: self.network == "vgg16",
             _RESCALED: not self.weights,
             _MAYBE_RESCALED: bool(self.weights),
-            _AVERAGE_POOLING: self.pooling == "average" and self._poolings() > 0,
+            _AVERAGE_POOLING: self.pooling == "average" and self._pooling_count() > 0,
             _HELD: self.holds_histogram(),
             _FEWER_ITERATIONS: self.iterations < self.plain_iterations,
             _GRID: self.cells_across() > 1,
         }
 
     def bytes_per_pixel(self) -> int:
-        return 1200 + 500 * max(len(self.matched_layers()), self._poolings() + 1)
+        return 1200 + 500 * max(len(self.matched_layers()), self._pooling_count() + 1)
 
     def seconds_per_megapixel(self) -> float:
-        return self.iterations * (_SECONDS_BY_BLOCK[self._poolings()] + 0.3 * self.color)
+        per_iteration = _SECONDS_BY_POOLINGS[self._pooling_count()]
+        if self.color:
+            per_iteration += 0.3
+        return self.iterations * per_iteration
 
 
 def _read_layers(text: str) -> str:
-    """In the network's order, so that the order in which they were written makes no other stimulus."""
+    """Reads layers joined by +. They are put in the network's order, so that any order gives the same id."""
     names = set(re.split(r"\s*\+\s*", text.lower()))
-    for name in sorted(names - set(_EVERY_LAYER)):
-        if re.search(r"[,\s]", name):
-            raise BadInput(f"{text!r} is not a set of layers; join them with +, as in relu1_1+pool1")
-        # Caffe's "conv" layers are read after the ReLU and PyTorch's before it, so the word is not taken for either.
-        if name.replace("conv", "relu") in _EVERY_LAYER:
-            raise BadInput(f"layers are taken after the ReLU; write {name.replace('conv', 'relu')} for {name}")
-        raise BadInput(unknown("layer", name, _EVERY_LAYER))
-    return "+".join(sorted(names, key=_EVERY_LAYER.index))
+    unknown_names = names - set(_EVERY_LAYER)
+    if not unknown_names:
+        return "+".join(sorted(names, key=_EVERY_LAYER.index))
+
+    name = min(unknown_names)
+    if re.search(r"[,\s]", name):
+        raise BadInput(f"{text!r} is not a set of layers; join them with +, as in relu1_1+pool1")
+    # Caffe's "conv" layers are read after the ReLU and PyTorch's before it, so the word is not taken for either.
+    after_relu = name.replace("conv", "relu")
+    if after_relu in _EVERY_LAYER:
+        raise BadInput(f"layers are taken after the ReLU; write {after_relu} for {name}")
+    raise BadInput(unknown("layer", name, _EVERY_LAYER))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +152,7 @@ class Gram(GramTexture):
     model = "gram"
     summary = "Gram matrices of any VGG layers, in each cell of a grid"
     revision = 2
-    changes = truer_rows(2), gaussian_continuum(2)
+    changes = stricter_checks(2), gaussian_continuum(2)
     papers = GATYS, JAGADEESH
     departures = *GramTexture.departures, _GRID
 
@@ -147,23 +177,36 @@ class Gram(GramTexture):
         super().check()
 
 
+def _preset_changes(iterations_before: int) -> tuple[Change, ...]:
+    return (
+        REFINED_RECIPE,
+        fewer_iterations(iterations_before),
+        CLEANER_SOURCES,
+        stricter_checks(3),
+        gaussian_continuum(3),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Preset(GramTexture):
+    """A model of Wallis et al. (2017), whose layers are fixed."""
+
     revision = 3
-    preset: ClassVar[tuple[str, ...]]
+    preset_layers: ClassVar[tuple[str, ...]]
     plain_iterations = 1000
-    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
+    changes = _preset_changes(iterations_before=plain_iterations)
     departures = *GramTexture.departures, _FEWER_ITERATIONS
 
     iterations: int = redefault(Optimized, "iterations", 400)
 
     def matched_layers(self) -> tuple[str, ...]:
-        return self.preset
+        return self.preset_layers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conv1(_Preset):
-    model, preset = "conv1", _FIRST_OF_BLOCKS[:1]
+    model = "conv1"
+    preset_layers = ("relu1_1",)
     summary = "Gatys texture: the Gram matrix of relu1_1"
 
     iterations: int = redefault(Optimized, "iterations", 500)
@@ -171,36 +214,41 @@ class Conv1(_Preset):
 
 @dataclass(frozen=True, kw_only=True)
 class Conv2(_Preset):
-    model, preset = "conv2", _FIRST_OF_BLOCKS[:2]
+    model = "conv2"
+    preset_layers = ("relu1_1", "relu2_1")
     summary = "Gatys texture: Gram matrices of relu1_1 and relu2_1"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conv3(_Preset):
-    model, preset = "conv3", _FIRST_OF_BLOCKS[:3]
+    model = "conv3"
+    preset_layers = ("relu1_1", "relu2_1", "relu3_1")
     summary = "Gatys texture: Gram matrices of relu1_1 to relu3_1"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conv4(_Preset):
-    model, preset = "conv4", _FIRST_OF_BLOCKS[:4]
+    model = "conv4"
+    preset_layers = ("relu1_1", "relu2_1", "relu3_1", "relu4_1")
     summary = "Gatys texture: Gram matrices of relu1_1 to relu4_1"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conv5(_Preset):
-    model, preset = "conv5", _FIRST_OF_BLOCKS
+    model = "conv5"
+    preset_layers = ("relu1_1", "relu2_1", "relu3_1", "relu4_1", "relu5_1")
     summary = "Gatys texture: Gram matrices of relu1_1 to relu5_1"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Powerspec(_Preset):
-    model, preset = "powerspec", ("relu1_1", "pool1", "pool2", "pool3", "pool4")
+    model = "powerspec"
+    preset_layers = ("relu1_1", "pool1", "pool2", "pool3", "pool4")
     summary = "Liu texture: Gram matrices of relu1_1 and pool1 to pool4, and the Fourier amplitudes"
     implementation = f"{__package__}.model:SpectrumModel"
     papers = LIU, WALLIS
     plain_iterations = 2000
-    changes = REFINED_CHANGE, fewer_iterations(plain_iterations), CLEANER_SOURCES, truer_rows(3), gaussian_continuum(3)
+    changes = _preset_changes(iterations_before=plain_iterations)
     departures = (
         *_Preset.departures,
         "The spectrum term is computed with pixels from 0 to 255, and is weighted against the mean of the five layer "
@@ -214,7 +262,9 @@ class Powerspec(_Preset):
         return f"{super().aim()}, and the Fourier amplitudes"
 
     def bytes_per_pixel(self) -> int:
-        return super().bytes_per_pixel() + 640 * self.channels * self.holds_histogram()  # the longer history
+        if self.holds_histogram():  # the optimizer then keeps a longer history
+            return super().bytes_per_pixel() + 640 * self.channels
+        return super().bytes_per_pixel()
 
     def check(self) -> None:
         if self.output_size:

@@ -1,70 +1,31 @@
-"""In each window, noise takes on the style of the image's features."""
+"""NeuroFovea texforms (Deza et al. 2019), made in one pass.
 
-import numpy as np
+The source and a noise image are both encoded to relu4_1. Within each window, the noise's features get the mean and SD
+of the source's. Those are mixed with the source's own features by `alpha`, and decoded. Features are kept as
+(batch, cells, channels).
+"""
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress
-from factory.synthesis.models.neurofovea.decoder import CELL, OwnDecoder, PublishedDecoder, encode
+from factory.synthesis.models.neurofovea.decoder import CELL, GRAY, OwnDecoder, PublishedDecoder, encode
+from factory.synthesis.models.neurofovea.pooling import WindowPooling
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.networks.vgg import Vgg
 from factory.synthesis.pyramid import windows
 from factory.synthesis.pyramid.envelope import envelope
-from factory.synthesis.settings.base import BACKGROUND
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 
-_VARIANCE_FLOOR = 1e-5  # as in AdaIN
-_FAINT = 5 / 255  # a decoded pixel this close to the background gets half of a luminance correction
-_LEAST_REACH = 0.2  # keeps a window's whole correction from falling on a few pixels
-_ENVELOPE_WIDTH = 1.05
-_ROUNDS = 3  # windows overlap, so one correction falls short
-
-
-class _Cells:
-    """The windows on the feature grid, as sparse matrices. Values are (batch, cell or window, channel)."""
-
-    def __init__(self, every: list[windows.Window], grid: Size, device: torch.device) -> None:
-        numbers = np.arange(grid.height * grid.width).reshape(grid)
-        cells = np.concatenate([numbers[window.area][window.weights > 1e-9] for window in every])
-        parts = [window.weights[window.weights > 1e-9] for window in every]
-        owners = np.repeat(np.arange(len(every)), [len(part) for part in parts])
-        weights = np.concatenate(parts)
-
-        def matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Tensor:
-            shares = torch.from_numpy(weights / np.bincount(rows, weights)[rows]).float()
-            places = torch.from_numpy(np.stack([rows, columns]))
-            return torch.sparse_coo_tensor(places, shares, shape, check_invariants=True).coalesce().to(device)
-
-        self._pool = matrix(owners, cells, (len(every), numbers.size))
-        self._spread = matrix(cells, owners, (numbers.size, len(every)))
-
-    def pool(self, values: Tensor) -> Tensor:
-        return torch.stack([self._pool @ member for member in values])
-
-    def spread(self, values: Tensor) -> Tensor:
-        return torch.stack([self._spread @ member for member in values])
-
-    def mean_and_sd(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        mean = self.pool(values)
-        return mean, ((self.pool(values.square()) - mean.square()).clamp_min(0) + _VARIANCE_FLOOR).sqrt()
-
-
-def _by_cell(features: Tensor) -> Tensor:
-    return features.flatten(2).mT
-
-
-def _match_on_background(images: Tensor, share: Tensor, targets: Targets) -> Tensor:
-    """Gives the source's mean and SD while the background stays put. The plain match would shift it."""
-    share = share / share.mean((2, 3), keepdim=True).clamp_min(1e-6)
-    for _ in range(3 * _ROUNDS):
-        # Limited, so that an image that came out blank is still seen to be.
-        gain = (targets["contrast"] / images.std((2, 3), keepdim=True).clamp_min(1e-6)).clamp_max(1.2)
-        images = BACKGROUND / 255 + gain * (images - BACKGROUND / 255)
-        images = (images + share * (targets["level"] - images.mean((2, 3), keepdim=True))).clamp(0, 1)
-    return images
+_ENVELOPE_WIDTH = 1.05  # relative to the object's size
+_FAINT_CONTRAST = 5 / 255  # a decoded pixel this close to the background gets half of a correction of luminance
+_COVERAGE_FLOOR = 0.2  # keeps a window's whole correction from falling on a few pixels
+_LUMINANCE_ROUNDS = 3  # windows overlap, so one correction falls short
+_CONTRAST_ROUNDS = 9
+_LARGEST_GAIN = 1.2  # in one round, so that an image that came out blank is still seen to be blank
 
 
 class NeuroFoveaModel(Model[NeuroFovea]):
@@ -72,82 +33,126 @@ class NeuroFoveaModel(Model[NeuroFovea]):
 
     def __init__(self, setting: NeuroFovea, frame: Size, context: Context) -> None:
         super().__init__(setting, frame, context)
+        device = context.device
         self._network = context.shared(Vgg)
-        self.grid = Size(frame.height // CELL, frame.width // CELL)
-        every = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation)
-        self._cells = _Cells(windows.in_blocks(every, frame, CELL), self.grid, context.device)
-        center = torch.from_numpy(windows.center(every, frame, setting.fixation)).float().to(context.device)
-        self._noise_share = setting.alpha * (1 - self._averaged(center[None, None]))
-        box = envelope(setting.preparation(), frame, _ENVELOPE_WIDTH)
-        # Only the noise strays. Where much of the object shows through, its corners must not fade.
-        box = torch.ones(1) if box is None else 1 - setting.alpha**4 * (1 - box)
-        self._envelope = box.to(context.device)
-        self.decoder = (
-            OwnDecoder(context.weights, self._network, context.device)
-            if "decoder.entry" in context.weights
-            else PublishedDecoder(context.weights, context.device, setting.color)
-        )
+        self._decoder: OwnDecoder | PublishedDecoder
+        if "decoder.entry" in context.weights:
+            self._decoder = OwnDecoder(context.weights, self._network, device)
+        else:
+            self._decoder = PublishedDecoder(context.weights, device, color=setting.color)
 
-    def _encode(self, images: Tensor) -> Tensor:
-        return _by_cell(encode(self._network, images))
-
-    def _averaged(self, images: Tensor) -> Tensor:
-        return _by_cell(functional.avg_pool2d(images, CELL))
+        self._grid = Size(frame.height // CELL, frame.width // CELL)
+        pixel_windows = windows.log_polar(frame, setting.scale, setting.aspect, setting.fixation)
+        self._pooling = WindowPooling(windows.in_blocks(pixel_windows, frame, CELL), self._grid, device)
+        # No window covers the fovea, which keeps the source's own features.
+        fovea = torch.from_numpy(windows.center(pixel_windows, frame, setting.fixation)).float().to(device)
+        self._noise_share = setting.alpha * (1 - _cell_means(fovea[None, None]))
+        self._envelope = _fading_envelope(setting, frame).to(device)
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        mean, sd = self._cells.mean_and_sd(self._encode(images))
+        mean, sd = self._pooling.mean_and_sd(self._encode(images))
         return {"relu4_1_mean": mean, "relu4_1_sd": sd}
 
     def analyze(self, sources: Tensor) -> Targets:
         features = self._encode(sources)
-        mean, sd = self._cells.mean_and_sd(features)
-        contrast, level = torch.std_mean(sources, (2, 3), keepdim=True)
-        luminance = self._cells.pool(self._averaged(sources))
+        feature_mean, feature_sd = self._pooling.mean_and_sd(features)
+        pixel_sd, pixel_mean = torch.std_mean(sources, (2, 3), keepdim=True)
         return {
             "features": features,
-            "mean": mean,
-            "sd": sd,
-            "level": level,
-            "contrast": contrast,
-            "luminance": luminance,
+            "feature_mean": feature_mean,  # in each window
+            "feature_sd": feature_sd,
+            "window_luminance": self._window_means(sources),
+            "pixel_mean": pixel_mean,  # over the whole frame
+            "pixel_sd": pixel_sd,
         }
-
-    def mix(self, noise: Tensor, targets: Targets) -> Tensor:
-        if self.setting.alpha == 0:
-            return targets["features"]
-        features = self._encode(targets["level"] + targets["contrast"] * noise)
-        mean, sd = self._cells.mean_and_sd(features)
-        gain = targets["sd"] / sd
-        styled = torch.addcmul(self._cells.spread(targets["mean"] - gain * mean), self._cells.spread(gain), features)
-        return torch.lerp(targets["features"], styled, self._noise_share)
-
-    def decode(self, mixed: Tensor, targets: Targets) -> Tensor:
-        images = self.decoder(mixed.mT.unflatten(2, self.grid))
-        if isinstance(self.decoder, OwnDecoder):
-            contrast = self._envelope * (images - BACKGROUND / 255)
-            activity = functional.avg_pool2d(contrast**2, 5, 1, 2)
-            # Corrections spare what decoded as background. Among noise they do not, or they would strengthen the
-            # faint outline of the object.
-            share = self._envelope * (1 - (1 - self.setting.alpha) ** 2 * _FAINT**2 / (activity + _FAINT**2))
-            images = self._restore_luminance(BACKGROUND / 255 + contrast, share, targets)
-            if self.setting.match == "contrast" and self.setting.prepare == "object":
-                targets["unmatched"] = images.clamp(0, 1)
-                images = _match_on_background(images, share * self._envelope**3, targets)
-        return images.clamp(0, 1)
-
-    def _restore_luminance(self, images: Tensor, share: Tensor, targets: Targets) -> Tensor:
-        """relu4_1 hardly encodes mean luminance, so each window's is given back."""
-        reach = self._cells.pool(self._averaged(share)) + _LEAST_REACH
-        for _ in range(_ROUNDS):
-            missing = (targets["luminance"] - self._cells.pool(self._averaged(images))) / reach
-            maps = self._cells.spread(missing).mT.unflatten(2, self.grid)
-            images = images + share * functional.interpolate(maps, self.frame, mode="bilinear")
-        return images
-
-    def loss(self, images: Tensor, targets: Targets) -> Tensor:
-        return (self._encode(images) - targets["mixed"]).square().mean((1, 2))
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Tensor:
         targets["mixed"] = self.mix(noise, targets)
         progress(0.4)
         return self.decode(targets["mixed"], targets)
+
+    def loss(self, images: Tensor, targets: Targets) -> Tensor:
+        """How far the images' features are from those that were decoded."""
+        return (self._encode(images) - targets["mixed"]).square().mean((1, 2))
+
+    def mix(self, noise: Tensor, targets: Targets) -> Tensor:
+        """The features to decode: the source's own, mixed with those of the noise in the source's style."""
+        if self.setting.alpha == 0:
+            return targets["features"]
+        features = self._encode(targets["pixel_mean"] + targets["pixel_sd"] * noise)
+        mean, sd = self._pooling.mean_and_sd(features)
+        # In each window AdaIN is a gain and an offset, so those are blended, and then applied once.
+        gain = targets["feature_sd"] / sd
+        offset = targets["feature_mean"] - gain * mean
+        styled = torch.addcmul(self._pooling.spread(offset), self._pooling.spread(gain), features)
+        return torch.lerp(targets["features"], styled, self._noise_share)
+
+    def decode(self, features: Tensor, targets: Targets) -> Tensor:
+        images = self._decoder(self._as_maps(features))
+        if isinstance(self._decoder, PublishedDecoder):
+            return images.clamp(0, 1)
+
+        contrast = self._envelope * (images - GRAY)
+        correction_weights = self._correction_weights(contrast)
+        images = self._restore_luminance(GRAY + contrast, correction_weights, targets)
+        if self.setting.match == "contrast" and self.setting.prepare == "object":
+            targets["unmatched"] = images.clamp(0, 1)
+            images = _match_contrast_on_gray(images, correction_weights * self._envelope**3, targets)
+        return images.clamp(0, 1)
+
+    def _correction_weights(self, contrast: Tensor) -> Tensor:
+        """For each pixel, how much it takes of a correction of luminance, from 0 to 1."""
+        local_energy = functional.avg_pool2d(contrast**2, kernel_size=5, stride=1, padding=2)
+        # Corrections spare what decoded as background. They do so less as alpha rises, because among noise that would
+        # strengthen the faint outline of the object.
+        spared = (1 - self.setting.alpha) ** 2 * _FAINT_CONTRAST**2 / (local_energy + _FAINT_CONTRAST**2)
+        return self._envelope * (1 - spared)
+
+    def _restore_luminance(self, images: Tensor, weights: Tensor, targets: Targets) -> Tensor:
+        """Gives each window its source's mean luminance, which relu4_1 hardly encodes."""
+        coverage = self._window_means(weights) + _COVERAGE_FLOOR
+        for _ in range(_LUMINANCE_ROUNDS):
+            missing = (targets["window_luminance"] - self._window_means(images)) / coverage
+            correction = self._as_maps(self._pooling.spread(missing))
+            images = images + weights * functional.interpolate(correction, self.frame, mode="bilinear")
+        return images
+
+    def _encode(self, images: Tensor) -> Tensor:
+        return _by_cell(encode(self._network, images))
+
+    def _window_means(self, images: Tensor) -> Tensor:
+        return self._pooling.pool(_cell_means(images))
+
+    def _as_maps(self, by_cell: Tensor) -> Tensor:
+        """Turns (batch, cells, channels) into (batch, channels, rows, columns)."""
+        return by_cell.mT.unflatten(2, self._grid)
+
+
+def _by_cell(maps: Tensor) -> Tensor:
+    """Turns (batch, channels, rows, columns) into (batch, cells, channels)."""
+    return maps.flatten(2).mT
+
+
+def _cell_means(images: Tensor) -> Tensor:
+    return _by_cell(functional.avg_pool2d(images, CELL))
+
+
+def _fading_envelope(setting: NeuroFovea, frame: Size) -> Tensor:
+    """The factor on a texform's contrast, which keeps stray texture out of the background."""
+    box = envelope(setting.preparation(), frame, _ENVELOPE_WIDTH)
+    if box is None:
+        return torch.ones(1)
+    # Only the noise strays. Where much of the object shows through, its corners must not fade.
+    return 1 - setting.alpha**4 * (1 - box)
+
+
+def _match_contrast_on_gray(images: Tensor, weights: Tensor, targets: Targets) -> Tensor:
+    """Gives images their sources' mean and SD. The plain `match` would shift the background, and this leaves it."""
+    weights = weights / weights.mean((2, 3), keepdim=True).clamp_min(1e-6)
+    for _ in range(_CONTRAST_ROUNDS):
+        sd = images.std((2, 3), keepdim=True).clamp_min(1e-6)
+        gain = (targets["pixel_sd"] / sd).clamp_max(_LARGEST_GAIN)
+        images = GRAY + gain * (images - GRAY)
+        missing_mean = targets["pixel_mean"] - images.mean((2, 3), keepdim=True)
+        images = (images + weights * missing_mean).clamp(0, 1)
+    return images

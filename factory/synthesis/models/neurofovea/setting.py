@@ -7,23 +7,16 @@ from typing import Self
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, NEUROFOVEA
-from factory.synthesis.settings.base import (
-    CLEANER_SOURCES,
-    Change,
-    ModelFile,
-    Provenance,
-    Setting,
-    redefault,
-    truer_rows,
-)
+from factory.synthesis.settings.base import Change, ModelFile, Provenance, Setting, redefault
+from factory.synthesis.settings.changes import CLEANER_SOURCES, stricter_checks
 from factory.synthesis.settings.network import WithNetwork
 from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.settings.parameters import parameter
 from factory.synthesis.settings.texform import Texform
 
 _PUBLISHED_ALPHA = 0.8
-GRAY_DECODER = (
-    "our decoder makes only gray images; for color, give the published pair (network: vgg19, weights: "
+NO_COLOR_DECODER = (
+    "the built-in decoder makes only gray images; for color, give the published pair (network: vgg19, weights: "
     "vgg_normalised.pth, decoder: decoder.pth), or set color: false"
 )
 _ENCODER = "The encoder is VGG-16 instead of VGG-19."
@@ -46,9 +39,13 @@ class NeuroFovea(Texform, WithNetwork):
     revision = 3
     papers = NEUROFOVEA, DEZA
     changes = (
-        Change(2, "alpha is 1 by default, the decoder is new, and the background stays gray", {"alpha": 0.8}),
+        Change(
+            2,
+            "alpha is 1 by default, the decoder is new, and the background stays gray",
+            defaults_before={"alpha": 0.8},
+        ),
         CLEANER_SOURCES,
-        truer_rows(3),
+        stricter_checks(3),
     )
     departures = (
         _ENCODER,
@@ -72,18 +69,26 @@ class NeuroFovea(Texform, WithNetwork):
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:
-        """The default `alpha` belongs to the decoder. Ours are safetensors, so a .pth file is the published kind."""
-        published = str(given.get("decoder")).strip().lower().endswith(".pth")
-        return super().read({"alpha": _PUBLISHED_ALPHA, **given} if published else given)
+        """The default `alpha` depends on the decoder. Ours are safetensors, so a .pth file is the published one."""
+        has_published_decoder = str(given.get("decoder")).strip().lower().endswith(".pth")
+        if has_published_decoder:
+            given = {"alpha": _PUBLISHED_ALPHA, **given}
+        return super().read(given)
 
     def check(self) -> None:
         if self.color and not self.decoder:
-            raise BadInput(GRAY_DECODER)
+            raise BadInput(NO_COLOR_DECODER)
         super().check()
 
     def files(self) -> tuple[ModelFile, ...]:
-        own = Path(__file__).with_name("decoder.safetensors")
-        return *super().files(), ModelFile("decoder", "decoder", f"{__package__}.decoder:convert", self.decoder, own)
+        decoder = ModelFile(
+            parameter="decoder",
+            name="decoder",
+            convert=f"{__package__}.decoder:convert",
+            given=self.decoder,
+            built_in=Path(__file__).with_name("decoder.safetensors"),
+        )
+        return *super().files(), decoder
 
     def aim(self) -> str:
         return (
@@ -93,7 +98,8 @@ class NeuroFovea(Texform, WithNetwork):
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         origin = "a local file" if self.decoder else "the built-in one"
-        decoder = f"The decoder was {origin} (SHA-256 {provenance.hashes[1][:12]}…)."
+        sha256 = provenance.hashes[1]  # the network's comes first
+        decoder = f"The decoder was {origin} (SHA-256 {sha256[:12]}…)."
         return [*super().method_sentences(provenance), decoder]
 
     def departure_conditions(self) -> dict[str, bool]:
@@ -106,7 +112,7 @@ class NeuroFovea(Texform, WithNetwork):
         }
 
     def size_rule(self) -> tuple[int, int]:
-        return 32, 8
+        return 32, 8  # the units of relu4_1 lie 8 px apart
 
     def bytes_per_pixel(self) -> int:
         return 1000

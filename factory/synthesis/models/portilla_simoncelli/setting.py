@@ -7,10 +7,17 @@ from typing import Self
 from factory.errors import BadInput, unknown
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import PORTILLA, WALLIS
-from factory.synthesis.settings.base import CLEANER_SOURCES, Change, Provenance, redefault, truer_rows
+from factory.synthesis.settings.base import Change, Provenance, redefault
+from factory.synthesis.settings.changes import (
+    CLEANER_SOURCES,
+    REFINED_RECIPE,
+    fewer_iterations,
+    gaussian_continuum,
+    stricter_checks,
+)
 from factory.synthesis.settings.parameters import parameter
 from factory.synthesis.settings.pyramid import GROUPS, Pyramidal
-from factory.synthesis.settings.texture import REFINED_CHANGE, Texture, fewer_iterations, gaussian_continuum
+from factory.synthesis.settings.texture import Texture
 
 _UNMATCHED_AS_PUBLISHED = Change(3, "with recipe: paper, the histogram is not matched by default")
 _MORE_STATISTICS = (
@@ -25,12 +32,13 @@ _MATCHED = "The histogram is matched too, which Wallis et al. (2017) did only fo
 
 
 def _read_groups(text: str) -> str | None:
-    """In a fixed order, so that the order in which they were written makes no other stimulus."""
+    """Reads groups of statistics joined by +. They are put in a fixed order, so that any order gives the same id."""
     names = {name.strip() for name in text.lower().split("+")}
     if names <= {"none", "null", "nothing"}:
         return None
-    for name in sorted(names - set(GROUPS)):
-        raise BadInput(unknown("group", name, GROUPS))
+    unknown_names = names - set(GROUPS)
+    if unknown_names:
+        raise BadInput(unknown("group", min(unknown_names), GROUPS))
     return "+".join(sorted(names, key=GROUPS.index))
 
 
@@ -44,10 +52,10 @@ class PortillaSimoncelli(Texture, Pyramidal):
     plain_iterations = 700
     changes = (
         Change(2, "its start and weights are new, so that periodic sources keep their pattern"),
-        REFINED_CHANGE,
+        REFINED_RECIPE,
         fewer_iterations(plain_iterations),
         CLEANER_SOURCES,
-        truer_rows(3),
+        stricter_checks(3),
         gaussian_continuum(3),
         _UNMATCHED_AS_PUBLISHED,
     )
@@ -66,7 +74,10 @@ class PortillaSimoncelli(Texture, Pyramidal):
 
     @classmethod
     def read(cls, given: Mapping[str, object]) -> Self:
-        """Without the marginals, nothing is matched at the end by default. Nor did Wallis et al. match this model."""
+        """`match` defaults to none in two cases.
+
+        Matching would bring omitted marginals back, and Wallis et al. (recipe: paper) did not match this model.
+        """
         omits_marginals = "marginals" in str(given.get("omit")).lower()
         is_as_published = str(given.get("recipe")).strip().lower() == "paper"
         if omits_marginals or is_as_published:
@@ -75,15 +86,16 @@ class PortillaSimoncelli(Texture, Pyramidal):
 
     def as_meant_at(self, revision: int, given: Collection[str]) -> Self:
         earlier = super().as_meant_at(revision, given)
-        if revision < _UNMATCHED_AS_PUBLISHED.revision and "match" not in given and self.matches("marginals"):
+        matched_by_default = revision < _UNMATCHED_AS_PUBLISHED.revision and self.matches("marginals")
+        if matched_by_default and "match" not in given:
             return replace(earlier, match="histogram")
         return earlier
 
     def matches(self, group: str) -> bool:
-        return group not in (self.omit or "").split("+")
+        return self.omit is None or group not in self.omit.split("+")
 
     def check(self) -> None:
-        if not any(map(self.matches, GROUPS)):
+        if not any(self.matches(group) for group in GROUPS):
             raise BadInput("omit leaves no statistics; keep at least one group")
         if self.match == "histogram" and not self.matches("marginals"):
             raise BadInput("match: histogram would bring the omitted marginals back; set match: none or contrast")
@@ -97,7 +109,7 @@ class PortillaSimoncelli(Texture, Pyramidal):
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)
-        if self.mix_with or self.naturalness is not None:
+        if self.is_blend:
             sentences.append("Means of magnitudes were averaged as squares, to agree with the bands' mean variances.")
         if not self.matches("marginals"):
             sentences.append("The pixels' mean and variance stayed in the loss when the marginals were left out.")
