@@ -16,6 +16,7 @@ from harness.studies import assert_sound, rows, texture, write_manifest
 from tests.support import DATA, problems
 
 ENTRY = {"model": "custom", "code": "lab.py:build", "size": 32, "iterations": 8}
+# The braces take an expression for the response. It stands on line 5.
 MODULE = """
 import numpy as np, torch
 class Lab(torch.nn.Module):
@@ -24,12 +25,21 @@ class Lab(torch.nn.Module):
 def build():
     return Lab()
 """
+MODULE_WITH_CHECKPOINT = """
+import pathlib, torch, lab_layers
+def build():
+    layer = lab_layers.layer()
+    layer.weight.data = torch.load(pathlib.Path(__file__).with_name("trained.pt"))
+    return layer
+"""
+UNSEEDED_MODULE = MODULE.format("x * GAIN") + "GAIN = np.random.default_rng().random()"
 
 
-def study(folder, code=None, seeds=2, **more):
+def study(folder, code=None, seeds=2, **parameters):
+    """Writes lab.py and a manifest that uses it, and returns the manifest's path."""
     folder.mkdir(exist_ok=True)
     (folder / "lab.py").write_text(code or (DATA / "lab.py").read_text())
-    return write_manifest(folder, 1, seeds=seeds, models=[ENTRY | more])
+    return write_manifest(folder, 1, seeds=seeds, models=[ENTRY | parameters])
 
 
 @pytest.mark.slow
@@ -44,15 +54,18 @@ def test_a_sweep_is_made_resumed_picked_and_described(tmp_path):
 
     factory.pick(manifest, tmp_path / "set")
     text = (tmp_path / "set/methods.md").read_text()
-    assert f"`lab.py:build` (SHA-256 {catalog['weights_sha256'][0][:12]}…)" in text and "`filters` set to 4" in text
+    assert f"`lab.py:build` (SHA-256 {catalog['weights_sha256'][0][:12]}…)" in text
+    assert "`filters` set to 4" in text
     assert "mean squared difference" in text
 
 
 def test_an_edit_of_the_code_makes_new_stimuli_and_never_mixes_with_the_old(tmp_path):
-    factory.run(manifest := study(tmp_path, name="mine"))
+    manifest = study(tmp_path, name="mine")
+    factory.run(manifest)
     old = {row["id"] for row in rows(manifest)}
     (tmp_path / "lab.py").write_text((DATA / "lab.py").read_text().replace("square", "abs"))
-    assert not rows(manifest) and factory.run(manifest).made == 2
+    assert not rows(manifest)
+    assert factory.run(manifest).made == 2
     assert old.isdisjoint(row["id"] for row in rows(manifest))
     assert "spans 2 versions" in problems(factory.pick, tmp_path / "out", tmp_path / "set")
 
@@ -63,12 +76,18 @@ def test_synthesize_takes_the_module_or_the_code_and_gives_the_runs_pixels(tmp_p
     namespace = {}
     exec((DATA / "lab.py").read_text(), namespace)
     torch.manual_seed(0)
-    module, state = namespace["build"]().double(), torch.get_rng_state()
-    for model, more in (module, {}), ("custom", {"code": f"{tmp_path / 'lab.py'}:build"}):
-        image, _ = factory.synthesize(texture(0), model, size=32, iterations=8, **more)
-        assert (np.rint(65535 * image) == stored).all()
-    assert module.training and all(one.requires_grad and one.dtype == torch.float64 for one in module.parameters())
-    assert torch.equal(torch.get_rng_state(), state)
+    module = namespace["build"]().double()
+    random_state = torch.get_rng_state()
+
+    from_module, _ = factory.synthesize(texture(0), module, size=32, iterations=8)
+    from_code, _ = factory.synthesize(texture(0), "custom", code=f"{tmp_path / 'lab.py'}:build", size=32, iterations=8)
+    assert (np.rint(65535 * from_module) == stored).all()
+    assert (np.rint(65535 * from_code) == stored).all()
+
+    # The caller's module and random numbers are as they were.
+    assert module.training
+    assert all(weight.requires_grad and weight.dtype == torch.float64 for weight in module.parameters())
+    assert torch.equal(torch.get_rng_state(), random_state)
     assert "already built" in problems(factory.synthesize, texture(0), module, filters=3)
 
 
@@ -79,7 +98,8 @@ def test_a_metamer_matches_the_response_and_knows_nothing_else_of_its_source():
     for source in first, second:
         image, _ = factory.synthesize(source, model, size=32, iterations=30)
         assert np.abs((image - source).reshape(8, 4, 8, 4).mean((1, 3))).max() < 1e-4
-        assert image.min() < source.min() - 0.02 and image.max() > source.max() + 0.02
+        assert image.min() < source.min() - 0.02
+        assert image.max() > source.max() + 0.02
     image, _ = factory.synthesize(second, model, size=32, iterations=30, match="histogram")
     assert np.allclose(np.sort(image, None), np.sort(second, None), atol=1e-4)
 
@@ -119,7 +139,7 @@ def test_unusual_responses_work(tmp_path, response):
 
 
 @pytest.mark.parametrize(
-    ("code", "more", "cause"),
+    ("code", "parameters", "cause"),
     [
         (None, {"filter": 3}, "did you mean 'filters'"),
         (None, {"iteration": 3}, "did you mean 'iterations'"),
@@ -130,18 +150,12 @@ def test_unusual_responses_work(tmp_path, response):
         ("def build(): return 3", {}, "must return a torch.nn.Module"),
         ("def build(size=5): pass", {}, "the factory's own; rename it"),
         ("import sys\nsys.exit(3)", {}, "failed at line 2: SystemExit"),
-        (
-            MODULE.format("x * self.gain").replace(
-                "Lab()", "type('L', (Lab,), {'gain': np.random.default_rng().random()})()"
-            ),
-            {},
-            "built twice",
-        ),
+        (UNSEEDED_MODULE, {}, "built twice"),
     ],
 )
-def test_a_bad_entry_names_its_cause(tmp_path, code, more, cause):
+def test_a_bad_entry_names_its_cause(tmp_path, code, parameters, cause):
     path = study(tmp_path, code)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"models": [ENTRY | more]}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"models": [ENTRY | parameters]}))
     assert cause in problems(factory.plan, path)
 
 
@@ -161,14 +175,12 @@ def test_arguments_arrive_as_they_were_typed(tmp_path):
 
 
 def test_a_changed_checkpoint_is_noticed(tmp_path):
-    code = (
-        "import pathlib, torch, lab_layers\ndef build():\n    layer = lab_layers.layer()\n"
-        "    layer.weight.data = torch.load(pathlib.Path(__file__).with_name('trained.pt'))\n    return layer"
-    )
-    manifest, weight = study(tmp_path, code), torch.randn(2, 1, 3, 3)
+    manifest = study(tmp_path, MODULE_WITH_CHECKPOINT)
+    weight = torch.randn(2, 1, 3, 3)
     (tmp_path / "lab_layers.py").write_text("import torch\ndef layer(): return torch.nn.Conv2d(1, 2, 3)")
     torch.save(weight, tmp_path / "trained.pt")
-    assert factory.run(manifest).made == 2 and str(tmp_path) not in sys.path
+    assert factory.run(manifest).made == 2
+    assert str(tmp_path) not in sys.path
     torch.save(weight * (1 + 1e-6), tmp_path / "trained.pt")
     assert factory.run(manifest).complete
     torch.save(weight + 0.05 * torch.randn_like(weight), tmp_path / "trained.pt")
@@ -179,7 +191,8 @@ def test_a_changed_checkpoint_is_noticed(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("installed", [False, True])
 def test_no_command_that_reads_runs_the_code(tmp_path, monkeypatch, installed):
-    trace, package = tmp_path / "ran", tmp_path / "site/watched_lab"
+    trace = tmp_path / "ran"  # the code creates this file whenever it runs
+    package = tmp_path / "site/watched_lab"
     code = f"open({str(trace)!r}, 'w').close()\n" + (DATA / "lab.py").read_text()
     manifest = study(tmp_path, code)
     if installed:
@@ -205,4 +218,5 @@ def test_no_command_that_reads_runs_the_code(tmp_path, monkeypatch, installed):
         factory.screen(target, tmp_path / "answers.csv", f"p{number}")
     assert "give the manifest" in problems(factory.statistics, tmp_path / "out", tmp_path / "s.parquet")
     assert not trace.exists()
-    assert factory.statistics(manifest, tmp_path / "s.parquet") == 3 and trace.exists()
+    assert factory.statistics(manifest, tmp_path / "s.parquet") == 3
+    assert trace.exists()
