@@ -22,7 +22,8 @@ from factory.synthesis.quality.scores import Scorer
 from harness import plain
 from harness.weights import weights_of
 
-SEEDS, SETTING = 10, NeuroFovea()
+SEEDS = 10
+SETTING = NeuroFovea()
 
 
 def _inputs():
@@ -32,7 +33,8 @@ def _inputs():
 
 
 @torch.no_grad()
-def theirs() -> float:
+def plain_seconds() -> float:
+    """The time of the plain version for one seed."""
     weights, source, noises = _inputs()
     began = time.process_time()
     method = plain.NeuroFovea(SETTING, weights, source.device)
@@ -42,9 +44,11 @@ def theirs() -> float:
 
 
 @torch.no_grad()
-def ours() -> dict[str, float]:
+def our_seconds() -> dict[str, float]:
+    """The time of each part for one seed. What the seeds share is divided among them."""
     keep_freed_memory()
-    (weights, source, noises), seconds = _inputs(), Counter()
+    weights, source, noises = _inputs()
+    seconds = Counter()
 
     @contextmanager
     def timed(name):
@@ -62,7 +66,8 @@ def ours() -> dict[str, float]:
             targets["mixed"] = model.mix(noise[None], targets)
             images = model.decode(targets["mixed"], targets)
         with timed("losses"):
-            model.loss(images, targets), model.loss(images, targets)
+            model.loss(images, targets)  # the engine takes the loss before matching
+            model.loss(images, targets)  # and again after it
         with timed("scores"):
             scorer(images, torch.tensor([0]), [np.random.RandomState(0)])
         with timed("png"):
@@ -70,8 +75,14 @@ def ours() -> dict[str, float]:
     return seconds
 
 
-if __name__ == "__main__":
-    with one_core() as peer, one_core() as own:
-        slow, parts = peer.submit(theirs).result(), own.submit(ours).result()
+def main() -> None:
+    with one_core() as process:
+        baseline = process.submit(plain_seconds).result()
+    with one_core() as process:
+        ours = process.submit(our_seconds).result()
     header("Plain, s", "Ours, s", "Ratio", "The two losses, s", "Scores, s", "PNG, s")
-    row(slow, parts["synthesis"], slow / parts["synthesis"], parts["losses"], parts["scores"], parts["png"])
+    row(baseline, ours["synthesis"], baseline / ours["synthesis"], ours["losses"], ours["scores"], ours["png"])
+
+
+if __name__ == "__main__":
+    main()

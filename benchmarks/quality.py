@@ -14,15 +14,21 @@ from factory.inputs.manifest.reading import is_picture_name
 from factory.inputs.pictures.samples import sample_path
 
 
-def pictures(folders: list[Path] | None) -> list[Path]:
-    found = (path for folder in folders or () for path in sorted(folder.iterdir()))
-    return [path for path in found if is_picture_name(path.name) and not path.stem.endswith("_texform")]
+def pictures_in(folders: list[Path]) -> list[Path]:
+    """The pictures in these folders, without the published texforms that lie beside their sources."""
+    paths = []
+    for folder in folders:
+        paths += sorted(folder.iterdir())
+    return [path for path in paths if is_picture_name(path.name) and not path.stem.endswith("_texform")]
 
 
 def main(folder: Path, textures: list[Path] | None = None, objects: list[Path] | None = None) -> None:
-    texture_quality.report(pictures(textures) or list(map(sample_path, texture_quality.SAMPLES)), folder / "textures")
+    texture_paths = pictures_in(textures) if textures else []
+    if not texture_paths:
+        texture_paths = [sample_path(name) for name in texture_quality.SAMPLES]
+    texture_quality.report(texture_paths, folder / "textures")
     if objects:
-        texforms.report(pictures(objects), folder / "objects")
+        texforms.report(pictures_in(objects), folder / "objects")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python -m benchmarks.texform_speed CHECKOUT a.png b.png ...      (about 20 s for each object)
 """
 
-import importlib
 import os
 import sys
 import tempfile
@@ -18,30 +17,37 @@ from benchmarks.common import header, one_core, row
 MODELS = "fast-fs-texform", "fs-texform"
 
 
-def _use(checkout: Path, cache: str) -> None:
-    """Before the first import of `factory` in this process. Its kernels are compiled apart from ours."""
+def _use_checkout(checkout: Path, cache: str) -> None:
+    """Makes this process import `factory` from the checkout, and compile its kernels into a cache of their own."""
     sys.path.insert(0, str(checkout))
     os.environ["FACTORY_CACHE"] = cache
-    assert Path(importlib.import_module("factory").__file__).is_relative_to(checkout), f"no factory in {checkout}"
+    import factory
+
+    assert Path(factory.__file__).is_relative_to(checkout), f"no factory in {checkout}"
 
 
 def _seconds(source: Path, model: str) -> float:
-    """With reading, preparing, analyzing and scoring."""
-    synthesize = importlib.import_module("factory").synthesize
+    """The time of one stimulus, with reading, preparing, analyzing and scoring."""
+    from factory import synthesize  # not at the top, as each process has a `factory` of its own
+
     began = time.process_time()
     synthesize(source, model, device="cpu")
     return time.process_time() - began
 
 
 def main(checkout: Path, sources: list[Path]) -> None:
-    """The first object only loads the kernels and builds the models."""
+    """The first object does not count, as it loads the kernels and builds the models."""
     header("Model", "Objects", "The other, median s", "Ours, median s", "Ratio, median", "Least")
-    with tempfile.TemporaryDirectory() as cache, one_core() as other, one_core() as own:
-        other.submit(_use, checkout.resolve(), cache).result()
+    with tempfile.TemporaryDirectory() as cache, one_core() as other_process, one_core() as our_process:
+        other_process.submit(_use_checkout, checkout.resolve(), cache).result()
         for model in MODELS:
-            pairs = [[pool.submit(_seconds, source, model).result() for pool in (other, own)] for source in sources]
-            theirs, ours = np.transpose(pairs[1:])
-            row(model, len(ours), np.median(theirs), np.median(ours), np.median(theirs / ours), min(theirs / ours))
+            theirs = []
+            ours = []
+            for source in sources:
+                theirs.append(other_process.submit(_seconds, source, model).result())
+                ours.append(our_process.submit(_seconds, source, model).result())
+            ratios = np.divide(theirs[1:], ours[1:])
+            row(model, len(ratios), np.median(theirs[1:]), np.median(ours[1:]), np.median(ratios), ratios.min())
 
 
 if __name__ == "__main__":

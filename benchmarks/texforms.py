@@ -8,7 +8,7 @@ A published texform is measured too if it lies beside its source, as a_texform.j
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import batched, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,129 +20,164 @@ from safetensors.torch import load_file
 
 import factory
 from benchmarks.common import header, row
-from factory.inputs.pictures.files import as_floats, decode
-from factory.inputs.pictures.preparation import doubt, prepare, resize
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.preparation import doubt, resize
 from factory.inputs.study.model_files import download
 from factory.machine import keep_freed_memory
 from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
-from factory.synthesis.registry import MODELS
 from factory.synthesis.settings.parameters import Size
 from harness.measures import BAND_EDGES, Gray, band_shares, coarse_form, psnr, unrest
 
-FS, FAST, NEURO, PUBLISHED = "fs-texform", "fast-fs-texform", "neurofovea-texform", "published"
-_TILE, _ROWS = 256, 6
+FS = "fs-texform"
+FAST_FS = "fast-fs-texform"
+NEUROFOVEA = "neurofovea-texform"
+PUBLISHED = "published"
+
+_OBJECTS_PER_SHEET = 6
+_TEXFORM_TILE = 256  # pixels
+_CUT_OUT_TILE = 640
+_GAP = 2
 
 
-class Made(NamedTuple):
+class Texform(NamedTuple):
     image: Gray
     original: Gray
     ms_ssim: float = np.nan
     seconds: float = np.nan
 
 
-Results = dict[str, dict[Path, Made]]  # by kind, and source
+class Tile(NamedTuple):
+    label: str
+    image: Gray
+
+
+Results = dict[str, dict[Path, Texform]]  # by the kind of texform, and then by its source
 
 
 def report(sources: Sequence[Path], folder: Path, alphas: Sequence[float] = ()) -> Results:
-    """`alphas` are further ones for NeuroFovea, beside its default."""
+    """Prints the tables, and writes the sheets into `folder`. NeuroFovea is also run at each of the `alphas`."""
     keep_freed_memory()
     results: Results = defaultdict(dict)
     for source in sources:
-        for model in FS, FAST, NEURO:
-            results[model][source] = _make(source, model)
+        for model in FS, FAST_FS, NEUROFOVEA:
+            results[model][source] = _synthesize(source, model)
         for alpha in alphas:
-            results[f"alpha {alpha:g}"][source] = _make(source, NEURO, alpha=alpha)
-        if (path := source.with_name(f"{source.stem}_texform.jpg")).exists():
+            results[f"alpha {alpha:g}"][source] = _synthesize(source, NEUROFOVEA, alpha=alpha)
+        published_path = source.with_name(f"{source.stem}_texform.jpg")
+        if published_path.exists():
             original = results[FS][source].original
-            results[PUBLISHED][source] = Made(resize(decode(path.read_bytes()).gray(), Size(*original.shape)), original)
-    for table in _doubts, _quality, _equation_1, _bands:
-        table(results)
-    _sheets(results, folder)
+            image = resize(decode(published_path.read_bytes()).gray(), Size(*original.shape))
+            results[PUBLISHED][source] = Texform(image, original)
+
+    _print_doubtful_cut_outs(sources)
+    _print_quality(results)
+    _print_similarity(results)
+    if PUBLISHED in results:
+        _print_bands(results)
+    _write_sheets(results, folder)
     return results
 
 
-def _make(source: Path, model: str, **parameters: float) -> Made:
+def _synthesize(source: Path, model: str, **parameters: float) -> Texform:
     began = time.process_time()
-    image, scores = factory.synthesize(source, model, device="cpu", **parameters)
-    seconds, setting = time.process_time() - began, MODELS[model].read(parameters)
-    frame = as_floats(prepare(decode(source.read_bytes()), setting.preparation()))[0]
-    return Made(image.astype(np.float32), frame[setting.crop(Size(*frame.shape))], scores["ms_ssim"], seconds)
+    made = factory.synthesize(source, model, device="cpu", **parameters)
+    seconds = time.process_time() - began
+    return Texform(made.image.astype(np.float32), made.original.astype(np.float32), made.scores["ms_ssim"], seconds)
 
 
-def _doubts(results: Results) -> None:
-    doubts = {source.name: doubt(decode(source.read_bytes())) for source in results[FS]}
-    header(f"Doubtful cut-outs, {sum(map(bool, doubts.values()))} of {len(doubts)}", "Why")
-    for name, reason in doubts.items():
-        if reason:
-            row(name, reason)
+def _print_doubtful_cut_outs(sources: Sequence[Path]) -> None:
+    reasons = {source.name: doubt(decode(source.read_bytes())) for source in sources}
+    doubtful = {name: reason for name, reason in reasons.items() if reason}
+    header(f"Doubtful cut-outs, {len(doubtful)} of {len(reasons)}", "Why")
+    for name, reason in doubtful.items():
+        row(name, reason)
 
 
-def _quality(results: Results) -> None:
-    states = (load_file(download(name, "run this where huggingface.co answers")) for name in (CLASSIFIER, EMBEDDER))
-    observer = Observer(*states, torch.device("cpu"))
-    header(
-        *("Kind", "Folder", "Objects", "Likeness, mean", "Median", "90th percentile", "Coarse form, mean", "Least"),
-        *("Background RMS, mean", "Background peak, mean", "Most", "CPU seconds, median"),
-    )
-    for kind, made in results.items():
-        for folder in dict.fromkeys(source.parent for source in made):
-            some = [one for source, one in made.items() if source.parent == folder]
-            pairs = [(one.image, one.original) for one in some]
-            like = [likeness(*(observer.embedding(torch.from_numpy(image)[None]) for image in pair)) for pair in pairs]
-            form, (rms, peak) = [coarse_form(*pair) for pair in pairs], np.transpose([unrest(*pair) for pair in pairs])
-            row(
-                *(
-                    kind,
-                    folder.name,
-                    len(some),
-                    np.mean(like),
-                    *np.percentile(like, [50, 90]),
-                    np.mean(form),
-                    min(form),
-                ),
-                *(np.nanmean(rms), np.nanmean(peak), np.nanmax(peak), np.median([one.seconds for one in some])),
-            )
+def _print_quality(results: Results) -> None:
+    """A row for each kind of texform and each folder of sources."""
+    way_out = "run this where huggingface.co answers"
+    classifier = load_file(download(CLASSIFIER, way_out))
+    embedder = load_file(download(EMBEDDER, way_out))
+    observer = Observer(classifier, embedder, torch.device("cpu"))
+
+    rows = []
+    for kind, by_source in results.items():
+        by_folder = defaultdict(list)
+        for source, texform in by_source.items():
+            by_folder[source.parent].append(texform)
+        for folder, texforms in by_folder.items():
+            rows.append({"Kind": kind, "Folder": folder.name} | _quality_of(texforms, observer))
+    header(*rows[0])
+    for cells in rows:
+        row(*cells.values())
 
 
-def _equation_1(results: Results) -> None:
-    header("Kind", "MS-SSIM", f"Equation 1 against {FAST}", "SD", "PSNR, median", "Least")
-    for kind, made in results.items():
-        if kind not in (FS, PUBLISHED):  # their originals differ from Fast-FS's
-            squares = [(one.ms_ssim - results[FAST][source].ms_ssim) ** 2 for source, one in made.items()]
-            ratios = [psnr(one.image, one.original) for one in made.values()]
-            ms_ssim = np.mean([one.ms_ssim for one in made.values()])
-            row(kind, ms_ssim, np.mean(squares), np.std(squares, ddof=1), np.median(ratios), min(ratios))
+def _quality_of(texforms: Sequence[Texform], observer: Observer) -> dict[str, float]:
+    def embedding(image: Gray) -> torch.Tensor:
+        return observer.embedding(torch.from_numpy(image)[None])
+
+    likenesses = [likeness(embedding(texform.image), embedding(texform.original)) for texform in texforms]
+    forms = [coarse_form(texform.image, texform.original) for texform in texforms]
+    background_rms, background_peak = np.transpose([unrest(texform.image, texform.original) for texform in texforms])
+    return {
+        "Objects": len(texforms),
+        "Likeness, mean": np.mean(likenesses),
+        "Median": np.median(likenesses),
+        "90th percentile": np.percentile(likenesses, 90),
+        "Coarse form, mean": np.mean(forms),
+        "Least": min(forms),
+        "Background RMS, mean": np.nanmean(background_rms),
+        "Background peak, mean": np.nanmean(background_peak),
+        "Most": np.nanmax(background_peak),
+        "CPU seconds, median": np.median([texform.seconds for texform in texforms]),
+    }
 
 
-def _bands(results: Results) -> None:
-    if PUBLISHED in results:
-        header("Share of energy, by cycles an image", *(f"{low} to {high}" for low, high in pairwise(BAND_EDGES)))
-        for kind in PUBLISHED, FS:
-            shares = [band_shares(results[kind][source].image) for source in results[PUBLISHED]]
-            row(kind, *map(float, np.mean(shares, 0)))
+def _print_similarity(results: Results) -> None:
+    """Equation 1 of Deza et al. (2019) is the squared difference of MS-SSIM from that of the Fast-FS texform."""
+    header("Kind", "MS-SSIM", f"Equation 1 against {FAST_FS}", "SD", "PSNR, median", "Least")
+    for kind, by_source in results.items():
+        if kind in (FS, PUBLISHED):  # their originals differ from those of Fast-FS
+            continue
+        similarities = np.array([texform.ms_ssim for texform in by_source.values()])
+        fast_fs_similarities = np.array([results[FAST_FS][source].ms_ssim for source in by_source])
+        squares = (similarities - fast_fs_similarities) ** 2
+        psnrs = [psnr(texform.image, texform.original) for texform in by_source.values()]
+        row(kind, similarities.mean(), squares.mean(), squares.std(ddof=1), np.median(psnrs), min(psnrs))
 
 
-def _sheets(results: Results, folder: Path) -> None:
+def _print_bands(results: Results) -> None:
+    header("Share of energy, by cycles an image", *(f"{low} to {high}" for low, high in pairwise(BAND_EDGES)))
+    for kind in PUBLISHED, FS:
+        shares = [band_shares(results[kind][source].image) for source in results[PUBLISHED]]
+        row(kind, *np.mean(shares, 0).tolist())
+
+
+def _write_sheets(results: Results, folder: Path) -> None:
+    """For every six objects, one sheet of their cut-outs and one with a row of texforms for each."""
     folder.mkdir(parents=True, exist_ok=True)
-    sources = list(results[FS])
-    for page, first in enumerate(range(0, len(sources), _ROWS), 1):
-        some = sources[first : first + _ROWS]
-        cutouts = [(source.stem, results[FAST][source].original) for source in some]
-        _sheet([cutouts[:3], cutouts[3:]], 640).save(folder / f"cutouts-{page}.png")
-        rows = [
-            [cutout, *((kind, made[source].image) for kind, made in results.items() if source in made)]
-            for source, cutout in zip(some, cutouts, strict=True)
-        ]
-        _sheet(rows, _TILE).save(folder / f"texforms-{page}.png")
+    for page, sources in enumerate(batched(results[FS], _OBJECTS_PER_SHEET, strict=False), 1):
+        cut_outs = []
+        rows = []
+        for source in sources:
+            cut_out = Tile(source.stem, results[FAST_FS][source].original)
+            texforms = [Tile(kind, made[source].image) for kind, made in results.items() if source in made]
+            cut_outs.append(cut_out)
+            rows.append([cut_out, *texforms])
+        _sheet([cut_outs[:3], cut_outs[3:]], _CUT_OUT_TILE).save(folder / f"cutouts-{page}.png")
+        _sheet(rows, _TEXFORM_TILE).save(folder / f"texforms-{page}.png")
 
 
-def _sheet(rows: list[list[tuple[str, Gray]]], side: int) -> Image.Image:
-    sheet = Image.new("L", (max(map(len, rows)) * (side + 2), len(rows) * (side + 2)))
+def _sheet(rows: list[list[Tile]], side: int) -> Image.Image:
+    pitch = side + _GAP
+    columns = max(len(tiles) for tiles in rows)
+    sheet = Image.new("L", (columns * pitch, len(rows) * pitch))
     for y, tiles in enumerate(rows):
-        for x, (label, image) in enumerate(tiles):
-            tile = Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8)).resize((side, side))
-            ImageDraw.Draw(tile).text((3, 2), label, 255)
-            sheet.paste(tile, (x * (side + 2), y * (side + 2)))
+        for x, tile in enumerate(tiles):
+            pixels = np.rint(255 * tile.image.clip(0, 1)).astype(np.uint8)
+            picture = Image.fromarray(pixels).resize((side, side))
+            ImageDraw.Draw(picture).text((3, 2), tile.label, 255)
+            sheet.paste(picture, (x * pitch, y * pitch))
     return sheet
 
 

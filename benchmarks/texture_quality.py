@@ -4,7 +4,9 @@ python -m benchmarks.texture_quality [PICTURE...] [--to FOLDER] [--models conv1,
 (about 4 minutes for each picture with the defaults)
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -18,109 +20,151 @@ import factory
 from benchmarks.common import header, row
 from benchmarks.ps import plenoptic_loss
 from factory.errors import SynthesisFailed
-from factory.inputs.pictures.files import WHITE, decode, encode_png, quantize
-from factory.inputs.pictures.preparation import prepare
+from factory.execution.direct.one_stimulus import Synthesis
+from factory.inputs.pictures.files import encode_png, quantize
 from factory.inputs.pictures.samples import sample_path
 from factory.synthesis.registry import MODELS
 from harness.measures import ring_powers
 
 Pixels = NDArray[np.float64]
-SAMPLES = "brick", "grass", "gravel", "immunohistochemistry", "hubble_deep_field", "moon", "coins", "page"
-QUICK_MODELS = "conv1", "conv2", "ps"
-RECIPES = "paper", "refined"
-_RING_NAMES = "To 1/32", "1/16", "1/8", "1/4", "3/8", "1/2", "Beyond", "Corners"
-_ZOOM, _LABEL, _GAP = 4, 14, 4
+SAMPLES = ("brick", "grass", "gravel", "immunohistochemistry", "hubble_deep_field", "moon", "coins", "page")
+QUICK_MODELS = ("conv1", "conv2", "ps")
+_RING_NAMES = ("To 1/32", "1/16", "1/8", "1/4", "3/8", "1/2", "Beyond", "Corners")
+_ZOOM = 4
+_LABEL_HEIGHT = 14  # pixels
+_GAP = 4
 
 
-class Pair(NamedTuple):
+class Comparison(NamedTuple):
+    """One source's stimuli from one model, under both recipes."""
+
     source: str
     model: str
-    original: Pixels
-    images: list[Pixels]  # one for each recipe
-    scores: list[dict]
+    paper: Synthesis
+    refined: Synthesis
+
+    @property
+    def original(self) -> Pixels:
+        return self.paper.original
+
+    @property
+    def times_lower(self) -> float:
+        """The factor by which the refined recipe lowers the loss of the stored image."""
+        return self.paper.scores["loss_after_matching"] / max(self.refined.scores["loss_after_matching"], 1e-30)
+
+    @property
+    def ring_ratios(self) -> NDArray[np.float64]:
+        return ring_powers(self.refined.image) / ring_powers(self.paper.image)
+
+    def both_have_the_histogram(self) -> bool:
+        levels = np.sort(self.original, None)
+        return all(np.array_equal(np.sort(made.image, None), levels) for made in (self.paper, self.refined))
 
 
-def _make(path: Path, model: str, folder: Path, parameters: dict) -> Pair:
+def _compare(path: Path, model: str, parameters: dict) -> Comparison:
     if "network" in MODELS[model].parameters():
         parameters = {"network": "vgg16"} | parameters
-    original = prepare(decode(path.read_bytes()), MODELS[model].read(parameters).preparation())[0] / WHITE
-    images, scores = zip(
-        *(factory.synthesize(path, model, recipe=recipe, match="histogram", **parameters) for recipe in RECIPES),
-        strict=True,
-    )
-    names = ["original", *(f"{model}-{recipe}" for recipe in RECIPES)]
-    for name, image in zip(names, [original, *images], strict=True):
-        (folder / f"{path.stem}-{name}.png").write_bytes(encode_png(quantize(image[None])))
-    return Pair(path.stem, model, original, list(images), list(scores))
+    paper = factory.synthesize(path, model, recipe="paper", match="histogram", **parameters)
+    refined = factory.synthesize(path, model, recipe="refined", match="histogram", **parameters)
+    return Comparison(path.stem, model, paper, refined)
 
 
-def _write_sheet(pairs: Sequence[Pair], path: Path) -> None:
+def _write_images(comparison: Comparison, folder: Path) -> None:
+    images = {
+        "original": comparison.original,
+        f"{comparison.model}-paper": comparison.paper.image,
+        f"{comparison.model}-refined": comparison.refined.image,
+    }
+    for name, image in images.items():
+        (folder / f"{comparison.source}-{name}.png").write_bytes(encode_png(quantize(image[None])))
+
+
+def _magnified_middle(image: Pixels) -> Pixels:
+    rows, columns = (slice((side - side // _ZOOM) // 2, (side + side // _ZOOM) // 2) for side in image.shape)
+    return image[rows, columns].repeat(_ZOOM, 0).repeat(_ZOOM, 1)
+
+
+def _write_sheet(comparisons: Sequence[Comparison], path: Path) -> None:
     """A row for each source: the original and both stimuli, and then the middle of each, magnified."""
-    height, width = pairs[0].original.shape
-    sheet = Image.new("L", (6 * (width + _GAP), len(pairs) * (height + _LABEL)), 255)
-    middle = tuple(slice((side - side // _ZOOM) // 2, (side + side // _ZOOM) // 2) for side in (height, width))
-    for line, pair in enumerate(pairs):
-        whole = [pair.original, *pair.images]
-        labels = [pair.source, *(f"{pair.model}, {recipe}" for recipe in RECIPES)]
-        crops = [image[middle].repeat(_ZOOM, 0).repeat(_ZOOM, 1) for image in whole]
-        for column, (image, label) in enumerate(zip(whole + crops, labels * 2, strict=True)):
-            left, top = column * (width + _GAP), line * (height + _LABEL)
-            sheet.paste(Image.fromarray((255 * image).round().astype(np.uint8)), (left, top + _LABEL))
+    height, width = comparisons[0].original.shape
+    sheet = Image.new("L", (6 * (width + _GAP), len(comparisons) * (height + _LABEL_HEIGHT)), 255)
+    for line, comparison in enumerate(comparisons):
+        tiles = [
+            (comparison.source, comparison.original),
+            (f"{comparison.model}, paper", comparison.paper.image),
+            (f"{comparison.model}, refined", comparison.refined.image),
+        ]
+        tiles += [(label, _magnified_middle(image)) for label, image in tiles]
+        top = line * (height + _LABEL_HEIGHT)
+        for column, (label, image) in enumerate(tiles):
+            left = column * (width + _GAP)
+            sheet.paste(Image.fromarray((255 * image).round().astype(np.uint8)), (left, top + _LABEL_HEIGHT))
             ImageDraw.Draw(sheet).text((left, top + 1), label, 0)
     sheet.save(path)
 
 
-def _gain(pair: Pair) -> float:
-    paper, refined = (scores["loss_after_matching"] for scores in pair.scores)
-    return paper / max(refined, 1e-30)
+def _print_losses(comparisons: Sequence[Comparison]) -> None:
+    losses = ("paper, before matching", "paper, stored", "refined, before matching", "refined, stored")
+    header("Model", "Source", *losses, "Times lower", "Same histogram")
+    for comparison in comparisons:
+        row(
+            comparison.model,
+            comparison.source,
+            comparison.paper.scores["loss_before_matching"],
+            comparison.paper.scores["loss_after_matching"],
+            comparison.refined.scores["loss_before_matching"],
+            comparison.refined.scores["loss_after_matching"],
+            comparison.times_lower,
+            "yes" if comparison.both_have_the_histogram() else "NO",
+        )
 
 
-def _ring_ratios(pair: Pair) -> NDArray[np.float64]:
-    paper, refined = map(ring_powers, pair.images)
-    return refined / paper
-
-
-def _print_tables(by_model: dict[str, list[Pair]]) -> None:
-    pairs = [pair for some in by_model.values() for pair in some]
-    header("Model", "Source", "paper, before matching", "paper, stored", "refined, before matching", "refined, stored",
-           "Times lower", "Same histogram")  # fmt: skip
-    for pair in pairs:
-        losses = [scores[f"loss_{when}_matching"] for scores in pair.scores for when in ("before", "after")]
-        same = all(np.array_equal(np.sort(image, None), np.sort(pair.original, None)) for image in pair.images)
-        row(pair.model, pair.source, *losses, _gain(pair), "yes" if same else "NO")
-
+def _print_ring_ratios(comparisons: Sequence[Comparison]) -> None:
     print("\nPower of refined over paper, by cycles a pixel:")
     header("Model", "Source", *_RING_NAMES)
-    for pair in pairs:
-        row(pair.model, pair.source, *(f"{ratio:.2f}" for ratio in _ring_ratios(pair)))
+    for comparison in comparisons:
+        row(comparison.model, comparison.source, *(f"{ratio:.2f}" for ratio in comparison.ring_ratios))
 
-    if "ps" in by_model:
-        header("ps by plenoptic's loss", *RECIPES)
-        for pair in by_model["ps"]:
-            measure = plenoptic_loss(torch.from_numpy(pair.original).float())
-            row(pair.source, *(measure(torch.from_numpy(image).float()) for image in pair.images))
 
+def _print_plenoptic_losses(comparisons: Sequence[Comparison]) -> None:
+    header("ps by plenoptic's loss", "paper", "refined")
+    for comparison in comparisons:
+        loss = plenoptic_loss(torch.from_numpy(comparison.original).float())
+        paper = loss(torch.from_numpy(comparison.paper.image).float())
+        refined = loss(torch.from_numpy(comparison.refined.image).float())
+        row(comparison.source, paper, refined)
+
+
+def _print_summary(by_model: dict[str, list[Comparison]]) -> None:
     header("Model", "Sources", "Times lower, median", "Least", "Ring ratio, least", "Greatest")
-    for model, some in by_model.items():
-        gains, ratios = [_gain(pair) for pair in some], np.array([_ring_ratios(pair) for pair in some])
-        row(model, len(some), float(np.median(gains)), min(gains), ratios.min(), ratios.max())
+    for model, comparisons in by_model.items():
+        factors = [comparison.times_lower for comparison in comparisons]
+        ratios = np.array([comparison.ring_ratios for comparison in comparisons])
+        row(model, len(comparisons), float(np.median(factors)), min(factors), ratios.min(), ratios.max())
 
 
 def report(sources: Sequence[Path], folder: Path, models: Sequence[str] = QUICK_MODELS, **parameters: object) -> None:
     """Prints the figures for seed 0, and leaves the stimuli and a sheet for each model in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    by_model: dict[str, list[Pair]] = {}
-    for model in models:
-        for path in map(Path, sources):
-            try:
-                pair = _make(path, model, folder, parameters)
-            except SynthesisFailed as failure:
-                print(f"{model} of {path.stem} failed: {failure}")
-            else:
-                by_model.setdefault(model, []).append(pair)
-    for model, pairs in by_model.items():
-        _write_sheet(pairs, folder / f"sheet-{model}.png")
-    _print_tables(by_model)
+    comparisons = []
+    by_model = defaultdict(list)
+    for model, path in product(models, sources):
+        try:
+            comparison = _compare(path, model, parameters)
+        except SynthesisFailed as failure:
+            print(f"{model} of {path.stem} failed: {failure}")
+            continue
+        _write_images(comparison, folder)
+        comparisons.append(comparison)
+        by_model[model].append(comparison)
+
+    for model, of_model in by_model.items():
+        _write_sheet(of_model, folder / f"sheet-{model}.png")
+    _print_losses(comparisons)
+    _print_ring_ratios(comparisons)
+    if "ps" in by_model:
+        _print_plenoptic_losses(by_model["ps"])
+    _print_summary(by_model)
 
 
 def main(
@@ -130,8 +174,12 @@ def main(
     size: int | None = None,
     iterations: int | None = None,
 ) -> None:
-    given = {name: value for name, value in {"size": size, "iterations": iterations}.items() if value}
-    report(pictures or [sample_path(name) for name in SAMPLES], to, models.split(","), **given)
+    parameters = {}
+    if size:
+        parameters["size"] = size
+    if iterations:
+        parameters["iterations"] = iterations
+    report(pictures or [sample_path(name) for name in SAMPLES], to, models.split(","), **parameters)
 
 
 if __name__ == "__main__":
