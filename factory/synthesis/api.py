@@ -16,11 +16,14 @@ To add a model (docs/architecture.md has a whole example):
 3. In its `model.py`, subclass `StatisticsModel` and write `statistics`. A model that does not descend subclasses
    `Model`, as `models/controls/phase.py` does.
 4. Describe its parameters and its departures in docs/models.md, and run `python -m tests.golden` to record its
-   stimulus. tests/synthesis/test_models.py then holds it to the rules below.
+   stimulus. test_models.py and test_device_labels.py, in tests/synthesis/, take up a new model by themselves.
 
-Every model keeps three rules. It draws no random numbers, as `noise` has all that it needs. It treats the members of a
-batch apart, and never sums over the first axis. Its `loss` neither reads a tensor's value (`item`, `if tensor`) nor
-makes a tensor on the CPU, which would stall a GPU; constants are built in `__init__`, on `context.device`.
+Every model keeps three rules:
+
+- All that is random in a stimulus comes from `noise`.
+- The members of a batch do not affect each other, so nothing is summed over the first axis.
+- `loss` neither reads a tensor's value (`item`, `if tensor`) nor makes a tensor on the CPU, as either would stall a
+  GPU. Constants are built in `__init__`, on `context.device`.
 """
 
 from abc import ABC, abstractmethod

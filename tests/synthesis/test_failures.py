@@ -10,7 +10,8 @@ from skimage import data
 
 import factory
 from factory.errors import SynthesisFailed
-from factory.synthesis.quality.faults import Attempt
+from factory.synthesis.quality.faults import Attempt, general_fault
+from factory.synthesis.registry import MODELS
 from harness.studies import TINY, rows, save, write_manifest
 from tests.support import problems
 from tests.synthesis.small import small, small_model
@@ -31,6 +32,23 @@ def sound_attempt():
         stored_loss=1.0,
         own_scores={},
     )
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"unmatched": torch.full((1, 64, 64), 0.5)}, "came out blank"),  # matching has made it look sound
+        ({"unmatched": torch.full((1, 64, 64), torch.nan)}, "the image is not finite"),
+        ({"losses": torch.tensor([100.0, torch.nan])}, "the loss or the image is not finite"),
+        ({"losses": torch.tensor([100.0, 100.0])}, "never moved"),
+        ({"all_losses": torch.tensor([100.0, 1.0, torch.inf])}, "once the histogram is held"),
+        ({"stored_loss": torch.nan}, "the matched image is not finite"),
+    ],
+)
+def test_a_fault_that_any_model_can_have_is_named(changes, reason):
+    setting = MODELS["ps"]()
+    assert general_fault(setting, sound_attempt()) is None
+    assert reason in general_fault(setting, sound_attempt()._replace(**changes))
 
 
 def test_a_contrast_that_cannot_be_matched_is_a_failure():
