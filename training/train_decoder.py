@@ -8,8 +8,9 @@ features, which turn blur into texture. It begins at the share `--texture-from` 
 
 import random
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -221,20 +222,21 @@ def main(
         trainer.momenta = checkpoint["momenta"]
 
     examples.add(32)
-    loss_sums: Counter[str] = Counter()
+    recent_losses = defaultdict(list)  # since the last report
     for step in range(first_step, steps):
         examples.add(2)
         losses = trainer.texture_losses() if step >= texture_from * steps else trainer.inversion_losses()
         torch.stack(list(losses.values())).sum().backward()
         trainer.update(_learning_rate(step, steps))
 
-        loss_sums.update({name: loss.item() for name, loss in losses.items()})
+        for name, loss in losses.items():
+            recent_losses[name].append(loss.item())
         steps_done = step + 1
         if steps_done % STEPS_BETWEEN_SAVES == 0 or steps_done == steps:
             _save(trainer, steps_done, encoder, output)
-            means = [f"{name} {total / STEPS_BETWEEN_SAVES:.4f}" for name, total in loss_sums.items()]
+            means = [f"{name} {fmean(values):.4f}" for name, values in recent_losses.items()]
             print(steps_done, f"{time.process_time():.0f} s", *means, flush=True)
-            loss_sums.clear()
+            recent_losses.clear()
 
 
 if __name__ == "__main__":

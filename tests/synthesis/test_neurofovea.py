@@ -90,6 +90,8 @@ def test_decoder_training_learns_and_resumes(tmp_path, capsys):
 
     reports = capsys.readouterr().out.splitlines()
     assert [report.split()[0] for report in reports] == ["2", "3"]
+    for report in reports:  # an untrained decoder is off by about a tenth of the range, or by more
+        assert float(report.partition("pixels ")[2].split()[0]) > 0.05
     assert 0 < (second - first).float().norm() < 0.1 * first.float().norm()
     image, _ = factory.synthesize(data.coffee(), "neurofovea-texform", size=64, decoder=path)
     assert image.std() > 0
