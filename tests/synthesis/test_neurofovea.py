@@ -60,14 +60,16 @@ def test_neurofovea_has_its_originals_mean_and_contrast():
     assert (image.mean(), image.std()) == pytest.approx((original.mean(), original.std()), abs=0.002)
 
 
+@pytest.mark.slow
 def test_the_fovea_keeps_the_sources_own_features():
-    setting = NeuroFovea.read({"size": 128, "fixation_x": 68 / 128, "fixation_y": 68 / 128})
+    """At this size, the middle one of 57 x 57 cells lies wholly inside the fovea."""
+    setting = NeuroFovea.read({"size": 456, "scale": 1, "aspect": 1, "fixation_x": 0.5, "fixation_y": 0.5})
     model = built(setting, setting.size, weights_of(setting))
-    source = read_gray("ps/gravel.png")[None, None, :128, :128].float()
-    targets = model.analyze(source)
+    source = torch.from_numpy(data.gravel()[:456, :456] / 255).float()[None, None]
     noise = torch.randn(source.shape, generator=torch.Generator().manual_seed(0))
-    change = (model.mix(noise, targets) - targets["features"])[0].norm(dim=1).view(16, 16)
-    assert change[8, 8] < 0.5 * change.median()
+    targets = model.analyze(source)
+    change = (model.mix(noise, targets) - targets["features"])[0].norm(dim=1).view(57, 57)
+    assert change[28, 28] < 0.01 * change.median()
 
 
 def test_the_default_alpha_goes_with_the_decoder():
