@@ -20,7 +20,8 @@ import typer
 
 import factory
 from benchmarks.common import header, one_core, row
-from factory.inputs.pictures.files import WHITE, decode, encode_png, quantize
+from factory.inputs.pictures.files import decode, encode_png
+from factory.inputs.pictures.pixels import WHITE, quantize
 from factory.inputs.pictures.preparation import prepare
 from factory.inputs.pictures.samples import sample_path
 from factory.machine import keep_freed_memory

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from benchmarks.common import header, one_core, row
-from factory.inputs.pictures.files import encode_png, quantize
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.pictures.pixels import quantize
 from factory.inputs.pictures.preparation import prepare_sample
 from factory.machine import keep_freed_memory
 from factory.synthesis import engine

@@ -21,7 +21,8 @@ from PIL import Image
 import factory
 from benchmarks.common import header, one_core, row
 from factory.inputs.manifest.image_list import read_file
-from factory.inputs.pictures.files import WHITE, decode
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.pixels import WHITE
 from factory.inputs.pictures.preparation import prepare
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 

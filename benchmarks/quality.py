@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from benchmarks import texforms, texture_quality
-from factory.inputs.manifest.reading import is_picture_name
+from factory.inputs.manifest.paths import is_picture_name
 from factory.inputs.pictures.samples import sample_path
 
 

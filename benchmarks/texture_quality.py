@@ -21,7 +21,8 @@ from benchmarks.common import header, row
 from benchmarks.ps import plenoptic_loss
 from factory.errors import SynthesisFailed
 from factory.execution.direct.one_stimulus import Synthesis
-from factory.inputs.pictures.files import encode_png, quantize
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.pictures.pixels import quantize
 from factory.inputs.pictures.samples import sample_path
 from factory.synthesis.registry import MODELS
 from harness.measures import ring_powers

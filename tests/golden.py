@@ -22,7 +22,8 @@ import torch
 from skimage import data
 
 import factory
-from factory.inputs.pictures.files import WHITE, Picture, decode
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.pixels import WHITE, Picture
 from factory.inputs.pictures.preparation import prepare
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.engine import as_tensor

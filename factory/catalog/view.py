@@ -10,9 +10,10 @@ from pathlib import Path
 import duckdb
 
 from factory.errors import BadInput, Damaged, path_text
-from factory.inputs.manifest.reading import resolve
+from factory.inputs.manifest.paths import resolve
 from factory.inputs.study import revisions
-from factory.inputs.study.building import STUDY_LABELS, Study, load_study, within_study
+from factory.inputs.study.building import Study, load_study, within_study
+from factory.inputs.study.labels import STUDY_LABELS
 from factory.store import marker, originals, tables
 from factory.store.base import Store
 from factory.store.database import Database, literal

@@ -93,7 +93,7 @@ def pick(
         gamma=gamma,
         with_sources=with_sources,
     )
-    say(f"Picked {len(picked.rows):,} stimuli into {picked.folder}")
+    say(f"Picked {counted(len(picked.rows), 'stimulus', 'stimuli')} into {picked.folder}")
     for remark in picked.remarks:
         say(remark)
     if picked.balanced:

@@ -14,7 +14,7 @@ from factory.execution.ray import session as ray_session
 from factory.execution.schedule.pool import Pool
 from factory.execution.worker.messages import WorkerSetup
 from factory.execution.worker.node_check import code_version
-from factory.inputs.manifest.reading import Resources
+from factory.inputs.manifest.resources import Resources
 from factory.machine import allotted_cores, count_in
 from factory.synthesis.devices.kinds import CPU, GPU
 

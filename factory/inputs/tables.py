@@ -49,33 +49,35 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
 
 
-def open_table(path: Path, required: Sequence[str], *, twins: bool = False, spaces: bool = False) -> Table:
+def open_table(
+    path: Path, required: Sequence[str], *, allow_repeats: bool = False, allow_spaces: bool = False
+) -> Table:
     """Reads a table that has at least one of the `required` columns.
 
-    With `twins`, a repeated heading gets a number, as in `name 2`, where it would otherwise be refused.
-    With `spaces`, the cells may also be separated by spaces, if no other separator gives such a header.
+    With `allow_repeats`, a repeated heading gets a number, as in `name 2`, where it would otherwise be refused.
+    With `allow_spaces`, the cells may also be separated by spaces, if no other separator gives such a header.
     """
     try:
         check_table_size(path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
         raise BadInput(error.strerror or "cannot be read") from None
-    return _parse(data, required, twins=twins, spaces=spaces)
+    return _parse(data, required, allow_repeats=allow_repeats, allow_spaces=allow_spaces)
 
 
 def read_table_file(
-    path: Path, required: Sequence[str], *, twins: bool = False, spaces: bool = False
+    path: Path, required: Sequence[str], *, allow_repeats: bool = False, allow_spaces: bool = False
 ) -> list[TableRow]:
     """Returns only the rows of `open_table`."""
-    return open_table(path, required, twins=twins, spaces=spaces).rows
+    return open_table(path, required, allow_repeats=allow_repeats, allow_spaces=allow_spaces).rows
 
 
 def read_table(data: bytes, required: Sequence[str]) -> list[TableRow]:
     """Returns the rows of a table that is in memory, and has at least one of the `required` columns."""
-    return _parse(data, required, twins=False, spaces=False).rows
+    return _parse(data, required, allow_repeats=False, allow_spaces=False).rows
 
 
-def _parse(data: bytes, required: Sequence[str], *, twins: bool, spaces: bool) -> Table:
+def _parse(data: bytes, required: Sequence[str], *, allow_repeats: bool, allow_spaces: bool) -> Table:
     check_table_size(len(data))
     with allowing_long_cells():
         if data.startswith(WORKBOOK_SIGNATURES):
@@ -85,8 +87,8 @@ def _parse(data: bytes, required: Sequence[str], *, twins: bool, spaces: bool) -
             if _JSON_LIST_OF_OBJECTS.match(text):
                 header, lines = _find_in_json(text, required)
             else:
-                header, lines = _find_in_delimited_text(text, required, spaces=spaces)
-        names = _distinct_names(header, twins=twins)
+                header, lines = _find_in_delimited_text(text, required, allow_spaces=allow_spaces)
+        names = _distinct_names(header, allow_repeats=allow_repeats)
         rows = _rows_below(header, names, lines)
     headings = {name: heading for name, heading in zip(names, header.headings, strict=True) if name}
     return Table(headings, rows)
@@ -116,9 +118,11 @@ def _find_in_json(text: str, required: Sequence[str]) -> tuple[_Header, Iterable
     return header, lines
 
 
-def _find_in_delimited_text(text: str, required: Sequence[str], *, spaces: bool) -> tuple[_Header, Iterable[Line]]:
+def _find_in_delimited_text(
+    text: str, required: Sequence[str], *, allow_spaces: bool
+) -> tuple[_Header, Iterable[Line]]:
     headers = _headers_by_separator(text, _SEPARATORS, required)
-    if spaces and not headers:
+    if allow_spaces and not headers:
         headers = _headers_by_separator(text, " ", required)
     if not headers:
         first_row, _, _ = text.strip().partition("\n")
@@ -153,14 +157,14 @@ def _missing_column(required: Sequence[str], first_row: str) -> BadInput:
     return BadInput(f"has no column {names}; its first row is {first_row[:80]!r}")
 
 
-def _distinct_names(header: _Header, *, twins: bool) -> list[str]:
+def _distinct_names(header: _Header, *, allow_repeats: bool) -> list[str]:
     counts = Counter[str]()
     names = []
     for name in header.names:
         counts[name] += 1
         if not name or counts[name] == 1:
             names.append(name)
-        elif twins:
+        elif allow_repeats:
             names.append(f"{name} {counts[name]}")
         else:
             raise BadInput(f"line {header.line}: more than one column is named {name!r}; rename or remove one")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from factory.catalog.view import CatalogView
-from factory.inputs.pictures.files import WHITE, Samples, decode_png, encode_png, quantize
+from factory.inputs.pictures.files import decode_png, encode_png
 from factory.inputs.pictures.levels import is_at_limit_for_noise
+from factory.inputs.pictures.pixels import WHITE, Samples, quantize
 from factory.inputs.pictures.preparation import resize
 from factory.sets.aperture import aperture
 from factory.sets.equating.luminance import (

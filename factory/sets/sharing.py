@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from factory import __version__
 from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, Problems
-from factory.inputs.manifest.reading import LONGEST_NAME
+from factory.inputs.manifest.sweeps import LONGEST_NAME
 from factory.inputs.study.building import Study
 from factory.inputs.study.variants import Variant
 from factory.store.database import Row

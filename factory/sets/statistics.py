@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from factory.catalog.statistics_table import Images, chosen_rows, of_output, write_statistics
-from factory.inputs.pictures.files import WHITE, decode_png, encode_png, quantize
+from factory.inputs.pictures.files import decode_png, encode_png
+from factory.inputs.pictures.pixels import WHITE, quantize
 from factory.inputs.pictures.preparation import resize
 from factory.sets.folder.facts import background_of, correction_of_row
 from factory.sets.folder.reading import set_folder

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from factory.inputs.pictures.files import WHITE, encode_png, quantize
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.pictures.pixels import WHITE, quantize
 from factory.sets.display.curves import Display
 from factory.store.base import in_threads
 from factory.store.folders import write_file

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import Problems
-from factory.inputs.pictures.files import Samples, decode_png, encode_png
+from factory.inputs.pictures.files import decode_png, encode_png
+from factory.inputs.pictures.pixels import Samples
 from factory.store.base import in_threads
 from factory.store.folders import write_file
 

@@ -9,7 +9,8 @@ import pyvips
 from PIL import Image, ImageCms
 from skimage import data as samples
 
-from factory.inputs.pictures.files import Picture, decode
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.pixels import Picture
 from harness.studies import texture
 
 

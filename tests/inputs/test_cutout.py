@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage import data
 
 from factory.inputs.pictures.cutout.separating import cut_out
-from factory.inputs.pictures.files import Picture
+from factory.inputs.pictures.pixels import Picture
 from factory.inputs.pictures.preparation import doubt, prepare
 from factory.synthesis.settings.base import Preparation
 from factory.synthesis.settings.parameters import Size

@@ -13,7 +13,8 @@ import tifffile
 from PIL import Image
 
 import factory
-from factory.inputs.pictures.files import Picture, decode, decode_png, encode_png
+from factory.inputs.pictures.files import decode, decode_png, encode_png
+from factory.inputs.pictures.pixels import Picture
 from harness.studies import TINY, rows, texture, write_manifest
 from tests.support import DATA, problems
 

@@ -8,7 +8,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from skimage import color, data, transform
 
-from factory.inputs.pictures.files import Picture, decode
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.pixels import Picture
 from factory.inputs.pictures.preparation import check, prepare
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs, Fs
 from factory.synthesis.models.gram.setting import Conv1

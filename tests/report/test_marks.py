@@ -103,5 +103,5 @@ def test_a_keep_on_what_has_left_the_manifest_is_left_out_and_said(made, browser
         assert "only the 1 stimulus marked ✓. Left out: 1 mark" in page.inner_text("#marked")
         assert ids(picked_by(page, study / "manifest.yaml", tmp_path, "after")) == {first}
     said = cli("pick", study / "manifest.yaml", "--to", "old", "--choice", "before.csv")
-    assert "Picked 1 stimuli" in said
+    assert "Picked 1 stimulus" in said
     assert "no longer in the target: 1 marked keep" in said

@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 from skimage import data
 
 import factory
-from factory.inputs.pictures.files import Picture, decode, decode_png
+from factory.inputs.pictures.files import decode, decode_png
+from factory.inputs.pictures.pixels import Picture
 from factory.inputs.pictures.preparation import prepare
 from factory.synthesis import kernels
 from factory.synthesis.matching.colors import ColorDistribution

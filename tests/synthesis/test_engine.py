@@ -8,7 +8,7 @@ from skimage.color import rgb2gray
 from skimage.feature import match_template
 
 import factory
-from factory.inputs.pictures.files import Picture
+from factory.inputs.pictures.pixels import Picture
 from factory.synthesis import noise
 from factory.synthesis.quality.cross_correlation import crop_corners
 from tests.synthesis.sources import GRAVEL

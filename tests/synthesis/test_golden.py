@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from factory.execution.worker.warm_cache import WarmCache
-from factory.inputs.manifest.reading import ModelEntry
+from factory.inputs.manifest.sweeps import ModelEntry
 from factory.inputs.study.variants import Variant
 from factory.synthesis import engine, kernels
 from factory.synthesis.devices.backend import Backend

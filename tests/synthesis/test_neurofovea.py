@@ -8,7 +8,7 @@ from scipy.ndimage import distance_transform_edt
 from skimage import data
 
 import factory
-from factory.inputs.pictures.files import Picture, as_floats
+from factory.inputs.pictures.pixels import Picture, as_floats
 from factory.inputs.pictures.preparation import prepare, prepare_sample
 from factory.inputs.pictures.samples import sample_path
 from factory.synthesis.models.neurofovea.setting import NeuroFovea

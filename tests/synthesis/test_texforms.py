@@ -8,7 +8,7 @@ from skimage import data
 from skimage.color import rgb2gray
 
 import factory
-from factory.inputs.pictures.files import Picture, as_floats
+from factory.inputs.pictures.pixels import Picture, as_floats
 from factory.inputs.pictures.preparation import prepare, prepare_sample
 from factory.inputs.study.model_files import download
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from factory.catalog.arguments import listed_paths
 from factory.errors import BadInput
-from factory.inputs.manifest.reading import TABLE_ENDINGS
+from factory.inputs.manifest.paths import TABLE_ENDINGS
 from factory.store.folders import Location
 from factory.store.schema import MARKER
 

@@ -117,7 +117,7 @@ def _read_table(path: Path, options: Options) -> list[TableRow]:
     named_by_user = options.stimulus_column, options.score_column, options.participant_column
     headings = [column_name(name) for name in named_by_user if name] + header_signs()
     try:
-        return read_table_file(path, headings, twins=True)
+        return read_table_file(path, headings, allow_repeats=True)
     except BadInput as error:
         if str(error).startswith("has no column"):
             raise BadInput(f"{error}; name its columns with {', '.join(options.flags)}") from None

@@ -90,7 +90,7 @@ def _guarded(text: str) -> str:
 def _read_table(path: Path) -> Table:
     problems = Problems()
     with problems.collect(str(path)):
-        table = open_table(path, ["accepted_names"], twins=True)
+        table = open_table(path, ["accepted_names"], allow_repeats=True)
         if not table.headings.keys() >= set(_COLUMNS):
             raise BadInput("needs the columns answer, accepted_names and recognized; delete it to start anew")
     problems.raise_any()

@@ -13,7 +13,8 @@ from factory.errors import BadInput, Problems
 from factory.inputs.manifest.image_list import read_file
 from factory.inputs.manifest.reading import MAX_SEED
 from factory.inputs.pictures import preparation
-from factory.inputs.pictures.files import Picture, decode
+from factory.inputs.pictures.files import decode
+from factory.inputs.pictures.pixels import Picture
 from factory.synthesis.settings.base import Setting
 
 ImageArgument = ArrayLike | Image.Image | str | os.PathLike[str]

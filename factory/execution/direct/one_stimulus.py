@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from factory.errors import BadInput, SynthesisFailed
 from factory.execution.direct.arguments import ImageArgument, checked_seed, read_picture
 from factory.execution.worker.warm_cache import WarmCache
-from factory.inputs.manifest.reading import ModelEntry
+from factory.inputs.manifest.sweeps import ModelEntry
 from factory.inputs.pictures import srgb
-from factory.inputs.pictures.files import WHITE, Picture, Samples
+from factory.inputs.pictures.pixels import WHITE, Picture, Samples
 from factory.inputs.pictures.preparation import prepare
 from factory.inputs.pictures.sheets import sheet_png
 from factory.inputs.study.model_files import converted

@@ -12,9 +12,9 @@ from PIL import Image
 from factory.errors import BadInput, Problems, SynthesisFailed
 from factory.execution.direct.arguments import ImageArgument, checked_seed, read_picture
 from factory.execution.direct.one_stimulus import Synthesis, make_one
-from factory.inputs.manifest.reading import ModelEntry, entries_of
+from factory.inputs.manifest.sweeps import ModelEntry, entries_of
 from factory.inputs.manifest.yaml_tree import Tree
-from factory.inputs.pictures.files import Picture
+from factory.inputs.pictures.pixels import Picture
 from factory.inputs.pictures.sheets import MAKER, Tile, sheet_png
 from factory.inputs.study.variants import Variant, identify_all
 from factory.notebook import notebook_progress

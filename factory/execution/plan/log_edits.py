@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 from factory.errors import Problems
-from factory.inputs.study.building import Study, label_edits, within_study
+from factory.inputs.study.building import Study, within_study
+from factory.inputs.study.labels import label_edits
 from factory.inputs.study.variants import Variant
 from factory.store.database import Database, Row, literal
 from factory.store.schema import FAILURES, LABELS, VARIANTS, Log

@@ -13,7 +13,7 @@ A worker that has died needs no watching, as its batches raise `WorkerLost`.
 """
 
 from factory.execution.schedule.worker_state import SentBatch, WorkerState
-from factory.inputs.manifest.reading import Resources
+from factory.inputs.manifest.resources import Resources
 
 # A batch is repeated only if it is this old, and if the repeat would finish with this much to spare.
 _REPEAT_MARGIN_SECONDS = 30

@@ -11,7 +11,8 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from factory.execution.worker.node_check import code_version
-from factory.inputs.pictures.files import Samples, encode_png
+from factory.inputs.pictures.files import encode_png
+from factory.inputs.pictures.pixels import Samples
 from factory.store import files, originals
 from factory.store.base import Store, in_threads
 from factory.store.database import Row

@@ -8,7 +8,7 @@ from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:
-    from factory.inputs.pictures.files import Samples
+    from factory.inputs.pictures.pixels import Samples
 
 # The most stimuli that are sent in one batch or synthesized together, unless the manifest's `batch_size` is larger.
 LARGEST_BATCH = 64

@@ -9,7 +9,7 @@ from factory.errors import BadInput, Problems, unknown
 from factory.inputs.manifest import yaml_tree
 from factory.inputs.manifest.paths import SAMPLE_PREFIX, TABLE_ENDINGS, is_picture_name, resolve
 from factory.inputs.manifest.resources import Resources, read_resources
-from factory.inputs.manifest.sweeps import LONGEST_NAME, ModelEntry, entries_of, hints_on_sizes, read_models  # noqa: F401
+from factory.inputs.manifest.sweeps import ModelEntry, hints_on_sizes, read_models
 from factory.inputs.manifest.yaml_tree import Tree, as_list, as_text
 from factory.synthesis.settings.parameters import read_integer
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from factory.errors import BadInput
-from factory.inputs.pictures.pixels import WHITE, Picture, Samples, as_floats, quantize  # noqa: F401
+from factory.inputs.pictures.pixels import WHITE, Picture, Samples
 
 MAX_PIXELS = 160_000_000
 

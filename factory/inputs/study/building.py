@@ -9,7 +9,7 @@ from factory.errors import BadInput, Problems
 from factory.inputs.manifest.image_list import find_sources
 from factory.inputs.manifest.reading import Manifest, read_manifest
 from factory.inputs.study.hub_hashes import HubHashes, hub_record
-from factory.inputs.study.labels import STUDY_LABELS, label_edits, label_patches  # noqa: F401
+from factory.inputs.study.labels import label_patches
 from factory.inputs.study.sources import OnCheck, Source, SourceInspector
 from factory.inputs.study.variants import Variant, identify_all
 from factory.store import logs, marker

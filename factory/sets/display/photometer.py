@@ -53,7 +53,7 @@ def read_photometer_table(path: Path) -> tuple[NDArray[np.float64], NDArray[np.f
 
 
 def _readings_by_level(path: Path) -> dict[float, list[float]]:
-    rows = read_table_file(path, _LEVEL_HEADINGS, twins=True, spaces=True)
+    rows = read_table_file(path, _LEVEL_HEADINGS, allow_repeats=True, allow_spaces=True)
     luminance_columns = _luminance_columns(rows)
     level_column = next(name for name in _LEVEL_HEADINGS if name in rows[0].cells)
     if f"{level_column} 2" in rows[0].cells:  # the table reader numbers a heading that comes twice
