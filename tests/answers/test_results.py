@@ -71,6 +71,14 @@ def test_the_right_answer_of_an_unanswered_trial_is_a_choice_too(tmp_path, figur
     assert not (tmp_path / "doubtful-answers.csv").exists()
 
 
+def test_a_go_no_go_task_is_not_scored_by_its_go_trials_alone(tmp_path, figures):
+    (tmp_path / "a.csv").write_text("subject,image,right,given\nx,a,space,space\nx,b,None,space\n")
+    arguments = (tmp_path / "a.csv", tmp_path / "results")
+    columns = {"expected": "right", "response": "given"}
+    assert "right is None" in problems(factory.results, *arguments, **columns)
+    assert proportions(factory.results(*arguments, where="image <> 'b'", **columns)) == [(1,)]
+
+
 def test_each_observer_has_the_same_weight_and_responses_has_each_trial(tmp_path, figures):
     (tmp_path / "a.csv").write_text("subject,image,correct\nAda,a,1\nAda,b,1\nAda,c,1\nBo,a,0\n")
     results = factory.results(tmp_path / "a.csv", tmp_path / "results")

@@ -83,6 +83,12 @@ class RowReader:
             trial.correct = score_by_key
         elif self._layout.leaves_timeouts_unscored and not self._has_answer(cells):
             return self._take_timeout(trial, observer, score)
+        elif columns.expected and cells[columns.expected].lower() == "none":
+            # Passing over such rows would leave a go/no-go task with only its go trials.
+            raise BadInput(
+                f"{columns.expected} is None, which may mean that no response is right, or that the row is no trial; "
+                "name a column of scores with --score, or leave such rows out with --where"
+            )
         elif columns.expected and columns.response and not is_missing(cells[columns.expected]):
             _take_response(trial, expected=cells[columns.expected], response=cells[columns.response])
         elif columns.typed:
