@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import uuid
+from unittest.mock import patch
 
 import pytest
 
@@ -19,6 +20,13 @@ os.environ.update(
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     OMP_NUM_THREADS="1",
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def skip_the_kernel_check():
+    """Whether it runs depends on the cache, and no test should. tests/execution/test_kernel_switch.py covers it."""
+    with patch("factory.execution.worker.warm_cache.refuse_wrong_kernels", lambda *arguments: None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from factory.execution.worker.messages import WorkerSetup
 from factory.execution.worker.node_check import code_version
 from factory.inputs.manifest.resources import Resources
 from factory.machine import allotted_cores, count_in
-from factory.synthesis.devices.kinds import CPU, GPU
+from factory.synthesis.devices.kinds import CPU, GPU, kernels_are_wanted
 
 
 def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_key: str) -> AbstractContextManager[Pool]:
@@ -30,6 +30,7 @@ def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_ke
         gpu_share=resources.gpus_per_worker,
         batch_size=resources.batch_size,
         store_patience=resources.store_patience,
+        kernels_are_wanted=kernels_are_wanted(),
     )
     worker_bytes = memory.largest_need(jobs.study, jobs.plan.groups).worker_bytes
     if address:

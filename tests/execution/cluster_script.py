@@ -79,9 +79,11 @@ def check_a_cluster_whose_only_gpu_is_unusable(folder):
     any_device = write_manifest(folder / "auto", pictures=1)
     with ray_cluster({"num_cpus": 1, "num_gpus": 1}) as cluster:
         assert "no node with a usable GPU" in factory.run(only_gpus, address=cluster.address).stopped
-        summary = factory.run(any_device, address=cluster.address)
+        with patch.dict(os.environ, FACTORY_KERNELS="off"):  # The nodes were started without it.
+            summary = factory.run(any_device, address=cluster.address)
     assert summary.complete
     assert all(row["device"].startswith("cpu") for row in rows(any_device))
+    assert all("kernels: off" in row["device"] for row in rows(any_device))
     assert "PyTorch sees no CUDA GPU" in summary.remarks[0]
     assert "the CPUs did the work" in summary.remarks[1]
 

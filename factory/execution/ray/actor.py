@@ -1,5 +1,6 @@
 """A worker as a Ray actor: the part that runs on a node, and the driver's handle to it."""
 
+import os
 import re
 import socket
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ from factory.execution.schedule.pool import SharedFile, WorkerHandle
 from factory.execution.worker.messages import Batch, Heartbeat, Outcome, WorkerSetup
 from factory.execution.worker.node_check import check_node
 from factory.machine import keep_freed_memory
-from factory.synthesis.devices.kinds import KINDS
+from factory.synthesis.devices.kinds import KERNELS_SWITCH, KINDS
 
 _COLOR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _NODE_HAS_DIED = re.compile(r"node (has died|was terminated)", re.IGNORECASE)
@@ -28,6 +29,8 @@ class Actor:
         """Returns the node's host name."""
         session.return_to_users_folders()
         keep_freed_memory()
+        if not setup.kernels_are_wanted:
+            os.environ[KERNELS_SWITCH] = "off"
         host = socket.gethostname()
         try:
             check_node(setup.output, setup.activity_key, setup.version)

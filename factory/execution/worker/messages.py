@@ -26,6 +26,7 @@ class WorkerSetup(NamedTuple):
     gpu_share: float  # the share of one GPU's memory that the worker may use
     batch_size: int | None  # the size of a chunk, which is synthesized together; None leaves that to the device
     store_patience: float  # seconds for which an outage of the store is waited out
+    kernels_are_wanted: bool = True  # A node on a cluster does not see the driver's FACTORY_KERNELS.
 
     @property
     def workers_per_gpu(self) -> int:

@@ -1,10 +1,11 @@
-"""Builds models for one device, after comparing it with the CPU, and keeps the last model for the next batch."""
+"""Builds models for one device, after comparing it with plain PyTorch, and keeps the last model for the next batch."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from safetensors.torch import load
 
+from factory.execution.worker.kernel_check import refuse_wrong_kernels
 from factory.synthesis import engine
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices import comparison
@@ -45,7 +46,9 @@ class WarmCache:
 
     def build_model(self, setting: Setting, frame: Size, context: Context, files_name: str = "") -> Model[Any]:
         """Builds a model without keeping it. This raises `WrongDevice` if the device computes it wrongly."""
-        if not self.backend.is_cpu:
+        if self.backend.is_cpu:
+            refuse_wrong_kernels(setting, frame, context)
+        else:
             self._compare_with_cpu(setting, frame, context, files_name)
         return engine.build_model(setting, frame, context)
 

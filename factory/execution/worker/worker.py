@@ -26,10 +26,9 @@ from factory.inputs.pictures.preparation import prepare
 from factory.machine import allotted_cores
 from factory.store.base import in_threads
 from factory.store.opening import open_store
-from factory.synthesis import engine
+from factory.synthesis import engine, kernels
 from factory.synthesis.api import Context
 from factory.synthesis.devices.backend import Backend, cpu_threads, is_broken, is_out_of_memory, open_backend
-from factory.synthesis.kernels import compilation
 from factory.synthesis.quality import fingerprint
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
@@ -73,7 +72,7 @@ class Worker:
             share=share,
             first_job=first_job,
             storing=bool(self._batches_being_stored),
-            compiling=compilation.ACTIVITY.is_compiling(),
+            compiling=kernels.is_compiling(),
         )
 
     def make(self, batch: Batch, fetch: Fetch) -> Outcome:

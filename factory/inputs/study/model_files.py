@@ -16,6 +16,7 @@ from factory.inputs.manifest.paths import SAMPLE_PREFIX, resolve
 from factory.inputs.pictures.samples import sample_path
 from factory.machine import IS_WINDOWS
 from factory.store.local import stamp, write_atomically
+from factory.synthesis.devices.kinds import kernels_are_wanted
 from factory.synthesis.settings.base import ModelFile, Preparation
 from factory.synthesis.settings.parameters import Size
 
@@ -57,7 +58,9 @@ class FoundFiles(tuple[FoundFile, ...]):
         picture_preparations = [str(file.declared.picture) for file in self if file.declared.picture]
         digest = hashlib.sha256(" ".join([self.identity, *picture_preparations]).encode()).hexdigest()
         first = self[0].declared
-        return f"{first.name}-{first.form}-{digest[:32]}.safetensors"
+        # Weights that are calibrated without the kernels round differently, and must not serve a run with them.
+        ending = ".safetensors" if kernels_are_wanted() else "-plain.safetensors"
+        return f"{first.name}-{first.form}-{digest[:32]}{ending}"
 
 
 def locate(files: Iterable[ModelFile], folder: Path = Path(), known: KnownHash = no_known_hash) -> FoundFiles:

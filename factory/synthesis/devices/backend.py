@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 
 from factory.errors import BadInput, WrongDevice
+from factory.synthesis import kernels
 from factory.synthesis.devices.kinds import AUTO, CPU, GPU, Tuning, read_device
 from factory.synthesis.devices.unusable_gpus import unusable_gpu_message
 from factory.synthesis.optimize.lbfgs import GIVE_UP_AFTER, Descent, Lbfgs, Problem
@@ -98,7 +99,10 @@ class Backend:
         """The catalog's `device` and `precision`, for a `Model` with these two attributes."""
         if self.is_cpu:
             kind = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-            return {"device": f"cpu ({kind}, threads: {torch.get_num_threads()})", "precision": "float32"}
+            details = f"{kind}, threads: {torch.get_num_threads()}"
+            if not kernels.are_on():  # The plain functions round differently.
+                details += ", kernels: off"
+            return {"device": f"cpu ({details})", "precision": "float32"}
         if takes_half_precision and self.tuning.half_precision:
             precision = "bfloat16"
         elif _uses_tf32(has_convolutions):

@@ -17,6 +17,7 @@ from factory.errors import BadInput, WrongDevice
 from factory.synthesis import kernels
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import Backend
+from factory.synthesis.devices.kinds import KERNELS_SWITCH
 from factory.synthesis.engine import build_model
 from factory.synthesis.optimize.lbfgs import Descent
 from factory.synthesis.optimized import Optimized
@@ -27,6 +28,7 @@ from factory.synthesis.settings.texture import Texture
 # Beyond these sides, the reference would take long.
 _LARGEST_SIDE = 640
 _LARGEST_SIDE_OF_DESCENT = 192
+_SIDE_FOR_KERNELS = 64  # A CPU worker compares small frames, so that its first stimulus is not kept waiting.
 _DESCENT_ITERATIONS = 12  # With so many, each stage of a recipe goes past the steps that come before a CUDA graph.
 
 # TF32 and half precision stay well below these relative errors, and a wrong kernel is off by about 1.
@@ -58,29 +60,43 @@ def code_path(setting: Setting) -> Hashable:
     return setting.model, tuple(path.items())
 
 
-def compare(setting: Setting, frame: Size, context: Context) -> Disagreement:
-    on_device, reference = _small_models(setting, frame, context, _LARGEST_SIDE)
+def compare(
+    setting: Setting, frame: Size, context: Context, side: int | None = None, side_of_descent: int | None = None
+) -> Disagreement:
+    """Frames that are larger than these sides are shrunk."""
+    on_device, reference = _small_models(setting, frame, context, side or _LARGEST_SIDE)
     losses, gradients = _losses_and_gradients(on_device)
     with kernels.switched_off():
         expected_losses, expected_gradients = _losses_and_gradients(reference)
+    descent_error = 0.0
+    if isinstance(setting, Optimized):
+        descent_error = _descent_error(setting, frame, context, side_of_descent or _LARGEST_SIDE_OF_DESCENT)
     return Disagreement(
         loss=_relative_error(losses, expected_losses),
         gradient=_relative_error(gradients, expected_gradients),
-        descent=_descent_error(setting, frame, context) if isinstance(setting, Optimized) else 0.0,
+        descent=descent_error,
     )
 
 
 def refuse_if_wrong(setting: Setting, frame: Size, context: Context) -> None:
-    errors = compare(setting, frame, context)
+    """Raises `WrongDevice` if the device and the reference disagree."""
+    if context.backend.is_cpu:
+        errors = compare(setting, frame, context, _SIDE_FOR_KERNELS, _SIDE_FOR_KERNELS)
+        way_out = f"set {KERNELS_SWITCH}=off"
+    else:
+        errors = compare(setting, frame, context)
+        way_out = "set device: cpu"
     if not errors.is_small:
         raise WrongDevice(
             f"its {context.device.type} device computes {setting.model} wrongly (the loss is off by {errors.loss:.1%}, "
             f"the gradient by {errors.gradient:.1%} and a short descent by {errors.descent:.1%}); run `factory check` "
-            "there, or set device: cpu"
+            f"there, or {way_out}"
         )
 
 
 def _relative_error(actual: Tensor, expected: Tensor) -> float:
+    if torch.equal(actual, expected):  # Both may be zero.
+        return 0.0
     return float((actual - expected).double().norm() / expected.double().norm())
 
 
@@ -151,10 +167,10 @@ def _short_descent(model: Model[Any]) -> Descent:
 
 
 @torch.no_grad()
-def _descent_error(setting: Optimized, frame: Size, context: Context) -> float:
+def _descent_error(setting: Optimized, frame: Size, context: Context, largest_side: int) -> float:
     """Rounding soon sends two descents to different pixels. So the reference judges how far each lowered the loss."""
     brief = replace(setting, iterations=min(setting.iterations, _DESCENT_ITERATIONS))
-    on_device, reference = _small_models(brief, frame, context, _LARGEST_SIDE_OF_DESCENT)
+    on_device, reference = _small_models(brief, frame, context, largest_side)
     try:
         images = _short_descent(on_device).images.cpu()
     except WrongDevice:

@@ -1,10 +1,14 @@
 """The kinds of device, as far as a driver must know them. Unlike `backend.py`, this loads without PyTorch."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from factory.errors import BadInput, unknown
+from factory.synthesis.settings.parameters import read_boolean
+
+KERNELS_SWITCH = "FACTORY_KERNELS"  # This environment variable turns the CPU's compiled kernels off.
 
 
 class DeviceKind(NamedTuple):
@@ -32,6 +36,17 @@ class Tuning(NamedTuple):
 
     cuda_graphs: bool = False
     half_precision: bool = False
+
+
+def kernels_are_wanted() -> bool:
+    """Whether the user lets a CPU use the compiled kernels, as is the default."""
+    value = os.environ.get(KERNELS_SWITCH, "").strip()
+    if not value:
+        return True
+    try:
+        return read_boolean(value)
+    except BadInput:
+        raise BadInput(f"{KERNELS_SWITCH} is {value!r}; set it to on or off") from None
 
 
 def read_device(text: str) -> str:

@@ -1,8 +1,10 @@
 # isort: skip_file
 
+from .switch import are_on as are_on
 from .switch import can_take as can_take
 from .switch import switched_off as switched_off
 from .compilation import is_compiling as is_compiling
+from .compilation import source_digest as source_digest
 
 # Equals networks.convolution.plain_convolution
 from .convolution.winograd import WinogradConvolution as WinogradConvolution

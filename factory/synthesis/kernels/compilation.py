@@ -17,10 +17,16 @@ def cache_folder(cpu_name: str, cpu_features: str, package: Path = _KERNELS) -> 
     Numba would keep all kinds of CPU in one index, which two of them can corrupt by compiling at once in a shared
     home. It also notices only a change to the file that defines a kernel, and not to one that the kernel inlines.
     """
-    digest = hashlib.sha256(cpu_features.encode())
+    digest = hashlib.sha256(f"{cpu_features} {source_digest(package)}".encode()).hexdigest()
+    return writable_folder() / "kernels" / f"{cpu_name}-{digest[:16]}"
+
+
+def source_digest(package: Path = _KERNELS) -> str:
+    """Tells one version of the kernels from another."""
+    digest = hashlib.sha256()
     for path in sorted(package.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_bytes())
-    return writable_folder() / "kernels" / f"{cpu_name}-{digest.hexdigest()[:16]}"
+    return digest.hexdigest()
 
 
 class CompilerActivity:

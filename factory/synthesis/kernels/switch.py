@@ -7,6 +7,8 @@ from importlib.util import find_spec
 
 import torch
 
+from factory.synthesis.devices.kinds import kernels_are_wanted
+
 _HAS_NUMBA = find_spec("numba") is not None  # A machine with PyTorch alone can still synthesize.
 _ALLOWED = ContextVar("kernels are allowed", default=True)
 
@@ -21,6 +23,11 @@ def switched_off() -> Iterator[None]:
         _ALLOWED.reset(token)
 
 
+def are_on() -> bool:
+    """They are, unless Numba is missing, the user has set FACTORY_KERNELS=off, or this thread has `switched_off`."""
+    return _HAS_NUMBA and _ALLOWED.get() and kernels_are_wanted()
+
+
 def can_take(tensor: torch.Tensor) -> bool:
-    """Whether the kernels are on, and the tensor is of single precision and on the CPU."""
-    return _HAS_NUMBA and _ALLOWED.get() and tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64)
+    """Whether the tensor is on the CPU and of single precision, and the kernels are on."""
+    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.complex64) and are_on()

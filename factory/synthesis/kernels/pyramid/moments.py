@@ -29,12 +29,6 @@ class _Runs(NamedTuple):
     number: int
 
 
-def measure_sheet(sheet: Sheet, strips: Strips, moments: MomentArrays) -> None:
-    """Fills in the `moments`. The shapes of their arrays say which are wanted."""
-    _measure_means(sheet, strips, moments.mean)
-    _measure_central_moments(sheet, strips, moments)
-
-
 @compiled
 def _measure_means(sheet: Sheet, strips: Strips, means: Floats) -> None:
     """Each is summed as a difference from one of its window's samples, so that a flat window has no variance at all."""
@@ -52,7 +46,9 @@ def _measure_means(sheet: Sheet, strips: Strips, means: Floats) -> None:
 
 
 @compiled
-def _measure_central_moments(sheet: Sheet, strips: Strips, moments: MomentArrays) -> None:
+def measure_sheet(sheet: Sheet, strips: Strips, moments: MomentArrays) -> None:
+    """Fills in the `moments`. The shapes of their arrays say which are wanted."""
+    _measure_means(sheet, strips, moments.mean)
     windows, leading, map_count = moments.covariance.shape
     reach = strips.reach
     lags = 2 * reach + 1

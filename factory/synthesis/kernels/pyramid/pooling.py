@@ -46,7 +46,9 @@ class PoolingKernel:
 
 
 def _of_one_sheet(moments: MomentArrays, member: int, sheet: int) -> MomentArrays:
-    return MomentArrays(*(part[member, sheet] for part in moments))
+    mean, covariance, autocovariance, shape = moments
+    index = (member, sheet)
+    return MomentArrays(mean[index], covariance[index], autocovariance[index], shape[index])
 
 
 class _Measure(torch.autograd.Function):

@@ -1,0 +1,34 @@
+"""Compares the CPU's kernels with plain PyTorch before a model's first stimulus, once for each machine.
+
+A GPU is compared in every run. A CPU's runs are often much shorter, so its success is noted in the cache.
+"""
+
+import hashlib
+import socket
+from importlib.metadata import version
+from pathlib import Path
+
+from factory.cache import cached
+from factory.synthesis import kernels
+from factory.synthesis.api import Context
+from factory.synthesis.devices import comparison
+from factory.synthesis.settings.base import Setting
+from factory.synthesis.settings.parameters import Size
+
+
+def refuse_wrong_kernels(setting: Setting, frame: Size, context: Context) -> None:
+    """Raises `WrongDevice` if the kernels compute this model wrongly."""
+    if not kernels.are_on() or setting.runs_users_code:  # No kernel stands in for a part of a lab's module.
+        return
+    note = _note_of_success(setting)
+    if not note.exists():
+        comparison.refuse_if_wrong(setting, frame, context)
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
+
+
+def _note_of_success(setting: Setting) -> Path:
+    """Its name changes with whatever could make the kernels wrong. Several machines may share the cache."""
+    causes = [socket.gethostname(), kernels.source_digest(), version("numba"), version("torch"), str(setting.color)]
+    digest = hashlib.sha256(" ".join(causes).encode()).hexdigest()
+    return cached(f"compared/{setting.model}-{digest[:16]}")
