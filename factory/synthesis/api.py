@@ -28,7 +28,7 @@ Every model keeps three rules:
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -45,6 +45,8 @@ from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, whole_range
 
 Weights = Mapping[str, Tensor]
+
+_NOISE_ON_START_PICTURE = 0.01  # Its SD. Without it, all seeds would give the very same stimulus.
 
 
 class Conversion(NamedTuple):
@@ -129,6 +131,12 @@ class Model[SettingT: Setting](ABC):
 
         return loss
 
+    def start_picture(self, noise: Tensor) -> Tensor | None:
+        """For each member, the picture of `start_from` with a little of its noise, or None if none was given."""
+        if "start_from" not in self.context.weights:
+            return None
+        return self.context.weights["start_from"].to(noise) + _NOISE_ON_START_PICTURE * noise
+
     def scores(self, images: Tensor, targets: Targets) -> list[dict[str, float | None]]:
         """For each stored image, the columns of the catalog that only this model fills."""
         return [{} for _ in range(len(images))]
@@ -158,4 +166,7 @@ class StatisticsModel[OptimizedT: Optimized](Model[OptimizedT]):
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
         problem = recipes.from_gray_noise(self.descent_loss(targets), noise, targets)
+        picture = self.start_picture(noise)
+        if picture is not None:
+            problem = replace(problem, start=picture)
         return recipes.descend(self.context.backend, problem, self.setting.iterations, noise, targets, progress)

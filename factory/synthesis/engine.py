@@ -18,7 +18,7 @@ from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress, ignore_progress
 from factory.synthesis.matching.palette import WHITE, is_black_or_white, match
 from factory.synthesis.optimize.lbfgs import Descent
-from factory.synthesis.quality.faults import Attempt, general_fault
+from factory.synthesis.quality.faults import Attempt, general_fault, start_fault
 from factory.synthesis.quality.scores import Scorer
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
@@ -247,7 +247,9 @@ def _attempts(model: Model[Any], synthesized: _Synthesized, matched: _Matched, t
 
 
 def _fault(model: Model[Any], attempt: Attempt) -> str | None:
-    fault = general_fault(model.setting, attempt)
+    fault = start_fault(model.context.weights.get("start_from"), attempt)
+    if fault is None:
+        fault = general_fault(model.setting, attempt)
     if fault is None:
         fault = model.fault(attempt)
     return fault

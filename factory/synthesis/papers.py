@@ -26,6 +26,10 @@ PORTILLA = (
 FREEMAN = (
     "Freeman, J., & Simoncelli, E. P. (2011). Metamers of the ventral stream. Nature Neuroscience, 14(9), 1195-1201."
 )
+BRODERICK = (
+    "Broderick, W. F., Rufo, G., Winawer, J., & Simoncelli, E. P. (2023). Foveated metamers of the early visual "
+    "system. eLife, 12, RP90554."
+)
 LONG = (
     "Long, B., Konkle, T., Cohen, M. A., & Alvarez, G. A. (2016). Mid-level perceptual features distinguish objects of "
     "different real-world sizes. Journal of Experimental Psychology: General, 145(1), 95-109."
@@ -77,6 +81,7 @@ EVERY = (
     FREEMAN,
     LONG,
     STOJANOSKI,
+    BRODERICK,
     DEZA,
     NATURALNESS,
     BRIAND,

@@ -11,6 +11,7 @@ _FOLDERS = (
     "gram",
     "portilla_simoncelli",
     "freeman_simoncelli",
+    "broderick",
     "neurofovea",
     "controls",
     "custom",

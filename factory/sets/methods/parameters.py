@@ -35,6 +35,7 @@ _PHRASES = {
 _TOLD_ELSEWHERE = {
     *("size", "prepare", "color", "linear", "source_mean", "source_sd", "object_size", "object_mean", "object_sd"),
     *("iterations", "match", "recipe", "network", "weights", "decoder", "mix_with", "output_size", "tile", "side"),
+    "start_from",
 }
 
 

@@ -23,6 +23,7 @@ from factory.synthesis.optimize.lbfgs import Descent
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
+from factory.synthesis.settings.pictures import PICTURE_PARAMETERS
 from factory.synthesis.settings.texture import Texture
 
 # Beyond these sides, the reference would take long.
@@ -121,9 +122,10 @@ def _small_models(setting: Setting, frame: Size, context: Context, largest_side:
     frame = _small_frame(setting, frame, largest_side)
     if isinstance(setting, Texture) and setting.output_size:
         setting = replace(setting, output_size=_small_frame(setting, setting.output_size, largest_side))
-    if isinstance(setting, Texture) and setting.mix_with:
-        second_picture = functional.interpolate(context.weights["mix_with"][None], frame, mode="area")[0]
-        context = replace(context, weights={**context.weights, "mix_with": second_picture})
+    for name in PICTURE_PARAMETERS:
+        if name in context.weights:
+            picture = functional.interpolate(context.weights[name][None], frame, mode="area")[0]
+            context = replace(context, weights={**context.weights, name: picture})
     on_device = build_model(setting, frame, context)
     with kernels.switched_off():
         reference = build_model(setting, frame, replace(context, backend=Backend()))

@@ -18,10 +18,13 @@ from factory.synthesis.settings.parameters import Size
 class Level:
     """The masks of one grid, in double precision on the CPU. They are in the order of an FFT."""
 
-    def __init__(self, grid: Size, orientations: int, has_parents: bool) -> None:
+    def __init__(
+        self, grid: Size, orientations: int, has_parents: bool, nominal_sides: tuple[float, float] | None = None
+    ) -> None:
+        """If the frame does not halve evenly, `nominal_sides` are the exact ones that the grid rounds up."""
         self.grid = grid
         self._orientations = orientations
-        octave, self._direction = _polar_frequencies(grid)
+        octave, self._direction = _polar_frequencies(grid, nominal_sides or grid)
         self.high = _high_pass(octave)
         self.low = _low_pass(octave)
         self.residual = _low_pass(octave + 1)  # This is what passes on to the next level.
@@ -44,10 +47,11 @@ def levels(frame: Size, scales: int, orientations: int) -> list[Level]:
     return result
 
 
-def _polar_frequencies(grid: Size) -> tuple[Tensor, Tensor]:
+def _polar_frequencies(grid: Size, nominal_sides: tuple[float, float]) -> tuple[Tensor, Tensor]:
     """Each frequency's octaves above Nyquist, and its direction."""
-    fy = 2 * fft.fftfreq(grid.height, dtype=torch.float64)[:, None]
-    fx = 2 * fft.fftfreq(grid.width, dtype=torch.float64)
+    nominal_height, nominal_width = nominal_sides
+    fy = 2 * grid.height / nominal_height * fft.fftfreq(grid.height, dtype=torch.float64)[:, None]
+    fx = 2 * grid.width / nominal_width * fft.fftfreq(grid.width, dtype=torch.float64)
     return torch.hypot(fy, fx).clamp_min(1e-9).log2(), torch.atan2(fy, fx)
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from factory.synthesis.matching.palette import contrast_error
@@ -11,6 +12,7 @@ from factory.synthesis.settings.base import FLAT_SD, Setting
 _BLANK_SHARE = 0.01  # an image with less than this share of its original's SD is blank
 _SRGB_SLOPE_AT_BLACK = 12.92  # small steps of light are that much larger in the gray levels of a dark picture
 _CONTRAST_TOLERANCE = 1 / 255
+_SAME_PICTURE_CORRELATION = 0.95
 
 
 class Attempt(NamedTuple):
@@ -24,6 +26,20 @@ class Attempt(NamedTuple):
     all_losses: Tensor  # the same, including the iterations that hold the histogram
     stored_loss: float  # the loss of `stimulus`
     own_scores: dict[str, float | None]  # from `Model.scores`
+
+
+def start_fault(start_picture: Tensor | None, attempt: Attempt) -> str | None:
+    """A descent that starts from its own source would hand that source back as its metamer."""
+    if start_picture is None:
+        return None
+    pixels = torch.stack([start_picture.flatten(), attempt.original.flatten()])
+    correlation = float(torch.corrcoef(pixels)[0, 1])
+    if correlation > _SAME_PICTURE_CORRELATION:
+        return (
+            f"start_from is the source itself, or nearly (they correlate at {correlation:.2f}), so the stimulus would "
+            "be a copy; start from another picture"
+        )
+    return None
 
 
 def general_fault(setting: Setting, attempt: Attempt) -> str | None:

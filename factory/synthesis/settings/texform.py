@@ -8,7 +8,7 @@ from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.objects import OfObject
 from factory.synthesis.settings.parameters import parameter
 
-_MAX_WINDOWS = 5000
+_MAX_WINDOWS = 10_000
 _LOG_ECCENTRICITY_SPAN = 4.5  # roughly, from the innermost ring of windows to the outermost
 
 # Fast-FS fixates outside the image, at this pixel of a frame of 640.
@@ -17,11 +17,10 @@ _FIXATION_Y = 319.5 / 640
 
 
 @dataclass(frozen=True, kw_only=True)
-class Windowed(Setting):
+class AroundFixation(Setting):
     """The windows lie in rings and wedges around fixation, and grow with their eccentricity."""
 
     scale: float = parameter(0.5, "A window's radial width over its eccentricity", between=(0.05, 2))
-    aspect: float = parameter(1.0, "A window's radial over its tangential width", between=(0.25, 8))
     fixation_x: float = parameter(
         _FIXATION_X, "In image widths from the left edge; 0.5 is the middle", between=(-9, 10)
     )
@@ -31,6 +30,13 @@ class Windowed(Setting):
     def fixation(self) -> tuple[float, float]:
         """The point of fixation as (y, x), in shares of the frame's height and width."""
         return self.fixation_y, self.fixation_x
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windowed(AroundFixation):
+    """The windows of Freeman & Simoncelli (2011), each of which has a map of weights of its own."""
+
+    aspect: float = parameter(1.0, "A window's radial over its tangential width", between=(0.25, 8))
 
     def check(self) -> None:
         wedges = 2 * math.pi * self.aspect / self.scale

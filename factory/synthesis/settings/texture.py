@@ -9,6 +9,7 @@ from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import BRIAND, NATURALNESS, citation
 from factory.synthesis.settings.base import ModelFile, Provenance, UserFiles
 from factory.synthesis.settings.parameters import Size, parameter, read_number, read_size
+from factory.synthesis.settings.pictures import check_picture, picture_files, picture_name, with_picture_named
 from factory.synthesis.settings.source_levels import WithSourceLevels
 
 
@@ -48,10 +49,7 @@ class Texture(Optimized, WithSourceLevels):
     def check(self) -> None:
         if not self.mix_with and self.mix != self.parameters()["mix"].default:
             raise BadInput("mix has no second picture; add mix_with: FILE, or remove mix")
-        if self.mix_with and not self.size:
-            raise BadInput("mix_with needs both pictures at one size; give a `size`")
-        if self.mix_with and "://" in self.mix_with:
-            raise BadInput("mix_with must be a local file or a sample; copy the picture beside the manifest")
+        check_picture(self, "mix_with")
         if self.output_size:
             self.check_size(self.output_size)
         super().check()
@@ -79,21 +77,10 @@ class Texture(Optimized, WithSourceLevels):
         return self.output_size or frame
 
     def files(self) -> tuple[ModelFile, ...]:
-        if not self.mix_with:
-            return super().files()
-        second_picture = ModelFile(
-            parameter="mix_with", name="picture", given=self.mix_with, picture=(self.preparation(), self.white)
-        )
-        return *super().files(), second_picture
+        return *super().files(), *picture_files(self, "mix_with")
 
     def without_paths(self, user_files: UserFiles) -> Self:
-        """The second picture keeps its name beside its hash, so that people can tell the variants apart."""
-        setting = super().without_paths(user_files)
-        if "mix_with" not in user_files:
-            return setting
-        sha256, path = user_files["mix_with"]
-        assert path  # only a file from Hugging Face has none
-        return replace(setting, mix_with=f"{path.name}#{sha256[:8]}")
+        return with_picture_named(super().without_paths(user_files), "mix_with", user_files)
 
     def phrased_values(self) -> dict[str, Any]:
         values = super().phrased_values()
@@ -110,7 +97,7 @@ class Texture(Optimized, WithSourceLevels):
                 f"{citation(NATURALNESS)})."
             )
         if self.mix_with:
-            name, _, _ = self.mix_with.rpartition("#")  # the hash follows the name
+            name = picture_name(self.mix_with)
             sentences.append(
                 "The target statistics were a weighted mean of those of the original and of a second picture, "
                 f"{provenance.quote(name)}, which was prepared in the same way (after {citation(BRIAND)})."

@@ -64,7 +64,7 @@ class CustomModel(StatisticsModel[Custom]):
 def _copy_of_callers_module(module: torch.nn.Module, setting: Custom) -> torch.nn.Module:
     """The model freezes and moves its module, and the caller's must stay as it is."""
     if setting.code or setting.arguments != "{}":
-        raise BadInput(f"a module that is already built takes only {', '.join(Optimized.parameters())}")
+        raise BadInput(f"a module that is already built takes only {', '.join(Optimized.parameters())} and start_from")
     with reporting_errors("the module cannot be copied", code_file=None):
         return copy.deepcopy(module)
 

@@ -17,6 +17,7 @@ from factory.synthesis.optimized import Optimized
 from factory.synthesis.settings.base import ModelFile, Provenance, Setting, UserFiles, redefault
 from factory.synthesis.settings.changes import stricter_checks
 from factory.synthesis.settings.parameters import Unquoted, parameter
+from factory.synthesis.settings.pictures import WithStartPicture, with_picture_named
 
 # These take only what can be nothing but a number, so `010` and `1_000` stay text.
 _INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,30})", re.ASCII)
@@ -65,7 +66,7 @@ def _file_of_module(dotted_name: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Custom(Optimized):
+class Custom(WithStartPicture, Optimized):
     model = "custom"
     summary = "A metamer of the torch.nn.Module that your own function returns; other keys are its arguments"
     kind = "metamer"
@@ -113,19 +114,21 @@ class Custom(Optimized):
 
     def files(self) -> tuple[ModelFile, ...]:
         if not self.code:
-            return ()
+            return super().files()
         path = self.file_or_module if self.is_file else _file_of_module(self.file_or_module)
-        return (ModelFile(parameter="code", name="code", convert=f"{__package__}.loading:code_as_tensor", given=path),)
+        code = ModelFile(parameter="code", name="code", convert=f"{__package__}.loading:code_as_tensor", given=path)
+        return code, *super().files()
 
     def without_paths(self, user_files: UserFiles) -> Self:
         """The file keeps its name, as a source does. So an edit gives new ids, under the same variant."""
         _, path = user_files["code"]
+        setting = replace(with_picture_named(self, "start_from", user_files), location=path)
         if path and self.is_file:
-            return replace(self, code=f"{path.name}:{self.function}", location=path)
-        return replace(self, location=path)
+            return replace(setting, code=f"{path.name}:{self.function}")
+        return setting
 
     def as_entry(self, paths: Mapping[str, str]) -> dict[str, Any]:
-        entry = super().as_entry({})
+        entry = super().as_entry({name: path for name, path in paths.items() if name != "code"})
         if self.is_file:
             entry["code"] = f"{paths['code']}:{self.function}"
         return entry

@@ -119,8 +119,7 @@ class MetamerModel(Model[Pooled]):
         # In color, `gamut` keeps the range instead of the optimizer.
         limits = out_of_reach(targets) if self.setting.color else bounds(targets)
         components = Components(targets)
-        means = self._resampled(targets["means"], level=0)
-        images = components.as_colors(means + self._local_contrast.shaped_noise(noise, targets["sd"]))
+        images = self._start(noise, targets)
         clamped_start = images.clamp(*map(per_image, limits))
         starting_loss = self.loss(self._finished(clamped_start, targets), targets)
 
@@ -160,6 +159,14 @@ class MetamerModel(Model[Pooled]):
         if self.setting.iterations < _LEAST_JUDGED_ITERATIONS:
             return None
         return missed_statistics(attempt, float(attempt.losses[-1]), _FAILED_SHARE)
+
+    def _start(self, noise: Tensor, targets: Targets) -> Tensor:
+        """The picture that the user chose, or else noise with the windows' means and contrasts."""
+        picture = self.start_picture(noise)
+        if picture is not None:
+            return picture
+        means = self._resampled(targets["means"], level=0)
+        return Components(targets).as_colors(means + self._local_contrast.shaped_noise(noise, targets["sd"]))
 
     def _stages(self) -> list[_Stage]:
         """At a quarter of the size, at half of it, and at the full size, as far as the pyramid has those levels."""

@@ -7,11 +7,12 @@ from typing import ClassVar
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
-from factory.synthesis.settings.base import MAX_SIDE, Change, Preparation, Provenance, Setting, redefault
+from factory.synthesis.settings.base import MAX_SIDE, Change, Preparation, Provenance, redefault
 from factory.synthesis.settings.changes import CLEANER_SOURCES, stricter_checks
 from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.settings.parameters import Size, parameter
 from factory.synthesis.settings.pyramid import Pyramidal
+from factory.synthesis.settings.scene import Scene
 from factory.synthesis.settings.texform import Texform, Windowed
 
 # The layout of Long's texforms, in pixels of its frame. A frame of another size has the same proportions.
@@ -22,16 +23,15 @@ _LONG_CROP_SIDE = 193
 _LONG_CROP_TOP = 223
 _LONG_CROP_LEFT = {"right": 443, "left": 3}  # by the parameter `side`
 
-_SMALLEST_FOVEA = 2  # a radius in pixels
-_LARGEST_FOVEA = 0.5  # a share of the way from fixation to the farthest corner
 _MOST_COPIED = 0.25  # a share of the scene; with more, its metamers have an MS-SSIM of about 0.9 or above
 _SAMPLES_PER_SIDE = 50  # the grid of points on which that share is estimated
 
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
+_SHAPED_START = "The starting noise has each window's mean and band variances, instead of being white."
 _POOLED_DEPARTURES = (
     "The pooled statistics are matched by L-BFGS on one loss, from coarse to fine, instead of by alternating "
     "projections.",
-    "The starting noise has each window's mean and band variances, instead of being white.",
+    _SHAPED_START,
 )
 _TEXFORM_DEPARTURES = (
     *_POOLED_DEPARTURES,
@@ -164,9 +164,8 @@ class Fs(FastFs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FsMetamer(Pooled):
+class FsMetamer(Scene, Pooled):
     model = "fs-metamer"
-    kind = "metamer"
     summary = "Foveated metamer of a whole scene: pooled pyramid statistics, matched tightly"
     implementation = f"{__package__}.model:SceneModel"
     revision = 2
@@ -179,36 +178,11 @@ class FsMetamer(Pooled):
     )
     coarse_shares = 0.25, 0.25
 
-    size: Size | None = redefault(Setting, "size", Size(512, 512))
-    match: str = redefault(Setting, "match", "none")
     iterations: int = parameter(300, "Accepted L-BFGS steps", between=(3, 100_000))
     aspect: float = redefault(Windowed, "aspect", 2.0)
-    fixation_x: float = redefault(Windowed, "fixation_x", 0.5)
-    fixation_y: float = redefault(Windowed, "fixation_y", 0.5)
-    pixels_per_degree: float = parameter(20.0, "Of the display, as the observer sees it", between=(1, 1000))
-    fovea_degrees: float = parameter(0.5, "The radius within which the original is kept", between=(0.01, 90))
 
-    def fovea(self) -> float:
-        return self.fovea_degrees * self.pixels_per_degree
-
-    def check(self) -> None:
-        if self.match != "none":
-            raise BadInput(f"match: {self.match} would change the fovea, which must stay the original; set match: none")
-        if self.fovea() < _SMALLEST_FOVEA:
-            raise BadInput(
-                f"the fovea's radius is under {_SMALLEST_FOVEA} px; raise fovea_degrees or pixels_per_degree"
-            )
-        super().check()
-
-    def check_size(self, size: Size) -> None:
-        farthest_y = size.height * max(self.fixation_y, 1 - self.fixation_y)
-        farthest_x = size.width * max(self.fixation_x, 1 - self.fixation_x)
-        if self.fovea() > _LARGEST_FOVEA * math.hypot(farthest_y, farthest_x):
-            raise BadInput(
-                f"a fovea with a radius of {self.fovea():g} px leaves next to nothing of size {size} to synthesize; "
-                "raise size, or lower fovea_degrees or pixels_per_degree"
-            )
-        super().check_size(size)
+    def departure_conditions(self) -> dict[str, bool]:
+        return super().departure_conditions() | {_SHAPED_START: not self.start_from}
 
     def remarks(self, frame: Size) -> list[str]:
         copied = self._copied_share(frame)

@@ -1,0 +1,1 @@
+"""The luminance and energy metamers of Broderick, Rufo, Winawer & Simoncelli (2023)."""
