@@ -18,10 +18,11 @@ from benchmarks.common import header, row
 from benchmarks.stores import command, scratch_and_minio
 from factory.inputs.pictures.files import encode_png
 from factory.inputs.study.building import Study, load_study
-from factory.store import catalog, files, originals
-from factory.store.base import in_threads
-from factory.store.database import Database, Row
+from factory.store import originals
+from factory.store.records import log_files, publishing
 from factory.store.schema import IMAGE_KEY_SQL, INPUTS, JOURNAL, original_key
+from factory.store.sql.database import Database, Row
+from factory.store.storage.base import in_threads
 from harness.studies import TINY, write_manifest
 
 SOURCES = 1000
@@ -66,17 +67,19 @@ def fill(manifest: Path, output: str, template: Row, n_seeds: int) -> None:
     """Leaves the output as during a run: with one large journal file, and a few small ones beside it."""
     study = load_study(manifest, output)
     store = study.store
-    catalog.open_for_writing(store)
-    files.append(store, INPUTS, study.new_records)
+    publishing.open_for_writing(store)
+    log_files.append(store, INPUTS, study.new_records)
     png = encode_png(np.random.default_rng(0).integers(65536, size=(1, 256, 256), dtype=np.uint16))
     with Database(store) as database:
         define_generated_rows(database, study, template, png)
-        files.add_segment(store, JOURNAL, database.export("FROM generated"))
+        log_files.add_segment(store, JOURNAL, database.export("FROM generated"))
         image_keys = database.values("SELECT image FROM generated WHERE seed = 0")
     list(in_threads(lambda key: store.put(key, png), image_keys))
     originals.keep(store, png)
     for number in range(20):
-        files.append(store, JOURNAL, [template | {"id": f"{number:032}", "seed": n_seeds + number, "source": "other"}])
+        log_files.append(
+            store, JOURNAL, [template | {"id": f"{number:032}", "seed": n_seeds + number, "source": "other"}]
+        )
 
 
 def measure(folder: Path, manifest: Path, output: str) -> list[float]:

@@ -23,7 +23,6 @@ from benchmarks.common import header, row
 from factory.synthesis import engine
 from factory.synthesis.api import Context
 from factory.synthesis.devices.backend import Backend
-from factory.synthesis.devices.kinds import Tuning
 from factory.synthesis.matching.palette import match
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.gram.setting import Conv5
@@ -31,6 +30,7 @@ from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.settings.base import Setting
+from factory.synthesis.settings.devices import Tuning
 from harness import plain
 from harness.weights import weights_file
 

@@ -14,7 +14,7 @@ import factory
 from benchmarks.common import header, one_core, peak_gigabytes, row
 from factory.inputs.pictures.preparation import prepare_sample
 from factory.machine import keep_freed_memory
-from factory.synthesis.pyramid.windows import log_polar
+from factory.synthesis.geometry.windows import log_polar
 from factory.synthesis.registry import MODELS
 from harness.measures import ring_powers
 

@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from factory.synthesis.api import Weights
+from factory.synthesis.geometry import windows
 from factory.synthesis.models.gram.setting import GramTexture, Powerspec
 from factory.synthesis.models.neurofovea import decoder
 from factory.synthesis.optimize import recipes
-from factory.synthesis.pyramid import windows
 from factory.synthesis.settings.base import BACKGROUND
 from factory.synthesis.settings.texform import Texform
 from factory.synthesis.targets import pixel_range

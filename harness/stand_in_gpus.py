@@ -15,7 +15,7 @@ from factory.execution.schedule.ledger import Ledger
 from factory.execution.schedule.pool import Capacity, Pool, WorkerHandle
 from factory.execution.summary import Summary
 from factory.execution.worker.messages import LARGEST_BATCH, Heartbeat, Outcome
-from factory.synthesis.devices.kinds import GPU
+from factory.synthesis.settings.devices import GPU
 
 
 class Costs(NamedTuple):

@@ -38,6 +38,20 @@ def vgg16():
 
 
 @pytest.fixture(scope="session")
+def pristine_study(tmp_path_factory):
+    """It is made once. The files that use it share the xdist group "sets", so one process runs them all."""
+    from tests.sets.studies import make_four_source_study
+
+    return make_four_source_study(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture
+def study(pristine_study, tmp_path):
+    """A folder that a test may change, with manifest.yaml and `out`: four sources, two variants and three seeds."""
+    return shutil.copytree(pristine_study, tmp_path / "study")
+
+
+@pytest.fixture(scope="session")
 def moto():
     from harness.servers import Server
 

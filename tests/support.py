@@ -29,7 +29,7 @@ def problems(call, *arguments, **options):
 
 
 def contents(location):
-    from factory.store.opening import open_store  # the GPU tests import this file on Python 3.12
+    from factory.store.storage.opening import open_store  # the GPU tests import this file on Python 3.12
 
     store = open_store(str(location))
     return {entry.key: store.get(entry.key) for entry in store.entries("")}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 Cells = dict[str, str]  # one row of a table, by the names of its columns
 

@@ -24,9 +24,9 @@ from factory.catalog.arguments import listed_names, listed_paths
 from factory.catalog.csv_files import write_table
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import column_name
-from factory.store.database import Row
-from factory.store.folders import Location, facts_of, new_folder, note_facts
+from factory.store.folders import Location, new_folder, read_marker, update_marker
 from factory.store.schema import MARKER
+from factory.store.sql.database import Row
 
 _FEWEST_DRAWS = 25
 _MOST_DRAWS = 10_000
@@ -99,7 +99,7 @@ def results(
     check_repeat(repeat)
     answer_files = find_files(files, doubts)
     final_folder = Path(to).expanduser()
-    earlier_files = facts_of(final_folder).get("files", _OPTIONAL_FILES_OF_0_2_0)
+    earlier_files = read_marker(final_folder).get("files", _OPTIONAL_FILES_OF_0_2_0)
 
     with new_folder(to, "results", replace=True) as folder:
         scored, remarks = _read_and_score(answer_files, options, repeat)
@@ -112,7 +112,7 @@ def results(
         _write_tables(analysis, folder)
         remarks += _draw_figures(analysis, folder)
         written_files = sorted(path.name for path in folder.iterdir() if path.name != MARKER)
-        note_facts(folder, files=written_files)
+        update_marker(folder, files=written_files)
 
     # A fit or a figure of earlier data must not pass for one of these.
     for path in final_folder.iterdir():

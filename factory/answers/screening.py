@@ -16,11 +16,11 @@ from factory.answers.wording import counted
 from factory.catalog.classifying import classify
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Problems
-from factory.store import catalog, files
-from factory.store.database import Database, Row, identifier
 from factory.store.folders import Location
-from factory.store.recovery import RECOVERED
+from factory.store.records import log_files, publishing
+from factory.store.records.recovery import RECOVERED
 from factory.store.schema import RESPONSES
+from factory.store.sql.database import Database, Row, identifier
 
 
 class Screened(NamedTuple):
@@ -56,7 +56,7 @@ def screen(
     view = open_view(target)
     if not responses:
         screened = Screened(*classify(view, where, on_progress))
-        catalog.publish(view.store)
+        publishing.publish(view.store)
         return screened
 
     answer_files = find_files(responses, doubts)
@@ -72,7 +72,7 @@ def screen(
         names=names,
     )
     screened, remarks = _import_answers(view, answer_files, options, repeat)
-    catalog.publish(view.store)
+    publishing.publish(view.store)
     for remark in remarks:
         on_remark(remark)
     return screened
@@ -239,8 +239,8 @@ def _store_answers(view: CatalogView, stored: StoredAnswers, merger: Merger) -> 
         elif row["recognized"] is not None:
             n_known += 1
     if rows:
-        catalog.open_for_writing(view.store)
+        publishing.open_for_writing(view.store)
         now = datetime.now(UTC)
-        files.append(view.store, RESPONSES, [row | {"recorded_at": now} for row in rows])
+        log_files.append(view.store, RESPONSES, [row | {"recorded_at": now} for row in rows])
     n_added = sum(row["recognized"] is not None for row in rows)
     return Screened(n_added, n_known)

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from factory.catalog.view import IS_LINEAR, CatalogView, define_chosen, nothing_chosen
-from factory.store import catalog, files
-from factory.store.base import in_threads
-from factory.store.database import Database, Row
+from factory.store.records import log_files, publishing
 from factory.store.schema import CLASSIFIED
+from factory.store.sql.database import Database, Row
+from factory.store.storage.base import in_threads
 
 _STIMULI_PER_COMMIT = 256
 
@@ -31,7 +31,7 @@ def classify(view: CatalogView, where: str | None, on_progress: Callable[[int, i
         raise nothing_chosen(where)
     new_rows = [row for row in rows if row["likeness"] is None]
     if new_rows:
-        catalog.open_for_writing(view.store)
+        publishing.open_for_writing(view.store)
         _score_and_store(view, new_rows, on_progress)
     return Classified(len(new_rows), len(rows) - len(new_rows))
 
@@ -49,4 +49,4 @@ def _score_and_store(view: CatalogView, rows: list[Row], on_progress: Callable[[
             scored_rows.append(row | scores | {"recorded_at": datetime.now(UTC)})
             n_done += 1
             on_progress(n_done, len(rows))
-        files.append(view.store, CLASSIFIED, scored_rows)
+        log_files.append(view.store, CLASSIFIED, scored_rows)

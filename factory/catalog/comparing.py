@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from factory.catalog.view import define_chosen, open_view, refuse_mixed_versions
 from factory.errors import BadInput, unknown
-from factory.store.database import Database, Row, literal
 from factory.store.folders import Location
+from factory.store.sql.database import Database, Row, literal
 
 # A row for each pair of variants. Its last two columns name a source that makes the pair incomparable, if any does.
 _PAIRS = """

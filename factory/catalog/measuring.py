@@ -14,10 +14,9 @@ from safetensors.torch import load
 from factory.errors import BadInput
 from factory.inputs.pictures.files import decode_png
 from factory.inputs.study.model_files import FoundFiles, converted
-from factory.synthesis import engine
+from factory.synthesis import engine, fingerprint
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import Backend
-from factory.synthesis.quality import fingerprint
 from factory.synthesis.settings.base import BACKGROUND, MAX_SIDE, Setting
 from factory.synthesis.settings.parameters import Size
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from factory.inputs.pictures.masters import decode_for_screen
 from factory.inputs.study.model_files import download
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.synthesis.devices.backend import open_backend
 from factory.synthesis.engine import as_tensor
 from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness

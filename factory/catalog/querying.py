@@ -7,8 +7,8 @@ from factory.catalog.view import CatalogView, open_view, shown_variant, users_sq
 from factory.errors import BadInput
 from factory.inputs.study.building import Study
 from factory.store import activity
-from factory.store.database import Database, Row
 from factory.store.folders import Location
+from factory.store.sql.database import Database, Row
 from factory.synthesis.registry import MODELS
 
 if TYPE_CHECKING:

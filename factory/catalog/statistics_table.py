@@ -15,10 +15,10 @@ from factory.catalog.view import define_chosen, nothing_chosen, open_view
 from factory.errors import BadInput, Problems
 from factory.inputs.study.building import Study
 from factory.inputs.study.model_files import FoundFiles, locate
-from factory.store.base import in_threads
-from factory.store.database import Database, Row
 from factory.store.folders import Location, new_file
 from factory.store.schema import RECIPE
+from factory.store.sql.database import Database, Row
+from factory.store.storage.base import in_threads
 from factory.synthesis.registry import stored_setting
 from factory.synthesis.settings.base import Setting
 

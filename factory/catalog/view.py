@@ -14,12 +14,13 @@ from factory.inputs.manifest.paths import resolve
 from factory.inputs.study import revisions
 from factory.inputs.study.building import Study, load_study, within_study
 from factory.inputs.study.labels import STUDY_LABELS
-from factory.store import marker, originals, tables
-from factory.store.base import Store
-from factory.store.database import Database, literal
+from factory.store import originals
 from factory.store.folders import Location
-from factory.store.opening import is_s3, open_store
+from factory.store.records import marker, tables
 from factory.store.schema import CATALOG
+from factory.store.sql.database import Database, literal
+from factory.store.storage.base import Store
+from factory.store.storage.opening import is_s3, open_store
 
 IS_LINEAR = "((params ->> 'linear') IS NOT DISTINCT FROM 'true')"  # `is_linear` as SQL
 

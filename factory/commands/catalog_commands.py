@@ -14,8 +14,8 @@ from factory.execution.summary import describe_progress
 from factory.machine import keep_freed_memory
 
 if TYPE_CHECKING:
+    from factory.catalog.mending.verifying import Verification
     from factory.catalog.querying import Status
-    from factory.catalog.verifying import Verification
 
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the rows.")]
 

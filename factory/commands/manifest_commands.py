@@ -58,9 +58,9 @@ def models(
     name: Annotated[str | None, typer.Argument(metavar="MODEL", help="Show only this model.")] = None,
 ) -> None:
     """List the models, with each parameter's default and meaning."""
-    from factory.synthesis.registry import MODELS, declaration
+    from factory.synthesis.registry import MODELS, setting_class
 
-    for model in [declaration(name)] if name else MODELS.values():
+    for model in [setting_class(name)] if name else MODELS.values():
         say(f"{model.model} (revision {model.revision}): {model.summary}")
         parameters = model.parameters()
         name_width = max(len(parameter) for parameter in parameters)
@@ -101,7 +101,7 @@ def plan(
         )
     _print_work_left(planned)
     _print_notes_on_images(planned)
-    for remark in planned.study.manifest.hints + planned.remarks() + planned.needs_remake():
+    for remark in planned.study.manifest.hints + planned.remarks() + planned.reasons_to_remake():
         say(f"Note: {remark}")
 
 

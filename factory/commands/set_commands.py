@@ -105,7 +105,7 @@ def pick(
 
 
 def _print_balance(picked: Picked, labels: str) -> None:
-    from factory.sets.selection import cell_name
+    from factory.sets.selection.balancing import cell_name
 
     counts = [f"{count:,} {cell_name(cell)}" for cell, count in picked.balanced.items()]
     say(f"Balanced by {labels}: {', '.join(counts)}")

@@ -158,13 +158,13 @@ def _arguments_of(context: typer.Context) -> dict[str, Any]:
 
 
 def _print_next_steps(rows: Sequence[Mapping[str, Any]], folder: str) -> None:
-    from factory.store.folders import facts_of
+    from factory.store.folders import read_marker
 
     # Lists, and the trials in each, are numbered from 1.
     n_lists = rows[-1]["list"]
     n_trials = rows[-1]["trial"]
     say(f"Wrote {counted(n_lists, 'list')} of {counted(n_trials, 'trial')} to {folder}.")
-    procedure = facts_of(Path(folder).expanduser()).get("procedure")
+    procedure = read_marker(Path(folder).expanduser()).get("procedure")
     if not procedure:
         say(f"Give each observer one of the tables in {folder}/lists.")
     elif procedure["runner"] == "psychopy":

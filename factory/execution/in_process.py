@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from factory.errors import WorkerLost
 from factory.execution.schedule.pool import Capacity, Pool, WorkerHandle
 from factory.execution.worker.messages import Batch, Heartbeat, Outcome, WorkerSetup
-from factory.synthesis.devices.kinds import KINDS
+from factory.synthesis.settings.devices import KINDS
 
 if TYPE_CHECKING:
     from factory.execution.worker.worker import Worker
@@ -33,7 +33,7 @@ class _ThreadHandle(WorkerHandle):
 
     def __init__(self, setup: WorkerSetup) -> None:
         self.device = KINDS[setup.device]
-        self._threads = ThreadPoolExecutor(self.device.batches_held)
+        self._threads = ThreadPoolExecutor(self.device.batches_per_worker)
         self.ready: Future[Worker] = self._threads.submit(_start_worker, setup)
 
     def make(self, batch: Batch, files: dict[str, bytes]) -> Future[Outcome]:

@@ -16,7 +16,7 @@ from factory.execution.worker.messages import WorkerSetup
 from factory.execution.worker.node_check import code_version
 from factory.inputs.manifest.resources import Resources
 from factory.machine import allotted_cores, count_in
-from factory.synthesis.devices.kinds import CPU, GPU, kernels_are_wanted
+from factory.synthesis.settings.devices import CPU, GPU, kernels_are_wanted
 
 
 def open_pool(resources: Resources, address: str | None, jobs: Jobs, activity_key: str) -> AbstractContextManager[Pool]:

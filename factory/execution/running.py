@@ -23,10 +23,10 @@ from factory.execution.upkeep import Upkeep
 from factory.inputs.study.sources import OnCheck
 from factory.machine import ending_signals
 from factory.notebook import notebook_progress
-from factory.store import catalog, files
 from factory.store.activity import STALE_SECONDS, ActivityFile
-from factory.store.base import Store
+from factory.store.records import log_files, publishing
 from factory.store.schema import INPUTS
+from factory.store.storage.base import Store
 
 OnProgress = Callable[[RunProgress], None]
 
@@ -53,7 +53,7 @@ def run(
     address = address or ray_session.address_of_job()
     with _ending_signals_as_interrupts(), _callback_or_notebook_bar(on_progress) as on_progress:
         planned = plan(manifest, output, remake, bool(address), on_check, on_remark)
-        if reasons := planned.needs_remake():
+        if reasons := planned.reasons_to_remake():
             raise BadInput(*reasons)
         summary = _initial_summary(planned)
         _set_store_patience(planned)
@@ -114,10 +114,10 @@ def _write_log_edits(planned: Plan) -> None:
     store = planned.study.store
     # Opening converts an output of an earlier format, which is left as it is if there is nothing to add.
     if planned.left or any(rows for _, rows in planned.log_edits):
-        catalog.open_for_writing(store)
-    files.append(store, INPUTS, planned.study.new_records)
+        publishing.open_for_writing(store)
+    log_files.append(store, INPUTS, planned.study.new_records)
     for log, rows in planned.log_edits:
-        files.append(store, log, rows)
+        log_files.append(store, log, rows)
 
 
 @contextmanager
@@ -131,10 +131,10 @@ def _publishing_afterwards(store: Store, summary: Summary) -> Iterator[None]:
     except BaseException:
         store.patience = 0
         with suppress(OSError, BadInput, Damaged):  # The first fault is the one to report.
-            catalog.publish(store, seconds=5)
+            publishing.publish(store, seconds=5)
         raise
     try:
-        catalog.publish(store)
+        publishing.publish(store)
     except StoreUnavailable as error:
         if not summary.stopped:
             summary.stopped = f"the catalog is not yet published: {error}"

@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 
 from factory.errors import BadInput, Damaged, FileLocked, StoreUnavailable
-from factory.store import catalog, files, logs
-from factory.store.base import Store
-from factory.store.database import Row
+from factory.store.records import log_files, logs, publishing
 from factory.store.schema import FAILURES, JOURNAL
+from factory.store.sql.database import Row
+from factory.store.storage.base import Store
 
 _ROUND_SECONDS = 5
 _MOST_JOURNAL_FILES = 100  # More than these are merged, as each slows down whoever reads the output.
@@ -64,14 +64,14 @@ class Upkeep:
     def _write_failures(self) -> None:
         with self._failures_lock:
             rows = self._unwritten_failures.copy()
-            files.append(self._store, FAILURES, rows)
+            log_files.append(self._store, FAILURES, rows)
             del self._unwritten_failures[: len(rows)]
 
     def _publish(self) -> float:
         """Returns the seconds that it took."""
         began = time.monotonic()
         with suppress(FileLocked):  # Someone has the catalog open, and may have closed it by the next time.
-            catalog.publish(self._store, seconds=0)
+            publishing.publish(self._store, seconds=0)
         return time.monotonic() - began
 
     def _merge_long_journal(self) -> None:

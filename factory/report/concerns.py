@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from factory.store.database import literal
+from factory.store.sql.database import literal
 from factory.synthesis.registry import MODELS
 
 

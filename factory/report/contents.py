@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from factory.catalog.view import shown_variant, users_sql
 from factory.errors import BadInput
 from factory.report.concerns import CONCERNS, Concern, model_is_of_kind
-from factory.store.database import Database, Row, identifier
+from factory.store.sql.database import Database, Row, identifier
 
 MAX_TILES = 2000  # stimuli and failures on the sheet
 MAX_MEMBERS = 20_000  # up to this size of an output, the page knows exactly which stimuli a choice takes

@@ -1,23 +1,22 @@
 """Writes the page and its pictures."""
 
 import hashlib
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from jinja2 import Environment, PackageLoader
 
-from factory.catalog.view import CatalogView, open_view
+from factory.catalog.view import CatalogView, is_linear, open_view
 from factory.errors import BadInput, Damaged
 from factory.inputs.pictures.files import encode_png
 from factory.inputs.pictures.masters import decode_for_screen
 from factory.report.contents import MAX_TILES, gather
 from factory.sets.folder.reading import set_folder
 from factory.sets.folder.view import SetView
-from factory.store.base import in_threads
-from factory.store.database import Row
 from factory.store.folders import Location, new_folder, write_file
+from factory.store.sql.database import Row
+from factory.store.storage.base import in_threads
 
 
 def report(target: Location, to: Location, where: str | None = None) -> Path:
@@ -62,7 +61,7 @@ def _copy_pictures(view: CatalogView | SetView, rows: Sequence[Row], folder: Pat
     linear_keys = set()
     if isinstance(view, CatalogView):
         for row in rows:
-            if json.loads(row["params"]).get("linear") is True:
+            if is_linear(row["params"]):
                 linear_keys |= {row["image"], row["original"]}
 
     def copy(key: str) -> str | None:

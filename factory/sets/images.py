@@ -28,8 +28,8 @@ from factory.sets.equating.luminance import (
 from factory.sets.equating.measuring import Measurement, measure
 from factory.sets.equating.shaping import SetAverage
 from factory.sets.treatment import Treatment
-from factory.store.base import in_threads
 from factory.store.folders import write_file
+from factory.store.storage.base import in_threads
 from factory.synthesis.settings.base import BACKGROUND
 from factory.synthesis.settings.parameters import Size
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from factory.catalog.arguments import listed_names, listed_paths
 from factory.catalog.csv_files import write_csv
-from factory.catalog.view import open_view
+from factory.catalog.view import is_linear, open_view
 from factory.errors import BadInput
 from factory.sets import sharing
 from factory.sets.display.curves import read_display
@@ -23,8 +23,8 @@ from factory.sets.selection.marks import read_marks
 from factory.sets.selection.rule import Rule
 from factory.sets.selection.selecting import select
 from factory.sets.treatment import Treatment
-from factory.store.database import Row
 from factory.store.folders import Location, new_folder, safe_name
+from factory.store.sql.database import Row
 
 _FIRST_COLUMNS = ("image", "original", "id", "source", "variant", "model", "seed")
 
@@ -95,8 +95,10 @@ def pick(
 
         methods = methods_text(selection, rows, treatment, written, equating)
         (folder / "methods.md").write_text(methods, encoding="utf-8")
-        is_linear = all(image.is_linear for image in images.values())
-        note_facts_of_set(folder, selection.rule, treatment, is_linear=is_linear, background_light=written.background)
+        all_are_linear = all(image.is_linear for image in images.values())
+        note_facts_of_set(
+            folder, selection.rule, treatment, is_linear=all_are_linear, background_light=written.background
+        )
         checksums.write(folder)
 
     picked = Picked(
@@ -142,7 +144,7 @@ def _images_by_key(rows: Sequence[Row], treatment: Treatment) -> dict[str, SetIm
             )
         is_object = params["prepare"] == "object"
         for key, sha256 in (row["image"], row["image_sha256"]), (row["original"], None):
-            images[key] = SetImage(key, sha256, paths[key], is_object, is_linear=params.get("linear") is True)
+            images[key] = SetImage(key, sha256, paths[key], is_object, is_linear=is_linear(params))
     return images
 
 

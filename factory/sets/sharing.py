@@ -10,8 +10,8 @@ from factory.errors import BadInput, Problems
 from factory.inputs.manifest.sweeps import LONGEST_NAME
 from factory.inputs.study.building import Study
 from factory.inputs.study.variants import Variant
-from factory.store.database import Row
 from factory.store.folders import safe_name, write_file
+from factory.store.sql.database import Row
 
 REMADE = "remade"  # the folder in the set into which its manifest makes the stimuli again
 

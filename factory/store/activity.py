@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 
 from factory.errors import BadInput
 from factory.store import processes
-from factory.store.base import Store, read_json_object
+from factory.store.storage.base import Store, read_json_object
 
 Kind = Literal["run", "prune"]
 

@@ -17,9 +17,9 @@ from typing import Any
 
 from factory.errors import BadInput
 from factory.store import processes
-from factory.store.local import retry_while_locked
-from factory.store.opening import is_s3
 from factory.store.schema import MARKER
+from factory.store.storage.local import retry_while_locked
+from factory.store.storage.opening import is_s3
 
 Location = str | os.PathLike[str]
 
@@ -29,16 +29,16 @@ _WRITER = "stimulus-factory-writer.json"  # in a staging folder, this file names
 _LONGEST_NAME = 70
 
 
-def facts_of(folder: Path) -> dict[str, Any]:
+def read_marker(folder: Path) -> dict[str, Any]:
     """Returns what a command noted about a folder that it wrote, such as its `kind`. Other folders have no facts."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((folder / MARKER).read_bytes()))
     return {}
 
 
-def note_facts(folder: Path, **facts: object) -> None:
-    """Adds to the facts of a folder, which `facts_of` returns."""
-    (folder / MARKER).write_text(json.dumps(facts_of(folder) | facts))
+def update_marker(folder: Path, **facts: object) -> None:
+    """Adds to the facts of a folder, which `read_marker` returns."""
+    (folder / MARKER).write_text(json.dumps(read_marker(folder) | facts))
 
 
 @contextmanager
@@ -50,13 +50,13 @@ def new_folder(to: Location, kind: str, replace: bool = False) -> Iterator[Path]
     with _local_path(to) as final:
         _clear_abandoned(final)
         is_occupied = final.exists() and not _is_empty_folder(final)
-        may_replace = replace and facts_of(final).get("kind") == kind
+        may_replace = replace and read_marker(final).get("kind") == kind
         if is_occupied and not may_replace:
             raise BadInput(f"--to {to}: is already there and is not empty; name a new folder")
         with _staging_folder(final) as staging:
             partial = staging / "folder"
             partial.mkdir()
-            note_facts(partial, kind=kind)
+            update_marker(partial, kind=kind)
             yield partial
             _check_not_cleared(staging, to)
             if is_occupied:

@@ -3,8 +3,8 @@
 Each is stored twice, because a later release may prepare its source differently and so could not make it again.
 """
 
-from factory.store.base import Store, in_threads
 from factory.store.schema import SPARE, is_image_key, original_key
+from factory.store.storage.base import Store, in_threads
 
 
 def keep(store: Store, png: bytes) -> str:

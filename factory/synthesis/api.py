@@ -157,7 +157,7 @@ class StatisticsModel[OptimizedT: Optimized](Model[OptimizedT]):
     def analyze(self, sources: Tensor) -> Targets:
         targets = {"statistics": self.statistics_vector(sources)}
         if self.setting.holds_histogram():
-            return targets | recipes.gray_levels(self.setting, sources)
+            return targets | recipes.histogram_targets(self.setting, sources)
         return targets | whole_range(sources)
 
     def loss(self, images: Tensor, targets: Targets) -> Tensor:

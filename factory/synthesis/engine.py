@@ -142,7 +142,7 @@ def make(
             **synthesized.columns[index],
             **_loss_columns(attempt),
             **scores[index],
-            **attempt.own_scores,
+            **attempt.model_scores,
             "clipped_fraction": clipped_fractions[index],
             **timing,
         }
@@ -226,7 +226,7 @@ def _match(
 def _attempts(model: Model[Any], synthesized: _Synthesized, matched: _Matched, targets: Targets) -> list[Attempt]:
     """Splits a batch into its members. Each tensor is brought to the CPU in one transfer."""
     stored_losses = model.loss(matched.frames, targets).tolist()
-    own_scores = model.scores(matched.frames, targets)
+    model_scores = model.scores(matched.frames, targets)
     stimuli = matched.stimuli.cpu()
     unmatched = matched.unmatched.cpu()
     originals = matched.originals.cpu()
@@ -240,7 +240,7 @@ def _attempts(model: Model[Any], synthesized: _Synthesized, matched: _Matched, t
             losses=synthesized.unmatched_losses[index],
             all_losses=synthesized.all_losses[index],
             stored_loss=stored_losses[index],
-            own_scores=own_scores[index],
+            model_scores=model_scores[index],
         )
         for index in range(len(stimuli))
     ]

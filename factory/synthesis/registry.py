@@ -29,7 +29,7 @@ def _load_settings() -> dict[str, type[Setting]]:
 MODELS = _load_settings()  # by the name in a manifest
 
 
-def declaration(name: str) -> type[Setting]:
+def setting_class(name: str) -> type[Setting]:
     """The setting class of the model that a user named, in any letter case."""
     if name.lower() not in MODELS:
         raise BadInput(unknown("model", name, MODELS))
@@ -38,9 +38,9 @@ def declaration(name: str) -> type[Setting]:
 
 def stored_setting(model: str, params: str) -> Setting:
     """The setting of a row of the catalog. Where the user gave a file, it has the file's hash or name, and no path."""
-    return declaration(model).read(json.loads(params))
+    return setting_class(model).read(json.loads(params))
 
 
-def for_modules() -> type[Setting]:
+def custom_setting_class() -> type[Setting]:
     """The setting class of the model that makes metamers of a user's own module."""
     return next(setting for setting in MODELS.values() if setting.runs_users_code)

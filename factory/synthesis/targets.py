@@ -22,7 +22,7 @@ def bounds(targets: Targets) -> tuple[Tensor, Tensor]:
     return targets["darkest"], targets["lightest"]
 
 
-def out_of_reach(targets: Targets) -> tuple[Tensor, Tensor]:
+def wide_bounds(targets: Targets) -> tuple[Tensor, Tensor]:
     """Bounds so wide that no pixel meets them. They are finite, as the optimizer sizes its first step by them."""
     low, high = bounds(targets)
     margin = 5 * (high - low)

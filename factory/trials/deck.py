@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _LOOKAHEAD = 16  # how many of a deck's next stimuli are weighed against each other
 

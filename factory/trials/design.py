@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from factory.errors import BadInput
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.trials.deck import Deck, Seen
 from factory.trials.ordering import block_orders, possible_spacing, spaced_order
 from factory.trials.procedure import Procedure

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from factory.sets.display.curves import Display
 from factory.sets.folder.facts import correction_of_set
 from factory.sets.folder.reading import StimulusSet
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.trials.procedure import Procedure
 from factory.trials.task import Task
 

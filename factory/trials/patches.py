@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from factory.inputs.pictures.files import encode_png
 from factory.inputs.pictures.pixels import WHITE, quantize
 from factory.sets.display.curves import Display
-from factory.store.base import in_threads
 from factory.store.folders import write_file
+from factory.store.storage.base import in_threads
 from factory.trials.pictures import Picture, read_pixels
 
 EDGE_PX = 6  # over which a patch's contrast falls to zero

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from factory.errors import Problems
 from factory.inputs.pictures.files import decode_png, encode_png
 from factory.inputs.pictures.pixels import Samples
-from factory.store.base import in_threads
 from factory.store.folders import write_file
+from factory.store.storage.base import in_threads
 
 _BIT_DEPTH_OFFSET = 24  # the byte of a PNG file that holds its bit depth
 

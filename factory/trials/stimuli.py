@@ -4,7 +4,7 @@ from pathlib import Path
 
 from factory.errors import BadInput
 from factory.sets.folder.facts import background_of, correction_of_set
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.synthesis.registry import MODELS
 
 MEAN_GRAY = 128

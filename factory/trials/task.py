@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from factory.sets.methods.wording import counted
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.trials.procedure import Procedure
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from factory.catalog.csv_files import write_csv
-from factory.store.database import Row
-from factory.store.folders import note_facts
+from factory.store.folders import update_marker
+from factory.store.sql.database import Row
 from factory.trials.experiment import Experiment
 from factory.trials.methods import methods_text
 from factory.trials.procedure import Procedure
@@ -25,7 +25,7 @@ def write_experiment(folder: Path, experiment: Experiment) -> list[Row]:
     if experiment.task.blind_columns or not experiment.procedure:
         _write_lists(folder, experiment)
     (folder / "methods.md").write_text(methods_text(experiment), encoding="utf-8")
-    note_facts(folder, task=experiment.task.name)
+    update_marker(folder, task=experiment.task.name)
     if experiment.procedure:
         _write_runner(folder, experiment, experiment.procedure)
     return experiment.rows
@@ -51,7 +51,7 @@ def _row_in_list(row: Row, only_columns: tuple[str, ...] | None) -> Row:
 
 def _write_runner(folder: Path, experiment: Experiment, procedure: Procedure) -> None:
     name = _experiment_name(experiment, procedure)
-    note_facts(folder, experiment=name, procedure=asdict(procedure))
+    update_marker(folder, experiment=name, procedure=asdict(procedure))
     script = Script(name, experiment, procedure)
     if procedure.runner == "jspsych":
         write_site(folder, script)

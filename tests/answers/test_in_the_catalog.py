@@ -66,9 +66,9 @@ def test_answers_follow_a_renamed_picture_and_each_counts_once(study):
     out = study.parent / "out"
     assert tally(study) == tally(out) == (0.75, 4, 0)
 
-    for folder in "notes", "spare":  # the catalog then has the tally twice, once under each id
+    for folder in "notes", "spare":
         shutil.rmtree(out / folder)
-    assert tally(out) == (0.75, 4, 0)
+    assert tally(out) == (None, 0, 0)  # Lost answers are not made up from the catalog's counts.
 
 
 def test_old_files_are_accepted_after_the_old_rows_are_removed(study):

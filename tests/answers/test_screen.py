@@ -123,7 +123,7 @@ def test_answers_stored_by_format_1_count_once_too(out):
     assert factory.screen(out, out.parent / "a.csv") == (0, 1)
     for folder in "notes/responses", "spare":
         shutil.rmtree(out / folder, ignore_errors=True)
-    assert "would count twice" in problems(factory.screen, out, out.parent / "a.csv")
+    assert factory.screen(out, out.parent / "a.csv") == (1, 0)
 
 
 @pytest.mark.slow

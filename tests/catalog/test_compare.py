@@ -3,9 +3,9 @@
 import pytest
 
 import factory
-from factory.store import files
-from factory.store.local import LocalStore
+from factory.store.records import log_files
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from tests.support import problems
 
 
@@ -16,7 +16,7 @@ def store_scores(out, variant, scores_by_source):
         for seed, score in enumerate(scores):
             identity = {"id": f"{variant} {source} {seed}", "model": "ps", "variant": variant, "source": source}
             rows.append(identity | {"seed": seed, "original": source, "ms_ssim": score})
-    files.append(LocalStore(out), JOURNAL, rows)
+    log_files.append(LocalStore(out), JOURNAL, rows)
 
 
 def test_seeds_are_averaged_first_and_only_shared_sources_count(tmp_path):

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import factory
-from factory.store import catalog, files
-from factory.store.local import LocalStore
+from factory.store.records import log_files, publishing
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from harness.studies import assert_sound, rows, write_manifest
 from tests.catalog.outputs import copy_of_study
 from tests.support import contents
@@ -93,15 +93,15 @@ def test_no_flipped_bit_of_the_journal_reaches_a_query_or_the_catalog(out):
         with pytest.raises(factory.Damaged):
             rows(out)
 
-    files.append(LocalStore(out), JOURNAL, [{"id": "new", "generation": 0}])
+    log_files.append(LocalStore(out), JOURNAL, [{"id": "new", "generation": 0}])
     with pytest.raises(factory.Damaged):
-        catalog.publish(LocalStore(out))
+        publishing.publish(LocalStore(out))
     assert (out / "catalog.parquet").read_bytes() == published
     assert journal.exists()
 
 
 def test_a_large_damaged_file_is_never_merged_published_or_picked_from(out, monkeypatch):
-    monkeypatch.setattr(files, "LARGE_BYTES", 100)
+    monkeypatch.setattr(log_files, "LARGE_BYTES", 100)
     (journal,) = out.glob("journal/*")
     whole = journal.read_bytes()
     journal.write_bytes(whole.replace(b"x86_64", b"x87_64"))
@@ -110,7 +110,7 @@ def test_a_large_damaged_file_is_never_merged_published_or_picked_from(out, monk
         factory.pick(out, out.parent / "set")
     (out / "catalog.parquet").unlink()
     with pytest.raises(factory.Damaged):
-        catalog.publish(LocalStore(out))
+        publishing.publish(LocalStore(out))
 
 
 def test_losing_the_inputs_costs_only_time(tmp_path):

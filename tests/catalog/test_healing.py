@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pytest
 
 import factory
-from factory.store import logs
-from factory.store.opening import open_store
+from factory.store.records import logs
 from factory.store.schema import CLASSIFIED, FAILURES, LABELS, RESPONSES, VARIANTS
+from factory.store.storage.opening import open_store
 from harness.studies import assert_sound
 from tests.catalog.outputs import whole_rows
 from tests.support import DATA, contents

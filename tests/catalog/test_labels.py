@@ -3,9 +3,9 @@
 import pytest
 
 import factory
-from factory.store import files
-from factory.store.local import LocalStore
+from factory.store.records import log_files
 from factory.store.schema import LABELS
+from factory.store.storage.local import LocalStore
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import contents, problems
 
@@ -58,7 +58,7 @@ def test_a_label_of_an_earlier_release_stays_until_a_table_has_had_it(tmp_path):
     factory.run(write_manifest(tmp_path, seeds=1))
     source = {name: rows(out)[0][name] for name in ("source", "source_sha256")}
     as_in_0_2_0 = source | {"headings": "kind size", "labels": '{"kind": "cat", "size": "big"}', "edit": 0}
-    files.append(LocalStore(out), LABELS, [as_in_0_2_0])
+    log_files.append(LocalStore(out), LABELS, [as_in_0_2_0])
     factory.run(with_table(tmp_path, "a.csv", "size", "big"))
     assert labels(out) == {"kind": "cat", "size": "big"}
     factory.run(with_table(tmp_path, "a.csv", "real size", "big"))

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import factory
-from factory.store import files, logs
-from factory.store.local import LocalStore
+from factory.store.records import log_files, logs
 from factory.store.schema import RESPONSES
+from factory.store.storage.local import LocalStore
 from harness.studies import rows
 from tests.catalog.outputs import copy_of_study, whole_rows
 from tests.support import contents, problems
@@ -64,6 +64,6 @@ def test_the_rows_that_release_0_2_0_recovered_still_count_and_are_not_doubled(t
     out = copy_of_study("format2", tmp_path) / "out"
     stimulus = rows(out, "FROM stimuli WHERE n_responses = 0")[0]
     as_in_0_2_0 = [stimulus | {"response": f"recovered {n}", "recognized": n < 1} for n in range(4)]
-    files.append(LocalStore(out), RESPONSES, as_in_0_2_0)
+    log_files.append(LocalStore(out), RESPONSES, as_in_0_2_0)
     assert rows(out, "SELECT recognized_fraction FROM stimuli WHERE n_responses = 4") == [{"recognized_fraction": 0.25}]
     assert "would count twice" in problems(factory.screen, out, write_answer(out, stimulus))

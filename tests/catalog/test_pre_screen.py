@@ -11,9 +11,10 @@ import factory
 from factory.catalog import network_scores
 from factory.catalog.view import IS_LINEAR, is_linear
 from factory.inputs.pictures.files import encode_png
-from factory.store import files, originals
-from factory.store.local import LocalStore
+from factory.store import originals
+from factory.store.records import log_files
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from harness.studies import rows
 
 
@@ -45,7 +46,7 @@ def store_stimulus(out, name, stimulus, original, linear=False):
         "image_sha256": hashlib.sha256(png).hexdigest(),
         "original": originals.keep(store, png_of(original)),
     }
-    files.append(store, JOURNAL, [row])
+    log_files.append(store, JOURNAL, [row])
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +73,7 @@ def test_a_linear_stimulus_is_screened_as_the_monitor_shows_it(tmp_path):
 
 @pytest.mark.parametrize(("params", "expected"), [({"linear": True}, True), ({"linear": False}, False), ({}, False)])
 def test_python_and_sql_agree_on_which_rows_are_linear(tmp_path, params, expected):
-    files.append(LocalStore(tmp_path), JOURNAL, [{"id": "a", "params": json.dumps(params)}])
+    log_files.append(LocalStore(tmp_path), JOURNAL, [{"id": "a", "params": json.dumps(params)}])
     assert rows(tmp_path, f"SELECT {IS_LINEAR} AS linear FROM stimuli") == [{"linear": expected}]
     assert is_linear(params) is expected
     assert is_linear(json.dumps(params)) is expected

@@ -10,9 +10,10 @@ from pyarrow import parquet
 
 import factory
 from factory.inputs.pictures.files import encode_png
-from factory.store import files, originals
-from factory.store.local import LocalStore
+from factory.store import originals
+from factory.store.records import log_files
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from factory.synthesis.registry import MODELS
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import DATA, LAB_CODE, built, problems, read_gray
@@ -106,7 +107,7 @@ def test_a_color_stimulus_is_measured_beside_its_own_original_whatever_else_is_m
         store.put(f"images/{source}.png", stimulus)
         row = {"id": source, "source": source, "model": "ps", "variant": "ps", "params": params}
         row |= {"image": f"images/{source}.png", "image_sha256": hashlib.sha256(stimulus).hexdigest()}
-        files.append(store, JOURNAL, [row | {"original": originals.keep(store, original)}])
+        log_files.append(store, JOURNAL, [row | {"original": originals.keep(store, original)}])
 
     factory.statistics(tmp_path / "out", tmp_path / "both.parquet")
     factory.statistics(tmp_path / "out", tmp_path / "alone.parquet", "source = 'b'")

@@ -8,9 +8,9 @@ import pytest
 
 import factory
 from factory.errors import SynthesisFailed
-from factory.store import files
-from factory.store.local import LocalStore
+from factory.store.records import log_files
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from factory.synthesis import engine
 from harness.studies import TINY, rows, save, texture, write_manifest
 from tests.support import LAB_CODE
@@ -42,7 +42,7 @@ def test_the_rate_counts_only_the_time_in_which_something_was_made(tmp_path):
         row | {"id": str(index), "finished_at": later + timedelta(seconds=end), "total_seconds": seconds, "host": host}
         for index, (end, seconds, host) in enumerate(spans)
     ]
-    files.append(LocalStore(tmp_path / "out"), JOURNAL, made)
+    log_files.append(LocalStore(tmp_path / "out"), JOURNAL, made)
     assert factory.status(tmp_path / "out").per_minute == pytest.approx(60)
 
 

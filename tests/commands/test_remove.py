@@ -4,7 +4,7 @@ import pytest
 
 import factory
 from factory.store.activity import ActivityFile
-from factory.store.local import LocalStore
+from factory.store.storage.local import LocalStore
 from harness.studies import TINY, assert_sound, rows, write_manifest
 from tests.support import problems
 

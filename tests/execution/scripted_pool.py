@@ -10,7 +10,7 @@ from factory.execution.schedule.ledger import Ledger
 from factory.execution.schedule.pool import Capacity, Pool, WorkerHandle
 from factory.execution.summary import Summary
 from factory.execution.worker.messages import Heartbeat, Outcome
-from factory.synthesis.devices.kinds import CPU
+from factory.synthesis.settings.devices import CPU
 
 
 def answer(result):

@@ -13,7 +13,7 @@ from pyarrow import parquet
 import factory
 from factory.store.activity import ActivityFile
 from factory.store.folders import new_file, new_folder
-from factory.store.local import LocalStore
+from factory.store.storage.local import LocalStore
 from harness.studies import ROOT, assert_sound, rows, write_manifest
 from tests.support import DATA, contents, problems
 
@@ -196,7 +196,8 @@ def test_finishing_a_removal_spares_a_stimulus_that_was_made_again(answered):
 
 def test_no_run_waits_for_a_removal_that_was_killed_on_this_machine(tmp_path):
     code = f"""import pathlib
-from factory.store import activity, local
+from factory.store.storage import local
+from factory.store import activity
 with activity.pruning(local.LocalStore(pathlib.Path({str(tmp_path)!r}))):
     print(flush=True)
     input()"""

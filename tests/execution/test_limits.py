@@ -102,7 +102,7 @@ def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch, capsys):
         raise OSError(28, "No space left on device")
 
     factory.run(write_manifest(tmp_path))
-    monkeypatch.setattr("factory.store.base.Store.download", download_to_a_full_disk)
+    monkeypatch.setattr("factory.store.storage.base.Store.download", download_to_a_full_disk)
     monkeypatch.setattr(app, "ending_signals", lambda: [])  # The test's own process keeps its signal handlers.
     monkeypatch.setattr(sys, "argv", ["factory", "status", str(tmp_path / "out")])
     with pytest.raises(SystemExit, match="1"):

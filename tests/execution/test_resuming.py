@@ -12,7 +12,7 @@ import factory
 from factory.execution.plan.jobs import Jobs
 from factory.inputs.pictures import files as picture_files
 from factory.store.activity import STALE_SECONDS
-from factory.store.local import LocalStore
+from factory.store.storage.local import LocalStore
 from factory.synthesis import engine
 from harness.studies import TINY, assert_sound, rows, save, start_run, texture, wait_for_commit, write_manifest
 from tests.support import posix_only, problems

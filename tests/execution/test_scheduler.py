@@ -8,7 +8,7 @@ import pytest
 from factory.errors import NodeUnusable, WorkerLost
 from factory.execution.schedule import watchdog
 from factory.execution.worker.messages import Heartbeat, Outcome
-from factory.synthesis.devices.kinds import CPU, GPU
+from factory.synthesis.settings.devices import CPU, GPU
 from harness.studies import TINY, save, texture, write_manifest
 from tests.execution.scripted_pool import ScriptedPool, answer, first_worker_returns, jobs_of, success
 

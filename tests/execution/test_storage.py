@@ -9,7 +9,7 @@ from botocore.exceptions import EndpointConnectionError
 
 import factory
 from factory.execution.upkeep import publication_pause
-from factory.store.opening import open_store
+from factory.store.storage.opening import open_store
 from factory.synthesis import engine
 from harness.studies import assert_sound, save, texture, write_manifest
 from tests.support import contents, problems
@@ -37,7 +37,7 @@ def test_s3_for_inputs_and_output(tmp_path, bucket):
 
 
 def test_a_large_file_goes_up_in_parts(tmp_path, bucket, monkeypatch):
-    monkeypatch.setattr("factory.store.s3._PART", 5 * 2**20)
+    monkeypatch.setattr("factory.store.storage.s3._PART_BYTES", 5 * 2**20)
     content = os.urandom(11 * 2**20)
     (tmp_path / "large").write_bytes(content)
     store = open_store(bucket)

@@ -7,7 +7,7 @@ import pytest
 
 import factory
 from factory.execution import upkeep
-from factory.store import local
+from factory.store.storage import local
 from harness.studies import ROOT, assert_sound, write_manifest
 from tests.execution.subprocesses import run_python
 from tests.support import posix_only

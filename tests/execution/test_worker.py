@@ -14,9 +14,9 @@ from factory.execution.worker import worker
 from factory.inputs.pictures.files import decode_png
 from factory.synthesis import engine
 from factory.synthesis.api import Context
-from factory.synthesis.devices import kinds
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings import devices
 from harness.studies import TINY, assert_sound, rows, save, texture, write_manifest
 from tests.support import problems
 
@@ -119,7 +119,7 @@ def test_a_members_total_time_holds_its_own_synthesis(tmp_path, monkeypatch):
         stimulus.measures["synthesis_seconds"] = 50.0 * seed
         return [stimulus]
 
-    monkeypatch.setitem(kinds.KINDS, "cpu", kinds.CPU._replace(batch_seconds=1e6))  # All go into one batch.
+    monkeypatch.setitem(devices.KINDS, "cpu", devices.CPU._replace(batch_seconds=1e6))  # All go into one batch.
     monkeypatch.setattr(engine, "make", claim_50_seconds_for_seed_1)
     factory.run(write_manifest(tmp_path))
     assert [row["total_seconds"] >= row["synthesis_seconds"] for row in rows(tmp_path / "out")] == [True] * 4
@@ -156,4 +156,4 @@ def test_the_manifests_options_for_the_device_reach_the_worker(tmp_path, monkeyp
     open_backend = Mock(wraps=worker.open_backend)
     monkeypatch.setattr(worker, "open_backend", open_backend)
     factory.run(write_manifest(tmp_path, pictures=1, seeds=1, resources={"device": "cpu", option: True}))
-    open_backend.assert_called_once_with("cpu", kinds.Tuning(**{option: True}))
+    open_backend.assert_called_once_with("cpu", devices.Tuning(**{option: True}))

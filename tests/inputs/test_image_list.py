@@ -9,7 +9,7 @@ from factory.errors import Problems
 from factory.inputs.manifest.image_list import find_sources
 from factory.inputs.manifest.reading import read_manifest
 from factory.inputs.study.building import load_study
-from factory.store.opening import open_store
+from factory.store.storage.opening import open_store
 from harness.studies import TINY, save, texture, write_manifest
 from tests.support import DATA, problems
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from factory.store import tables
+from factory.store.records import tables
 
 
 def journal_row(stimulus_id, writer=0, minute=0, **columns):

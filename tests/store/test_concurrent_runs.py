@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 from pyarrow import parquet
 
-from factory.store import catalog, files, logs
-from factory.store.base import Store, StoredFile
+from factory.store.records import log_files, logs, publishing
 from factory.store.schema import CATALOG, JOURNAL
+from factory.store.storage.base import Store, StoredFile
 from tests.store.journal_rows import journal_row, winning_rows
 
 IDS = [f"stimulus{index}" for index in range(4)]
@@ -108,11 +108,11 @@ class Simulation:
         self.chance.shuffle(missing)
         for stimulus_id in missing:
             row = journal_row(stimulus_id, driver, minute=self.chance.randrange(9))
-            files.append(store, JOURNAL, [row])
+            log_files.append(store, JOURNAL, [row])
             self.committed.append(row)
             if self.chance.random() < 0.4:
                 logs.merge(store, JOURNAL)
-        catalog.publish(store)
+        publishing.publish(store)
 
     def wait_for_next_turn(self, driver):
         self.pass_turn_on()
@@ -140,7 +140,7 @@ def test_no_row_is_lost_or_doubled(seed, monkeypatch):
         monkeypatch.setattr(f"factory.store.{module}.in_threads", map)
     names = random.Random(seed)
     seeded_uuid = SimpleNamespace(uuid4=lambda: SimpleNamespace(hex=f"{names.getrandbits(64):016x}"))
-    monkeypatch.setattr(files, "uuid", seeded_uuid)
+    monkeypatch.setattr(log_files, "uuid", seeded_uuid)
     monkeypatch.setattr("time.sleep", lambda seconds: None)
 
     simulation = Simulation(seed, has_crashes=seed % 2 == 1)
@@ -151,6 +151,6 @@ def test_no_row_is_lost_or_doubled(seed, monkeypatch):
     assert winning_rows(store) == expected
 
     if simulation.crashed:
-        catalog.publish(store)
+        publishing.publish(store)
     published = parquet.read_table(io.BytesIO(store.get(CATALOG)), columns=["id", "image_sha256"])
     assert published.sort_by("id").to_pylist() == expected

@@ -7,9 +7,9 @@ import pytest
 from pyarrow import parquet
 
 import factory
-from factory.store import catalog, files
-from factory.store.local import LocalStore
+from factory.store.records import log_files, publishing
 from factory.store.schema import JOURNAL
+from factory.store.storage.local import LocalStore
 from harness.studies import rows
 from tests.support import DATA
 
@@ -29,8 +29,8 @@ def journal(tmp_path, monkeypatch):
         for n in range(4000)
     ]
     for half in made[:2000], made[2000:]:
-        files.append(LocalStore(out), JOURNAL, half)
-    catalog.publish(LocalStore(out))
+        log_files.append(LocalStore(out), JOURNAL, half)
+    publishing.publish(LocalStore(out))
     (path,) = out.glob("journal/*")
     assert path.stat().st_size > 3e6
     return path

@@ -10,33 +10,33 @@ from pyarrow import parquet
 
 import factory
 from factory.errors import Damaged
-from factory.store import catalog, files
-from factory.store.local import LocalStore
+from factory.store.records import log_files, publishing
 from factory.store.schema import CATALOG, CLASSIFIED, JOURNAL, LABELS
+from factory.store.storage.local import LocalStore
 from harness.studies import assert_sound, write_manifest
 from tests.store.journal_rows import journal_row, winning_rows
 from tests.support import problems
 
 
 def test_a_large_file_is_left_alone_by_a_small_merge_and_the_right_rows_win(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGE_BYTES", 50_000)
+    monkeypatch.setattr(log_files, "LARGE_BYTES", 50_000)
     store = LocalStore(tmp_path)
     chance = random.Random(0)
     for part in range(2):
         rows = [journal_row(f"{part}-{n}", minute=5, host=chance.randbytes(40).hex()) for n in range(3000)]
-        files.append(store, JOURNAL, rows)
-    catalog.publish(store)
-    (segment,) = files.list_folder(store, "journal")
+        log_files.append(store, JOURNAL, rows)
+    publishing.publish(store)
+    (segment,) = log_files.list_folder(store, "journal")
 
     earlier = journal_row("0-7", writer=1, minute=1)
     later = journal_row("0-8", writer=1, minute=9)
     next_generation = journal_row("0-9", writer=1, minute=9, generation=1)
     new = journal_row("new", writer=1)
     for row in earlier, later, next_generation, new:
-        files.append(store, JOURNAL, [row])
-    catalog.publish(store)
+        log_files.append(store, JOURNAL, [row])
+    publishing.publish(store)
 
-    journal = files.list_folder(store, "journal")
+    journal = log_files.list_folder(store, "journal")
     assert len(journal) == 2
     assert segment in journal
     published = parquet.read_table(tmp_path / CATALOG)
@@ -48,14 +48,14 @@ def test_a_large_file_is_left_alone_by_a_small_merge_and_the_right_rows_win(tmp_
 
 def test_a_deleted_catalog_is_published_again_and_a_current_one_is_left(tmp_path):
     store = LocalStore(tmp_path)
-    files.append(store, JOURNAL, [journal_row("a", source="s", source_sha256="h")])
-    files.append(store, LABELS, [{"source": "s", "source_sha256": "h", "labels": '{"größe": "1"}', "edit": 0}])
-    catalog.publish(store)
+    log_files.append(store, JOURNAL, [journal_row("a", source="s", source_sha256="h")])
+    log_files.append(store, LABELS, [{"source": "s", "source_sha256": "h", "labels": '{"größe": "1"}', "edit": 0}])
+    publishing.publish(store)
     first = store.entry(CATALOG)
-    catalog.publish(store)
+    publishing.publish(store)
     assert store.entry(CATALOG) == first
     store.delete(CATALOG)
-    catalog.publish(store)
+    publishing.publish(store)
     assert parquet.read_table(tmp_path / CATALOG)["label_größe"].to_pylist() == ["1"]
 
 
@@ -67,12 +67,12 @@ def test_a_damaged_journal_file_is_named(tmp_path):
 
 def test_a_column_that_is_added_to_the_schema_is_published_and_is_null_in_older_rows(tmp_path, monkeypatch):
     store = LocalStore(tmp_path)
-    files.append(store, JOURNAL, [journal_row("older")])
-    catalog.publish(store)
+    log_files.append(store, JOURNAL, [journal_row("older")])
+    publishing.publish(store)
     monkeypatch.setitem(JOURNAL.columns, "skewness", "DOUBLE")
     assert factory.read_catalog(tmp_path)["skewness"].to_pylist() == [None]
-    files.append(store, JOURNAL, [journal_row("newer", skewness=0.5)])
-    catalog.publish(store)
+    log_files.append(store, JOURNAL, [journal_row("newer", skewness=0.5)])
+    publishing.publish(store)
     assert parquet.read_table(tmp_path / CATALOG).sort_by("id")["skewness"].to_pylist() == [0.5, None]
 
 
@@ -87,7 +87,7 @@ def test_columns_that_only_some_files_have_are_kept(tmp_path):
         parquet.write_table(table, out / f"journal/{kind}-{name}.parquet")
 
     for _ in range(2):
-        catalog.publish(LocalStore(out))
+        publishing.publish(LocalStore(out))
         (journal,) = out.glob("journal/*")
         for table in parquet.read_table(journal), parquet.read_table(out / CATALOG):
             assert (len(table), table["new_a"].null_count, table["new_z"].null_count) == (6, 5, 5)
@@ -116,18 +116,18 @@ def test_a_strangers_catalog_is_not_overwritten(tmp_path):
 
 def test_a_lost_row_comes_back_from_the_catalog_even_where_a_losing_row_is_left(tmp_path):
     store = LocalStore(tmp_path)
-    files.append(store, JOURNAL, [journal_row("remade", writer=1, generation=1), journal_row("raced", writer=1)])
-    catalog.publish(store)
+    log_files.append(store, JOURNAL, [journal_row("remade", writer=1, generation=1), journal_row("raced", writer=1)])
+    publishing.publish(store)
     shutil.rmtree(tmp_path / "journal")
-    files.append(store, JOURNAL, [journal_row("remade", writer=0), journal_row("raced", writer=0, minute=5)])
+    log_files.append(store, JOURNAL, [journal_row("remade", writer=0), journal_row("raced", writer=0, minute=5)])
     assert [row["image_sha256"] for row in winning_rows(store)] == ["1", "1"]
 
 
 def test_an_image_has_its_latest_pre_screen_under_every_id(tmp_path):
     store = LocalStore(tmp_path)
-    files.append(store, JOURNAL, [journal_row("old name"), journal_row("new name")])  # both have the image "0"
+    log_files.append(store, JOURNAL, [journal_row("old name"), journal_row("new name")])  # both have the image "0"
     for stimulus_id, year, likeness in ("old name", 2026, 0.25), ("new name", 2027, 0.5):
         recorded_at = datetime(year, 1, 1, tzinfo=UTC)
         scores = {"id": stimulus_id, "image_sha256": "0", "likeness": likeness, "recorded_at": recorded_at}
-        files.append(store, CLASSIFIED, [scores])
+        log_files.append(store, CLASSIFIED, [scores])
     assert factory.read_catalog(tmp_path)["likeness"].to_pylist() == [0.5, 0.5]

@@ -11,8 +11,8 @@ import boto3
 import pytest
 
 import factory
-from factory.store import s3
-from factory.store.opening import open_store
+from factory.store.storage import s3
+from factory.store.storage.opening import open_store
 from harness.studies import save, texture, write_manifest
 from tests.support import problems
 
@@ -107,8 +107,8 @@ def test_every_upload_has_its_checksum_and_a_large_one_goes_on_after_a_refusal(s
         return 200, ""
 
     serve(script)
-    monkeypatch.setattr(s3, "_PART", 5 * 2**20)  # the smallest that S3 allows
-    parts = [b"a" * s3._PART, b"b"]
+    monkeypatch.setattr(s3, "_PART_BYTES", 5 * 2**20)  # the smallest that S3 allows
+    parts = [b"a" * s3._PART_BYTES, b"b"]
     (tmp_path / "large").write_bytes(b"".join(parts))
     store = open_store("s3://bucket")
     store.patience = 60

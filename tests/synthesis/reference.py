@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
+from factory.synthesis.geometry import windows
+from factory.synthesis.geometry.filter_masks import FilterMasks
 from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
-from factory.synthesis.pyramid import windows
 from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.pyramid.pooled_statistics import PooledStatistics, by_map
 from factory.synthesis.pyramid.pooling import Pooling
 from factory.synthesis.settings.parameters import Size

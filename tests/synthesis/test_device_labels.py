@@ -11,9 +11,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from factory.synthesis import engine
+from factory.synthesis import comparison, engine
 from factory.synthesis.api import Context
-from factory.synthesis.devices import comparison as device_check
 from factory.synthesis.devices import cuda_graphs
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.optimize.lbfgs import Lbfgs
@@ -66,8 +65,8 @@ def make(setting, context, seeds):
 @pytest.mark.parametrize("side", [CHECKED_SIDE, 96])
 @pytest.mark.parametrize(("name", "more"), [*((name, {}) for name in MODELS), *OTHER_CODE], ids=str)
 def test_no_model_mixes_devices_or_waits_inside_a_step(monkeypatch, name, more, side):
-    monkeypatch.setattr(device_check, "_LARGEST_SIDE", CHECKED_SIDE)
-    monkeypatch.setattr(device_check, "_LARGEST_SIDE_OF_DESCENT", CHECKED_SIDE)
+    monkeypatch.setattr(comparison, "_LARGEST_SIDE", CHECKED_SIDE)
+    monkeypatch.setattr(comparison, "_LARGEST_SIDE_OF_DESCENT", CHECKED_SIDE)
     setting = read_setting(name, size=side, network="vgg16", iterations=4, scales=2, neighborhood=5, **more)
     step, waits_in_steps = Lbfgs.step, []
 
@@ -79,7 +78,7 @@ def test_no_model_mixes_devices_or_waits_inside_a_step(monkeypatch, name, more, 
     monkeypatch.setattr(Lbfgs, "step", watched_step)
     context = context_for(setting)
     with labeled_device() as labels:
-        device_check.refuse_if_wrong(setting, Size(side, side), context)
+        comparison.refuse_if_wrong(setting, Size(side, side), context)
         made = make(setting, context, seeds=2)
     assert all(isinstance(result, engine.Stimulus) for result in made), made
     assert labels.peak_bytes > 0
@@ -99,7 +98,7 @@ WAITING = {
 
 @pytest.mark.parametrize("work", WAITING.values(), ids=WAITING)
 def test_the_stand_in_and_the_guard_of_a_graph_both_notice_a_wait(work):
-    with labeled_device() as labels, cuda_graphs._HostWatch() as watch:
+    with labeled_device() as labels, cuda_graphs.HostWatch() as watch:
         images = torch.ones(3, device=DEVICE).mul(2)[torch.arange(3, device=DEVICE)]
         assert not labels.waits and not watch.needs_host
         work(images)

@@ -30,7 +30,7 @@ def sound_attempt():
         losses=losses,
         all_losses=losses,
         stored_loss=1.0,
-        own_scores={},
+        model_scores={},
     )
 
 

@@ -7,14 +7,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from factory.synthesis import engine
+from factory.synthesis import comparison, engine
 from factory.synthesis.api import Context
-from factory.synthesis.devices import comparison as device_check
 from factory.synthesis.devices.backend import Backend
-from factory.synthesis.devices.kinds import Tuning
 from factory.synthesis.optimize.lbfgs import Lbfgs, Problem
 from factory.synthesis.quality.scores import Scorer
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings.devices import Tuning
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import bounds
 from harness.weights import weights_file
@@ -89,7 +88,7 @@ def test_scores_are_the_cpus():
 @pytest.mark.parametrize("tuning", [Tuning(), Tuning(half_precision=True)])
 def test_the_check_passes(contexts, name, tuning):
     context = Context(Backend("cuda", tuning), contexts[1].weights)
-    assert device_check.compare(build(name, context).setting, FRAME, context).is_small
+    assert comparison.compare(build(name, context).setting, FRAME, context).is_small
 
 
 @pytest.mark.parametrize("name", ["conv5", "powerspec", "ps", "fast-fs-texform"])

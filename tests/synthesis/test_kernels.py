@@ -14,15 +14,15 @@ import torch
 from torch.nn import functional
 
 from factory.synthesis import kernels
+from factory.synthesis.geometry.filter_masks import FilterMasks
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
+from factory.synthesis.geometry.windows import Window
 from factory.synthesis.matching import sorting
 from factory.synthesis.models.gram import matrices
 from factory.synthesis.networks.convolution import Convolution
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.filter_bank import FilterBank, PlainFilterBank
-from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.pyramid.tiles import Tiles
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
-from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.settings.parameters import Size
 from tests.support import relative_error
 

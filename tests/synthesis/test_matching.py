@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from factory.synthesis.matching.palette import match
-from factory.synthesis.matching.sorting import ordered
+from factory.synthesis.matching.sorting import stable_sort
 from factory.synthesis.optimize import ranking
 from tests.synthesis.sources import SATURATED, TWO_TONE
 
@@ -33,7 +33,7 @@ def test_the_fast_sort_is_the_stable_sort():
     values = torch.randn(2, 3, 500, generator=torch.Generator().manual_seed(0)).round(decimals=1)  # with 0 and -0
     values[0, 0, :4] = torch.tensor([torch.inf, -torch.inf, 1e-42, -1e-42])
     for layout in values, values.mT:
-        ascending, order = ordered(layout)
+        ascending, order = stable_sort(layout)
         expected = layout.sort(stable=True)
         assert torch.equal(ascending, expected.values)
         assert torch.equal(order, expected.indices)

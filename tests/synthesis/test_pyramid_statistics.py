@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from factory.synthesis import kernels
+from factory.synthesis.geometry.windowed_grid import box_size
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.models.portilla_simoncelli.setting import PortillaSimoncelli
-from factory.synthesis.pyramid.windowed_grid import box_size
 from factory.synthesis.settings.parameters import Size
 from tests.support import DATA, built, read_gray, relative_error
 from tests.synthesis.reference import (

@@ -11,9 +11,9 @@ import factory
 from factory.inputs.pictures.pixels import Picture, as_floats
 from factory.inputs.pictures.preparation import prepare, prepare_sample
 from factory.inputs.study.model_files import download
+from factory.synthesis.geometry.windows import log_polar
 from factory.synthesis.models.freeman_simoncelli.setting import FastFs
 from factory.synthesis.networks.observer import CLASSIFIER, EMBEDDER, Observer, likeness
-from factory.synthesis.pyramid.windows import log_polar
 from factory.synthesis.quality.ms_ssim import ms_ssim
 from factory.synthesis.registry import MODELS
 from factory.synthesis.settings.parameters import Size

@@ -15,7 +15,7 @@ def stimuli(tmp_path_factory):
 def short_pauses(monkeypatch):
     monkeypatch.setattr("factory.trials.runners.script.PAUSE_MS", 30)
     monkeypatch.setattr("factory.trials.runners.script.AFTER_BREAK_MS", 30)
-    monkeypatch.setattr("factory.trials.abx.BLANKS_MS", (30, 30))
+    monkeypatch.setattr("factory.trials.tasks.abx.BLANKS_MS", (30, 30))
 
 
 @pytest.fixture(scope="module")

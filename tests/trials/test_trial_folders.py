@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import factory
-from factory.store.folders import note_facts
+from factory.store.folders import update_marker
 from tests.support import problems
 from tests.trials.trial_sets import SCENES, levels, write_set
 
@@ -25,7 +25,7 @@ def test_the_methods_count_only_the_stimuli_that_are_shown(small, tmp_path):
 
 
 def test_a_set_that_does_not_suit_the_task_is_refused(tmp_path):
-    note_facts(write_set(tmp_path / "round"), has_aperture=True)
+    update_marker(write_set(tmp_path / "round"), has_aperture=True)
     assert "--aperture" in problems(factory.oddity_trials, tmp_path / "round", tmp_path / "no")
     scenes = write_set(tmp_path / "scenes", seeds=1, **SCENES)
     assert "factory trials abx" in problems(factory.oddity_trials, scenes, tmp_path / "no")
@@ -86,7 +86,7 @@ def test_the_commands_pass_their_options_on_and_say_what_comes_next(small, tmp_p
 
 def test_patches_fade_into_the_background_of_an_equated_set(tmp_path):
     equated = write_set(tmp_path / "set", 3, seeds=1)
-    note_facts(equated, background=100 / 255)
+    update_marker(equated, background=100 / 255)
     trials = factory.oddity_trials(equated, tmp_path / "trials", repeats=1, observers=1)
     assert levels(tmp_path / "trials" / trials[0]["image_1"])[0, 0, 0] == 100
 

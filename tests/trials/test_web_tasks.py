@@ -52,7 +52,7 @@ def test_oddity_with_practice_blocks_breaks_and_an_observer_who_is_late_or_chang
     stimuli, context, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("factory.trials.runners.script.TRIALS_BETWEEN_BREAKS", 4)
-    monkeypatch.setattr("factory.trials.oddity.FIRST_PRACTICE_MS", 100)
+    monkeypatch.setattr("factory.trials.tasks.oddity.FIRST_PRACTICE_MS", 100)
     options = {"duration_ms": [100, 150], "response_ms": 200, "practice": 1, "observers": 2}
     factory.oddity_trials(stimuli, tmp_path, 1, **QUICK, **options)
     plan = right_keys(tmp_path, "oddball_position")

@@ -12,8 +12,8 @@ from factory.answers.figures.panels import Curves, Frame, Panel, Point, no_curve
 from factory.answers.fits.mixed.posterior import MixedFit, credible_interval, proportions_by_condition
 from factory.answers.summaries.intervals import estimate_group
 from factory.answers.summaries.tidy import Doubles, Levels, TidyTrials
-from factory.store.database import Row
 from factory.store.folders import safe_name
+from factory.store.sql.database import Row
 
 MOST_POINTS = 400  # in the figure `accuracy`
 _MOST_POINTS_IN_A_PANEL = 48  # in the figures that have several

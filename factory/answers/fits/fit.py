@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from factory.answers.summaries.tidy import TidyTrials
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 Progress = Callable[[float, str], None]  # takes the share that is done, from 0 to 1, and what is going on
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from factory.answers.reading.cells import read_whole_number
 from factory.answers.records import Origin, Session, Trial, digest
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _IDENTIFIERS = ("session", "day", "time")
 _POSITION_COLUMNS = ("trial", "time_elapsed")

@@ -11,7 +11,7 @@ from factory.answers.records import Cells
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import read_table_file
-from factory.store.folders import facts_of
+from factory.store.folders import read_marker
 
 # The columns that a trial takes over from trials.csv, beside the labels.
 KEY_COLUMNS = (
@@ -60,7 +60,7 @@ class TrialFolders:
         self.keys: dict[str, AnswerKey] = {}  # those found so far, by their experiments' codes
         self._named_folders = [path.parent if path.is_file() else path for path in named_folders]
         self._searched: set[tuple[str, Path]] = set()
-        self._experiment_of = cache(lambda folder: facts_of(folder).get("experiment"))
+        self._experiment_of = cache(lambda folder: read_marker(folder).get("experiment"))
 
     def find_key(self, experiment: str, answer_file: Path) -> AnswerKey | None:
         search = experiment, answer_file.parent
@@ -94,7 +94,7 @@ def _read_key(folder: Path) -> AnswerKey:
         table = read_table_file(path, ["trial"])
     problems.raise_any()
 
-    procedure = facts_of(folder).get("procedure") or {}  # release 0.2.0 noted none
+    procedure = read_marker(folder).get("procedure") or {}  # release 0.2.0 noted none
     settings = {name: f"{procedure[name]:g}" for name in PROCEDURE_COLUMNS if procedure.get(name) is not None}
     present = table[0].cells if table else {}
     columns = [name for name in present if name in KEY_COLUMNS or name.startswith("label_")]

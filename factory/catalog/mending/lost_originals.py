@@ -11,9 +11,9 @@ from factory.catalog.view import CatalogView
 from factory.errors import BadInput, Damaged
 from factory.inputs.manifest.image_list import read_file
 from factory.store import originals
-from factory.store.database import Database, Row
-from factory.store.opening import is_s3
 from factory.store.schema import original_key
+from factory.store.sql.database import Database, Row
+from factory.store.storage.opening import is_s3
 from factory.synthesis.registry import stored_setting
 from factory.synthesis.settings.parameters import Size
 

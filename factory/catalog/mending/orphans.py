@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from factory.store import activity, catalog, tables
+from factory.store import activity
 from factory.store.activity import STALE_SECONDS
-from factory.store.base import Store, delete_all
-from factory.store.database import Database
-from factory.store.local import PARTIAL
+from factory.store.records import publishing, tables
 from factory.store.schema import IMAGE_KEY_SQL, SPARE, is_image_key
+from factory.store.sql.database import Database
+from factory.store.storage.base import Store, delete_all
+from factory.store.storage.local import PARTIAL
 
 RUN_UNDER_WAY = f"a run is writing to this output, or was killed less than {STALE_SECONDS // 60} minutes ago"
 
@@ -43,7 +44,7 @@ def prune_orphans(store: Store) -> Pruned:
     with activity.pruning(store) as pruning:
         if pruning.others("run"):
             return Pruned(0, RUN_UNDER_WAY)
-        catalog.publish(store)  # an older catalog may name an image that has been displaced since
+        publishing.publish(store)  # an older catalog may name an image that has been displaced since
         orphans = find_orphans(store, checked=True)
         if orphans and not tables.read(store, lambda database: database.has_rows("FROM journal_log")):
             return Pruned(0, "there are images but no rows at all, which looks like lost records")

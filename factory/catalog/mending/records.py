@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from factory.catalog.mending import removals
-from factory.store import catalog, files, format_1, logs, marker, published, recovery, tables
-from factory.store.base import Store, StoredFile
-from factory.store.database import Database
+from factory.store.records import format_1, log_files, logs, marker, published, publishing, recovery, tables
 from factory.store.schema import (
     CATALOG,
     DAMAGED,
@@ -21,6 +19,8 @@ from factory.store.schema import (
     SPARE,
     Log,
 )
+from factory.store.sql.database import Database
+from factory.store.storage.base import Store, StoredFile
 
 
 @dataclass
@@ -65,7 +65,7 @@ def inspect(store: Store) -> Inspection:
         if not inspection.damaged:
             inspection.damaged = format_1.disputed_files(store)
     logs.read_with_retries(store, lambda database: _inspect_rows(database, inspection), hidden=inspection.damaged)
-    for entry in store.entries(catalog.LOST_ANSWERS):
+    for entry in store.entries(publishing.LOST_ANSWERS):
         inspection.remarks.append(
             f"people's answers were lost, and {entry.key} has their counts; delete it once you have imported them again"
         )
@@ -81,7 +81,7 @@ def repair(store: Store, inspection: Inspection) -> None:
         for key in inspection.damaged + inspection.missing:
             if store.exists(_other_copy(key)):
                 _copy(database, _other_copy(key), key)
-    catalog.open_for_writing(store)
+    publishing.open_for_writing(store)
     removals.complete_copies(store)
 
 
@@ -95,9 +95,9 @@ def _inspect_files(database: Database) -> Inspection:
 
     output_has_spares = marker.stored_format(store) != 1
     for log in LOGS:
-        entries = files.list_folder(store, log.folder)
+        entries = log_files.list_folder(store, log.folder)
         if log.has_spare:
-            entries += files.list_folder(store, SPARE + log.folder)
+            entries += log_files.list_folder(store, SPARE + log.folder)
         inspection.damaged += [entry.key for entry in entries if not _is_whole(database, entry)]
         if log.has_spare and output_has_spares:
             inspection.missing += _missing_copies(store, entries)
@@ -131,7 +131,7 @@ def _inspect_rows(database: Database, inspection: Inspection) -> None:
 
 def _is_whole(database: Database, entry: StoredFile) -> bool:
     copy = database.fetch(entry)
-    is_whole = database.can_read(copy) if files.is_of_format_1(entry) else files.fits_checksum(entry.key, copy)
+    is_whole = database.can_read(copy) if log_files.is_of_format_1(entry) else log_files.fits_checksum(entry.key, copy)
     copy.unlink()
     return is_whole
 

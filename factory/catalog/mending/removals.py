@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from factory.store import files, logs, tables
-from factory.store.base import Store, in_threads
-from factory.store.database import Database
+from factory.store.records import log_files, logs, tables
 from factory.store.schema import REMOVALS, REMOVED, RETRACTIONS, SPARE
+from factory.store.sql.database import Database
+from factory.store.storage.base import Store, in_threads
 
 _REMOVALS = f"FROM {RETRACTIONS.view} WHERE reason = '{REMOVED}'"
 _REMOVALS_WITHOUT_COPY = f"FROM ({_REMOVALS}) ANTI JOIN {REMOVALS.view} USING (id, generation)"
@@ -30,8 +30,8 @@ def complete_copies(store: Store) -> None:
     has_added_file = tables.read(store, _add_missing_copies)
     if has_added_file:
         logs.merge(store, REMOVALS)
-    for entry in files.list_folder(store, RETRACTIONS.folder):
-        if not files.is_of_format_1(entry) and not store.exists(SPARE + entry.key):
+    for entry in log_files.list_folder(store, RETRACTIONS.folder):
+        if not log_files.is_of_format_1(entry) and not store.exists(SPARE + entry.key):
             with suppress(FileNotFoundError):  # a merge has taken it, and has written a spare of its own
                 store.put(SPARE + entry.key, store.get(entry.key))
 
@@ -39,7 +39,7 @@ def complete_copies(store: Store) -> None:
 def _add_missing_copies(database: Database) -> bool:
     if not lack_a_copy(database):
         return False
-    files.add_segment(database.store, REMOVALS, database.export(_REMOVALS_WITHOUT_COPY))
+    log_files.add_segment(database.store, REMOVALS, database.export(_REMOVALS_WITHOUT_COPY))
     return True
 
 

@@ -12,13 +12,12 @@ from factory.inputs.pictures.files import decode
 from factory.inputs.pictures.preparation import prepare
 from factory.inputs.pictures.samples import sample_path
 from factory.inputs.study.model_files import FoundFiles, converted, locate
-from factory.synthesis import engine
+from factory.synthesis import comparison, engine
 from factory.synthesis.api import Context, Model
-from factory.synthesis.devices import comparison
 from factory.synthesis.devices.backend import Backend, cpu_threads, is_out_of_memory, open_backend
-from factory.synthesis.devices.kinds import AUTO, Tuning
-from factory.synthesis.registry import MODELS, declaration
+from factory.synthesis.registry import MODELS, setting_class
 from factory.synthesis.settings.base import Setting
+from factory.synthesis.settings.devices import AUTO, Tuning
 
 _TIMED_SECONDS = 5  # After this, a synthesis is broken off, and the rest of its time is extrapolated.
 
@@ -77,7 +76,7 @@ def check(
 
 def _read_settings(names: Sequence[str], defaults: dict[str, object]) -> list[Setting]:
     if names:
-        models = [declaration(name) for name in names]
+        models = [setting_class(name) for name in names]
     else:
         models = [model for model in MODELS.values() if not model.runs_users_code]
     for model in models:

@@ -23,8 +23,8 @@ from factory.notebook import notebook_progress
 from factory.synthesis import engine
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress, cpu_threads, open_backend
-from factory.synthesis.devices.kinds import AUTO
-from factory.synthesis.registry import declaration, for_modules
+from factory.synthesis.registry import custom_setting_class, setting_class
+from factory.synthesis.settings.devices import AUTO
 from factory.synthesis.settings.parameters import Size
 
 
@@ -70,10 +70,10 @@ def synthesize(
     """
     if isinstance(model, str):
         module = None
-        setting = declaration(model).read(parameters)
+        setting = setting_class(model).read(parameters)
     elif isinstance(model, torch.nn.Module):
         module = model
-        setting = for_modules().read(parameters)
+        setting = custom_setting_class().read(parameters)
     else:
         raise BadInput(f"model must be a name or a torch.nn.Module, not {type(model).__name__}")
 

@@ -20,7 +20,7 @@ from factory.inputs.study.variants import Variant, identify_all
 from factory.notebook import notebook_progress
 from factory.store.folders import Location, new_file
 from factory.synthesis.devices.backend import cpu_threads
-from factory.synthesis.devices.kinds import AUTO
+from factory.synthesis.settings.devices import AUTO
 from factory.synthesis.settings.parameters import Unquoted, read_integer
 
 _MOST_STIMULI = 64

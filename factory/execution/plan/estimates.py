@@ -8,8 +8,8 @@ from typing import NamedTuple
 from factory.execution.plan import memory, user_code
 from factory.execution.plan.remaining import Group
 from factory.inputs.study.building import Study, within_study
-from factory.store import tables
-from factory.store.database import Database
+from factory.store.records import tables
+from factory.store.sql.database import Database
 from factory.synthesis.settings.parameters import Size
 
 # `_slowness` times some FFTs. They took this long on the core on which the models' rough costs were measured.

@@ -4,8 +4,8 @@ from factory.execution.plan.planning import Plan
 from factory.execution.plan.remaining import Group
 from factory.inputs.study.sources import Source
 from factory.inputs.study.variants import Variant
-from factory.store.database import Row
 from factory.store.schema import stimulus_id
+from factory.store.sql.database import Row
 from factory.synthesis.settings.parameters import Size
 
 

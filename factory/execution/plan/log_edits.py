@@ -6,8 +6,8 @@ from factory.errors import Problems
 from factory.inputs.study.building import Study, within_study
 from factory.inputs.study.labels import label_edits
 from factory.inputs.study.variants import Variant
-from factory.store.database import Database, Row, literal
 from factory.store.schema import FAILURES, LABELS, VARIANTS, Log
+from factory.store.sql.database import Database, Row, literal
 
 LogEdits = list[tuple[Log, list[Row]]]  # each log, with the rows to append to it
 

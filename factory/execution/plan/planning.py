@@ -15,9 +15,9 @@ from factory.inputs.study import revisions
 from factory.inputs.study.building import Study, load_study
 from factory.inputs.study.model_files import converted
 from factory.inputs.study.sources import OnCheck
-from factory.store import tables
-from factory.store.database import Database
-from factory.synthesis.devices.kinds import may_use_gpu
+from factory.store.records import tables
+from factory.store.sql.database import Database
+from factory.synthesis.settings.devices import may_use_gpu
 
 _MOST_NAMES_SHOWN = 20
 
@@ -78,7 +78,7 @@ class Plan:
                 remarks += [f"{variant.name}: {remark}" for remark in variant.setting.remarks(frame)]
         return remarks + _remarks_on_unequal_contrast(self.study)
 
-    def needs_remake(self) -> list[str]:
+    def reasons_to_remake(self) -> list[str]:
         """Says why a run would mix two revisions of a model, and gives the way out. It is empty if a run would not."""
         variants = self.study.variants
         per_variant = self.total // len(self.done)

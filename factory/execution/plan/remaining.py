@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from factory.inputs.study.building import Study, within_study
-from factory.store.database import Database
+from factory.store.sql.database import Database
 
 if TYPE_CHECKING:
     import numpy as np

@@ -10,7 +10,7 @@ from factory.errors import Problems
 from factory.inputs.study.building import Study, within_study
 from factory.inputs.study.model_files import converted
 from factory.inputs.study.variants import Variant
-from factory.store.database import Database
+from factory.store.sql.database import Database
 from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ def check_models(study: Study, stored_fingerprints: dict[str, str]) -> dict[str,
 
 def _confirmed_fingerprint(variant: Variant, frame: Size, stored: str | None) -> str:
     """The model must respond as it did for the stored stimuli or, if there are none, alike when it is built twice."""
+    from factory.synthesis import fingerprint
     from factory.synthesis.engine import build_model
-    from factory.synthesis.quality import fingerprint
 
     context = _cpu_context(variant)
     if stored:

@@ -15,7 +15,7 @@ from factory.execution.schedule.pool import SharedFile, WorkerHandle
 from factory.execution.worker.messages import Batch, Heartbeat, Outcome, WorkerSetup
 from factory.execution.worker.node_check import check_node
 from factory.machine import keep_freed_memory
-from factory.synthesis.devices.kinds import KERNELS_SWITCH, KINDS
+from factory.synthesis.settings.devices import KERNELS_SWITCH, KINDS
 
 _COLOR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _NODE_HAS_DIED = re.compile(r"node (has died|was terminated)", re.IGNORECASE)

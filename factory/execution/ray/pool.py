@@ -15,7 +15,7 @@ from factory.execution.ray.session import unless_stuck
 from factory.execution.schedule.pool import Capacity, Pool, SharedFile, WorkerHandle
 from factory.execution.worker.messages import WorkerSetup
 from factory.machine import gigabytes
-from factory.synthesis.devices.kinds import AUTO, CPU, GPU, KINDS, DeviceKind
+from factory.synthesis.settings.devices import AUTO, CPU, GPU, KINDS, DeviceKind
 
 _SURVEY_SECONDS = 2  # between two looks at the cluster's nodes
 _NODE_CHECK_SECONDS = 120
@@ -122,7 +122,7 @@ class RayPool(Pool):
 
     def _actor_options(self, device: DeviceKind) -> dict[str, Any]:
         # An actor has a thread for each batch that it holds, and one more that answers for its heartbeat.
-        options: dict[str, Any] = {"max_concurrency": device.batches_held + 1}
+        options: dict[str, Any] = {"max_concurrency": device.batches_per_worker + 1}
         if device == GPU:
             options["num_gpus"] = self._setup.gpu_share
             options["num_cpus"] = 0  # A node that is short of cores still uses all its GPUs.

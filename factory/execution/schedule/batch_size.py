@@ -18,7 +18,7 @@ holds, or one on a CPU. The manifest's `batch_size` sets the size of a chunk, an
 import math
 from typing import NamedTuple
 
-from factory.synthesis.devices.kinds import DeviceKind
+from factory.synthesis.settings.devices import DeviceKind
 
 
 class Pace(NamedTuple):
@@ -44,7 +44,7 @@ def choose_batch_size(device: DeviceKind, pace: Pace, work: Workload, largest_ba
     made_in_time = int(device.batch_seconds / pace.seconds_each)
     # A whole chunk is always allowed, however long it takes.
     ceiling = min(largest_batch, max(made_in_time, pace.at_once))
-    if device.batches_pay:
+    if device.gains_from_batches:
         return _even_size_for_gpus(_whole_chunks(ceiling, pace.at_once), work)
     fair_share = math.ceil(work.jobs / work.workers)
     return min(ceiling, fair_share)

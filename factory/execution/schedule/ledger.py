@@ -9,7 +9,7 @@ import numpy as np
 
 from factory.execution.plan.jobs import Jobs
 from factory.execution.summary import RunProgress, Summary
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _LEAST_MEASURED_SECONDS = 2  # before a speed is shown
 # The seeds of a source fail close together, so a look at the last few names keeps a source from being listed twice.

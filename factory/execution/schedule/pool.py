@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from factory.errors import NodeUnusable
 from factory.execution.worker.messages import Batch, Heartbeat, Outcome
-from factory.synthesis.devices.kinds import DeviceKind
+from factory.synthesis.settings.devices import DeviceKind
 
 type SharedFile = Any  # what `Pool.share` makes of a file: its bytes, or Ray's reference to them
 

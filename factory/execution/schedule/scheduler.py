@@ -21,7 +21,7 @@ from factory.execution.schedule.supplies import Supplies
 from factory.execution.schedule.worker_state import SentBatch, WorkerState
 from factory.execution.summary import RunProgress
 from factory.execution.worker.messages import LARGEST_BATCH, PreparedFrame
-from factory.synthesis.devices.kinds import CPU, GPU
+from factory.synthesis.settings.devices import CPU, GPU
 
 ATTEMPTS = 3  # A stimulus fails once this many workers have died while they held nothing else.
 _MOST_FAILED_STARTS = 10  # in a row, beyond one for each worker
@@ -78,7 +78,7 @@ class Scheduler:
             if worker.handle.device != device or would_start_too_late:
                 self._dismiss(worker)
 
-        if device.batches_pay:
+        if device.gains_from_batches:
             # An autoscaler is not asked for a GPU node unless there is a batch to give it.
             wanted = min(wanted, slots + math.ceil(self._backlog.waiting / self._largest_batch))
         present = sum(1 for worker in self._workers if worker.handle.device == device)
@@ -98,9 +98,9 @@ class Scheduler:
 
     def _assign_batches(self) -> None:
         """Every worker gets a first batch before any gets a second."""
-        for batches_held in 0, 1:
+        for batches_per_worker in 0, 1:
             for worker in list(self._workers):
-                if len(worker.batches) == batches_held and worker.can_take_batch:
+                if len(worker.batches) == batches_per_worker and worker.can_take_batch:
                     self._assign_batch(worker)
 
     def _assign_batch(self, worker: WorkerState) -> None:
@@ -126,7 +126,7 @@ class Scheduler:
         jobs = self._backlog.take(worker, size)
         if jobs:
             self._send(worker, jobs, is_suspect=is_suspect)
-        if device.batches_pay:
+        if device.gains_from_batches:
             # If a GPU kept the rest of its group, that would end up as a small batch of its own.
             self._backlog.release_queue(worker)
 
@@ -265,7 +265,7 @@ class Scheduler:
                 raise WorkerLost(f"no worker will start: {cause}")
         self._blame_lone_job(worker, cause)
         for jobs in self._batches_held_only_by(worker):
-            if worker.handle.device.batches_pay:
+            if worker.handle.device.gains_from_batches:
                 middle = len(jobs) // 2  # On a GPU, making each stimulus alone would take far too long.
                 self._backlog.add_suspects([jobs[:middle], jobs[middle:]])
             else:

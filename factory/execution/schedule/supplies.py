@@ -12,7 +12,7 @@ from factory.execution.schedule.pool import SharedFile
 from factory.execution.worker.messages import Batch, Member, PreparedFrame
 from factory.inputs.study.model_files import converted
 
-_KEPT_BYTES = 2**30  # for prepared frames: 1,300 of 640 px, or 8,000 of 256 px
+_MOST_BYTES_OF_FRAMES = 2**30  # for prepared frames: 1,300 of 640 px, or 8,000 of 256 px
 _KEPT_SOURCE_FILES = 64
 _KEPT_MODEL_FILES = 4
 
@@ -93,7 +93,7 @@ class Supplies:
 
     def _can_keep_more(self) -> bool:
         """No frame gives way to a newer one. Variants pass over the sources in turn, so the oldest is needed next."""
-        return self._bytes_of_frames < _KEPT_BYTES
+        return self._bytes_of_frames < _MOST_BYTES_OF_FRAMES
 
     def _frame_key(self, group: Group) -> Hashable:
         """The key is the same for all groups whose sources have the same bytes and are prepared alike."""

@@ -41,7 +41,7 @@ class WorkerState:
     @property
     def can_take_batch(self) -> bool:
         """A worker holds nothing beside a suspect batch, so that another death can be put down to that batch."""
-        if not self.has_started or len(self.batches) >= self.handle.device.batches_held:
+        if not self.has_started or len(self.batches) >= self.handle.device.batches_per_worker:
             return False
         return not any(batch.is_suspect for batch in self.batches)
 
@@ -63,7 +63,7 @@ class WorkerState:
 
     def pace(self, variant: str, cost_each: float) -> Pace:
         """Predicts the worker's pace from its last batch of that variant, or else from the device's first guess."""
-        first_guess = Pace(self.handle.device.first_pace)
+        first_guess = Pace(self.handle.device.first_guess_of_pace)
         per_unit_cost = self._paces.get(variant, first_guess)
         return Pace(per_unit_cost.seconds_each * cost_each, per_unit_cost.at_once)
 

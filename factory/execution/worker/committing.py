@@ -13,10 +13,11 @@ from typing import NamedTuple
 from factory.execution.worker.node_check import code_version
 from factory.inputs.pictures.files import encode_png
 from factory.inputs.pictures.pixels import Samples
-from factory.store import files, originals
-from factory.store.base import Store, in_threads
-from factory.store.database import Row
+from factory.store import originals
+from factory.store.records import log_files
 from factory.store.schema import JOURNAL, image_key
+from factory.store.sql.database import Row
+from factory.store.storage.base import Store, in_threads
 from factory.synthesis.engine import Stimulus
 
 
@@ -46,7 +47,7 @@ class Committer:
             row.update(provenance)
             row["original"] = original_key
             row["total_seconds"] = row["synthesis_seconds"] + other_seconds / batch_size
-        files.append(self._store, JOURNAL, rows)
+        log_files.append(self._store, JOURNAL, rows)
 
     def _store_originals(self, images: list[Samples]) -> list[str]:
         """Returns each original's key in the store. All seeds of a source share one, which is encoded only once."""

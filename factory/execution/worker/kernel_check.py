@@ -9,9 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from factory.cache import cached
-from factory.synthesis import kernels
+from factory.synthesis import comparison, kernels
 from factory.synthesis.api import Context
-from factory.synthesis.devices import comparison
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 

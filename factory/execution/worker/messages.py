@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from factory.synthesis.devices.kinds import Tuning
 from factory.synthesis.settings.base import Setting
+from factory.synthesis.settings.devices import Tuning
 from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:

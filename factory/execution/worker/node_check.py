@@ -7,7 +7,7 @@ from pathlib import Path
 
 import factory
 from factory.errors import BadInput, StoreUnavailable
-from factory.store.opening import open_store
+from factory.store.storage.opening import open_store
 
 
 @cache

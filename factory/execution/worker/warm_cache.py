@@ -6,9 +6,8 @@ from typing import Any
 from safetensors.torch import load
 
 from factory.execution.worker.kernel_check import refuse_wrong_kernels
-from factory.synthesis import engine
+from factory.synthesis import comparison, engine
 from factory.synthesis.api import Context, Model
-from factory.synthesis.devices import comparison
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size

@@ -24,12 +24,11 @@ from factory.execution.worker.warm_cache import Fetch, WarmCache
 from factory.inputs.pictures.files import decode
 from factory.inputs.pictures.preparation import prepare
 from factory.machine import allotted_cores
-from factory.store.base import in_threads
-from factory.store.opening import open_store
-from factory.synthesis import engine, kernels
+from factory.store.storage.base import in_threads
+from factory.store.storage.opening import open_store
+from factory.synthesis import engine, fingerprint, kernels
 from factory.synthesis.api import Context
-from factory.synthesis.devices.backend import Backend, cpu_threads, is_broken, is_out_of_memory, open_backend
-from factory.synthesis.quality import fingerprint
+from factory.synthesis.devices.backend import Backend, cpu_threads, is_device_fault, is_out_of_memory, open_backend
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 
@@ -239,7 +238,7 @@ def _raise_if_worker_must_end(error: Exception) -> None:
     if isinstance(error, WrongDevice):
         # Only Ray knows the node's id, so the actor fills it in.
         raise NodeUnusable(f"node {socket.gethostname()}: {error}", node="") from None
-    if is_broken(error):
+    if is_device_fault(error):
         raise WorkerLost(_describe_error(error)) from None
 
 

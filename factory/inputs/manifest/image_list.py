@@ -12,8 +12,8 @@ from factory.inputs.manifest.reading import Manifest
 from factory.inputs.manifest.source_files import FileFinder, SourceFile
 from factory.inputs.table_formats import check_table_size
 from factory.inputs.tables import TableRow, read_table
-from factory.store.base import in_threads
-from factory.store.opening import is_s3
+from factory.store.storage.base import in_threads
+from factory.store.storage.opening import is_s3
 
 MAX_SOURCES = 1_000_000
 

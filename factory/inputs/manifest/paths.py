@@ -8,7 +8,7 @@ from pathlib import Path
 
 from factory.errors import BadInput
 from factory.machine import IS_WINDOWS
-from factory.store.opening import is_s3
+from factory.store.storage.opening import is_s3
 
 S3_SCHEME = "s3://"
 SAMPLE_PREFIX = "sample:"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from factory.errors import Problems, unknown
 from factory.inputs.manifest.yaml_tree import Tree, as_mapping, as_text
-from factory.synthesis.devices.kinds import AUTO, Tuning, read_device
+from factory.synthesis.settings.devices import AUTO, Tuning, read_device
 from factory.synthesis.settings.parameters import parameter, read_integer, read_value
 
 

@@ -23,9 +23,9 @@ from factory.inputs.manifest.paths import (
     with_slashes,
 )
 from factory.inputs.pictures.samples import sample_path
-from factory.store.base import Store, StoredFile
-from factory.store.opening import is_s3, open_store
 from factory.store.schema import MARKER, is_image_key
+from factory.store.storage.base import Store, StoredFile
+from factory.store.storage.opening import is_s3, open_store
 
 MAX_FILE_BYTES = 2**30
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")  # macOS's archives and Synology's servers add them, with look-alike files

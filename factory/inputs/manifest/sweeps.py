@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from factory.errors import BadInput, Problems, unknown
 from factory.inputs.manifest.yaml_tree import Tree, as_list, as_mapping, as_text
-from factory.synthesis.registry import MODELS, declaration
+from factory.synthesis.registry import MODELS, setting_class
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 
@@ -49,7 +49,7 @@ def entries_of(names: list[Tree], parameters: dict[str, Tree]) -> list[ModelEntr
     """Expands the sweeps of these models without a manifest. Each model gets those of the parameters that it has."""
     known = set[str]()
     for name in names:
-        known.update(declaration(as_text(name)).parameters())
+        known.update(setting_class(as_text(name)).parameters())
     defaults = {name: value for name, value in parameters.items() if name in known}
     # A parameter that no model has goes to all of them, so that each suggests the nearest of its own.
     others = {name: value for name, value in parameters.items() if name not in known}
@@ -74,7 +74,7 @@ def _expand(item: Tree, defaults: dict[str, Tree], max_variants: int, problems: 
     parameters: dict[str, Tree] = {"model": item} if isinstance(item, str) else dict(as_mapping(item))
     if "model" not in parameters:
         raise BadInput(f"has no `model`; write it like {{model: conv5, iterations: 500}}, not {str(item)[:60]}")
-    models = [declaration(as_text(name)) for name in as_list(parameters.pop("model"))]
+    models = [setting_class(as_text(name)) for name in as_list(parameters.pop("model"))]
     name = _read_name(parameters.pop("name")) if "name" in parameters else None
 
     entries = []

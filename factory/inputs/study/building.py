@@ -12,11 +12,11 @@ from factory.inputs.study.hub_hashes import HubHashes, hub_record
 from factory.inputs.study.labels import label_patches
 from factory.inputs.study.sources import OnCheck, Source, SourceInspector
 from factory.inputs.study.variants import Variant, identify_all
-from factory.store import logs, marker
-from factory.store.base import Store
-from factory.store.database import Database, Row
-from factory.store.opening import open_store
+from factory.store.records import logs, marker
 from factory.store.schema import INPUTS, RECIPE, SOURCE
+from factory.store.sql.database import Database, Row
+from factory.store.storage.base import Store
+from factory.store.storage.opening import open_store
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 

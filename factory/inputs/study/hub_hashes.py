@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from factory.errors import BadInput, Damaged
-from factory.store import tables
-from factory.store.base import Store
-from factory.store.database import Database, Row
+from factory.store.records import tables
 from factory.store.schema import INPUTS, RECIPE
+from factory.store.sql.database import Database, Row
+from factory.store.storage.base import Store
 from factory.synthesis.registry import stored_setting
 
 _HUB_STAMP = "hub"  # tells the record of a downloaded file from those of sources, in the log `inputs`

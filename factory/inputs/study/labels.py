@@ -6,8 +6,8 @@ Labels are JSON objects. A change is a JSON merge patch (RFC 7396), in which nul
 import json
 
 from factory.inputs.manifest.source_files import SourceFile
-from factory.store import marker
-from factory.store.database import Database, Row
+from factory.store.records import marker
+from factory.store.sql.database import Database, Row
 
 # This query gives each source's labels as they are `stored`, and as `labels` once the study's tables are laid over
 # them. Whatever came from one of these tables is taken away first, so that it stays only if the table still has it.

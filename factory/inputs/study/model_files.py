@@ -15,9 +15,9 @@ from factory.errors import BadInput, Problems
 from factory.inputs.manifest.paths import SAMPLE_PREFIX, resolve
 from factory.inputs.pictures.samples import sample_path
 from factory.machine import IS_WINDOWS
-from factory.store.local import stamp, write_atomically
-from factory.synthesis.devices.kinds import kernels_are_wanted
+from factory.store.storage.local import stamp, write_atomically
 from factory.synthesis.settings.base import ModelFile, Preparation
+from factory.synthesis.settings.devices import kernels_are_wanted
 from factory.synthesis.settings.parameters import Size
 
 if TYPE_CHECKING:

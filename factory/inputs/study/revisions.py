@@ -6,8 +6,8 @@ from typing import NamedTuple
 from factory.errors import BadInput
 from factory.inputs.study.building import Study
 from factory.inputs.study.variants import Variant, duplicates
-from factory.store.database import Database, Row
 from factory.store.schema import RECIPE
+from factory.store.sql.database import Database, Row
 
 
 class _Candidate(NamedTuple):

@@ -13,9 +13,9 @@ from factory.cache import cached, writable_folder
 from factory.errors import BadInput, Problems
 from factory.inputs.manifest.source_files import SourceFile
 from factory.machine import allotted_cores
-from factory.store.base import in_threads
-from factory.store.database import Row
-from factory.store.local import write_atomically
+from factory.store.sql.database import Row
+from factory.store.storage.base import in_threads
+from factory.store.storage.local import write_atomically
 from factory.synthesis.settings.base import Setting
 from factory.synthesis.settings.parameters import Size
 

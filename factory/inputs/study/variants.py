@@ -13,7 +13,7 @@ from factory.inputs.study.model_files import FoundFiles, KnownHash, locate, no_k
 from factory.synthesis.settings.base import ModelFile, Setting
 
 if TYPE_CHECKING:  # `factory.synthesize` imports this file, and does not need DuckDB
-    from factory.store.database import Row
+    from factory.store.sql.database import Row
 
 _HASH_DIGITS_IN_NAME = 8
 

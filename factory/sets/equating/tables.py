@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from factory.sets.equating.measuring import Measurement
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _MAX_LABEL_VALUES = 12  # a label with more values names single objects, and not groups of them
 _DECIMALS = {"mean": 2, "sd": 2, "light_mean": 4, "light_sd": 4}

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from factory.store.base import in_threads
+from factory.store.storage.base import in_threads
 
 NAME = "SHA256SUMS"
 

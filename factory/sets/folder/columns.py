@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from factory.sets.treatment import Treatment
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 # A name that ends in an underscore stands for all columns that begin with it.
 _MEANINGS = {

@@ -1,14 +1,14 @@
 """What a set records of itself in `stimulus-factory.json`: its display, its background and its selection."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
+from factory.catalog import view
 from factory.sets.display.curves import Display, Srgb
 from factory.sets.selection.rule import Rule
 from factory.sets.treatment import Treatment
-from factory.store.database import Row
-from factory.store.folders import facts_of, note_facts
+from factory.store.folders import read_marker, update_marker
+from factory.store.sql.database import Row
 
 
 def note_facts_of_set(
@@ -18,7 +18,7 @@ def note_facts_of_set(
     background_level = None
     if background_light is not None:
         background_level = float(treatment.display.levels_for(background_light))
-    note_facts(
+    update_marker(
         folder,
         display=asdict(treatment.monitor or Display()),
         is_srgb=treatment.monitor is None,
@@ -31,13 +31,13 @@ def note_facts_of_set(
 
 def correction_of_set(folder: Path) -> Display:
     """The curve by which `pick` encoded the masters' values. In a set with the default options, it changes nothing."""
-    facts = facts_of(folder)
+    facts = read_marker(folder)
     return _correction(facts, is_linear=facts.get("is_linear", False))
 
 
 def correction_of_row(folder: Path, row: Row) -> Display:
     """The curve by which `pick` encoded one row's master. It can differ within a set where some variants are linear."""
-    return _correction(facts_of(folder), is_linear=json.loads(row["params"]).get("linear") is True)
+    return _correction(read_marker(folder), is_linear=view.is_linear(row["params"]))
 
 
 def _correction(facts: Row, *, is_linear: bool) -> Display:
@@ -48,13 +48,13 @@ def _correction(facts: Row, *, is_linear: bool) -> Display:
 
 def background_of(folder: Path) -> float | None:
     """The gray level, from 0 to 1, around a set's window or at an equated set's mean light. Other sets have none."""
-    return facts_of(folder).get("background")
+    return read_marker(folder).get("background")
 
 
 def has_aperture(folder: Path) -> bool:
-    return bool(facts_of(folder).get("has_aperture"))
+    return bool(read_marker(folder).get("has_aperture"))
 
 
 def was_picked_with_checksums(folder: Path) -> bool:
     """Release 0.1.0 wrote no checksums. Its sets can be told by their not recording a display either."""
-    return "display" in facts_of(folder)
+    return "display" in read_marker(folder)

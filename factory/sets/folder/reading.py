@@ -8,9 +8,9 @@ from factory.errors import BadInput, Problems
 from factory.inputs.tables import read_table
 from factory.sets.folder import checksums
 from factory.sets.folder.facts import was_picked_with_checksums
-from factory.store.database import Row
-from factory.store.folders import Location, facts_of
+from factory.store.folders import Location, read_marker
 from factory.store.schema import MARKER
+from factory.store.sql.database import Row
 
 
 class StimulusSet(NamedTuple):
@@ -28,7 +28,7 @@ def set_folder(target: Location) -> Path | None:
     """Returns the set's folder if the target is a picked set or its stimuli.csv, and None for any other target."""
     path = Path(target).expanduser()
     folder = path.parent if path.name == "stimuli.csv" else path
-    kind = facts_of(folder).get("kind")
+    kind = read_marker(folder).get("kind")
     if kind == "set":
         return folder
     if kind == "output":
@@ -47,7 +47,7 @@ def read_set(location: Location) -> StimulusSet:
     """Reads a set, once its marker and its images are known to be as `pick` left them."""
     stimulus_set = read_set_unchecked(location)
     folder = stimulus_set.folder
-    if facts_of(folder).get("kind") != "set":
+    if read_marker(folder).get("kind") != "set":
         raise BadInput(
             f"{folder / MARKER} is missing or damaged, so it is not known how the set's gray levels become light; "
             "copy the whole folder, or pick the set again"

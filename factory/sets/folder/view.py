@@ -6,9 +6,9 @@ from pathlib import Path
 
 from factory.errors import Damaged
 from factory.sets.folder.reading import read_set
-from factory.store.database import Database, identifier
-from factory.store.local import LocalStore
 from factory.store.schema import FAILURES, JOURNAL, SCREEN_SCORES
+from factory.store.sql.database import Database, identifier
+from factory.store.storage.local import LocalStore
 
 _COLUMN_TYPES = JOURNAL.columns | SCREEN_SCORES | {"recognized_fraction": "DOUBLE", "n_responses": "INTEGER"}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from factory.catalog.view import is_linear
 from factory.sets.aperture import FLAT_SHARE
 from factory.sets.display.curves import Display
 from factory.sets.equating.luminance import Target
@@ -10,7 +11,7 @@ from factory.sets.images import WrittenImages
 from factory.sets.methods.variants import SetVariant
 from factory.sets.methods.wording import pixels, spanned
 from factory.sets.treatment import Treatment
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.synthesis.papers import SHINE, citation
 
 _RINGS = "the rotational average of each image's luminance amplitude spectrum, in rings of one cycle an image,"
@@ -115,7 +116,7 @@ def _correction_sentence(monitor: Display) -> str:
 
 
 def _srgb_sentence(variants: Sequence[SetVariant]) -> str:
-    are_linear = [variant.params.get("linear") is True for variant in variants]
+    are_linear = [is_linear(variant.params) for variant in variants]
     if all(are_linear):
         return "The models worked on luminance, which was encoded by that curve only then."
     if any(are_linear):

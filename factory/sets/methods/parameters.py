@@ -99,7 +99,7 @@ def _values_as_text(variant: SetVariant) -> Values:
     if not variant.setting:
         return {name: _as_text(name, value) for name, value in variant.params.items()}
     values = {}
-    for name, value in variant.setting.phrased_values().items():
+    for name, value in variant.setting.methods_values().items():
         if name not in _TOLD_ELSEWHERE and value is not None:
             values[name] = _as_text(name, value)
     return values

@@ -13,7 +13,7 @@ from factory.sets.methods.variants import SetVariant, variants_of
 from factory.sets.methods.wording import counted, listed, stimuli
 from factory.sets.selection.selecting import Selection
 from factory.sets.treatment import Treatment
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.synthesis import papers
 
 

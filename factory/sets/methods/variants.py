@@ -8,7 +8,7 @@ from itertools import groupby
 
 from factory.errors import BadInput
 from factory.sets.methods.wording import code, listed
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.synthesis.registry import stored_setting
 from factory.synthesis.settings.base import Provenance, Setting
 

@@ -7,7 +7,7 @@ from operator import itemgetter
 from factory.catalog.view import users_sql
 from factory.errors import BadInput
 from factory.sets.selection.expected import ExpectedGroups, column_list
-from factory.store.database import Database, Row, identifier
+from factory.store.sql.database import Database, Row, identifier
 
 
 def balance(database: Database, labels: Sequence[str], expected: ExpectedGroups) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from factory.store.database import identifier
 from factory.store.schema import RECIPE, SOURCE
+from factory.store.sql.database import identifier
 
 # These columns and the labels are the same for all seeds of one source and variant.
 SHARED_BY_SEEDS = (*SOURCE, *RECIPE, "variant")

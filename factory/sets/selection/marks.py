@@ -8,8 +8,8 @@ from typing import NamedTuple
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import read_table_file
-from factory.store.database import Database, Row
 from factory.store.folders import Location
+from factory.store.sql.database import Database, Row
 
 _DROP_SOURCE = "drop source"
 

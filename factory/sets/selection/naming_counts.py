@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from factory.store.database import Database
+from factory.store.sql.database import Database
 
 
 class Tally(NamedTuple):

@@ -9,7 +9,7 @@ from factory.sets.selection.expected import SHARED_BY_SEEDS, ExpectedGroups, col
 from factory.sets.selection.marks import apply_marks
 from factory.sets.selection.naming_counts import NamingCounts, count_naming_answers
 from factory.sets.selection.rule import Rule
-from factory.store.database import Database, Row, literal
+from factory.store.sql.database import Database, Row, literal
 from factory.synthesis.registry import MODELS
 from factory.synthesis.settings.objects import OfObject
 

@@ -10,9 +10,9 @@ import torch
 
 from factory.errors import BadInput, WrongDevice
 from factory.synthesis import kernels
-from factory.synthesis.devices.kinds import AUTO, CPU, GPU, Tuning, read_device
 from factory.synthesis.devices.unusable_gpus import unusable_gpu_message
 from factory.synthesis.optimize.lbfgs import GIVE_UP_AFTER, Descent, Lbfgs, Problem
+from factory.synthesis.settings.devices import AUTO, CPU, GPU, Tuning, read_device
 
 OnProgress = Callable[[float], None]  # receives the share of the work that is done
 
@@ -170,6 +170,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(text in str(error) for text in _OUT_OF_MEMORY_TEXTS)
 
 
-def is_broken(error: BaseException) -> bool:
+def is_device_fault(error: BaseException) -> bool:
     """Whether the error is a CUDA fault, after which nothing more will work in this process."""
     return isinstance(error, torch.AcceleratorError) and not is_out_of_memory(error)

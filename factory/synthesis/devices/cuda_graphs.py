@@ -16,7 +16,7 @@ _TAGS_OF_READING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_sh
 _UNTAGGED_EXCHANGES = {"aten::lift_fresh", "aten::_linalg_check_errors"}
 
 
-class _HostWatch(TorchDispatchMode):
+class HostWatch(TorchDispatchMode):
     """Notices whether any operator exchanges values with the host, which a graph cannot record."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ def recorded(step: Step) -> Step:
     with torch.cuda.stream(side_stream):
         for _ in range(_STEPS_BEFORE_CAPTURE - 1):
             step()
-        with _HostWatch() as watch:
+        with HostWatch() as watch:
             step()
     torch.cuda.current_stream().wait_stream(side_stream)
     if watch.needs_host:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import torch
 
-from factory.synthesis.devices.kinds import kernels_are_wanted
+from factory.synthesis.settings.devices import kernels_are_wanted
 
 _HAS_NUMBA = find_spec("numba") is not None  # A machine with PyTorch alone can still synthesize.
 _ALLOWED = ContextVar("kernels are allowed", default=True)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from factory.synthesis import kernels
-from factory.synthesis.matching.sorting import assign_by_rank, ordered, with_levels
+from factory.synthesis.matching.sorting import assign_by_rank, stable_sort, with_levels
 
 FAINTEST_SD = 1 / 255  # A direction with a lower SD holds only rounding.
 _OPPONENT_AXES = (1, 1, 1), (1, -1, 0), (1, 1, -2)  # light-dark, red-green and yellow-blue
@@ -87,17 +87,17 @@ class ColorDistribution:
         fixed_directions = torch.cat([red_green_blue, palette.new_tensor(_OPPONENT_AXES)])
         fixed_sds = (fixed_directions @ self._colors).std(2, keepdim=True)
         self._directions = torch.cat([whitened_directions, fixed_directions / (fixed_sds + FAINTEST_SD)], 1)
-        self._ascending, _ = ordered(self._directions @ self._colors)
+        self._ascending, _ = stable_sort(self._directions @ self._colors)
 
     def distance(self, images: Tensor) -> Tensor:
         """The mean squared change that matching would make along each direction: a sliced Wasserstein distance."""
         return _SlicedDistance.apply(images.flatten(2), self._directions, self._ascending)
 
-    def within(self, changes: Tensor) -> Tensor:
+    def project(self, changes: Tensor) -> Tensor:
         """Removes the parts of the changes along which the colors do not vary, as hues do not in a gray picture."""
         return (self._projector @ changes.flatten(2)).view(changes.shape)
 
-    def between(self, images: Tensor, others: Tensor) -> Tensor:
+    def mean_squared_difference(self, images: Tensor, others: Tensor) -> Tensor:
         """The mean squared difference between two batches."""
         return (self._whitener @ (images - others).flatten(2)).square().mean((1, 2))
 
@@ -105,7 +105,7 @@ class ColorDistribution:
         """Gives the images these colors. Red, green and blue come last, and so get exactly their histograms."""
         start = images + 1e-6 * noise  # The noise parts equal pixels.
         moved = self._match_along(self._rotations[:_FIRST_ROTATIONS], start)
-        is_far = self.between(moved, start) > _FAR**2
+        is_far = self.mean_squared_difference(moved, start) > _FAR**2
         if is_far.any():
             further = self._match_along(self._rotations.roll(-_FIRST_ROTATIONS, 0), moved)
             moved = torch.where(is_far.view(-1, 1, 1, 1), further, moved)
@@ -119,13 +119,13 @@ class ColorDistribution:
         points = self._whitener @ images.flatten(2)
         palette_points = self._whitener @ self._colors
         for rotation in rotations:
-            ascending, _ = ordered(rotation @ palette_points)
+            ascending, _ = stable_sort(rotation @ palette_points)
             points = rotation.T @ assign_by_rank(rotation @ points, ascending)
         return (self._unwhitener @ points).view(images.shape)
 
     def _match_channels(self, images: Tensor, noise: Tensor) -> Tensor:
         """Matches one channel at a time. The others follow it as they do in the palette, so that hues stay."""
-        ascending, _ = ordered(self._colors)
+        ascending, _ = stable_sort(self._colors)
         identity = self._rotations[0]
         unexplained = covariance(self._colors) + 1e-3 * FAINTEST_SD**2 * identity
         matched = {}

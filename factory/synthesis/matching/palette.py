@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.matching.colors import ColorDistribution, covariance, principal_axes
-from factory.synthesis.matching.sorting import ordered, with_levels
+from factory.synthesis.matching.sorting import stable_sort, with_levels
 from factory.synthesis.targets import per_image
 
 WHITE = 65535  # in the 16-bit files that are stored
@@ -28,7 +28,7 @@ def with_histogram(images: Tensor, palette: Tensor, noise: Tensor) -> Tensor:
     """Gives images the histogram of a palette with as many pixels. The noise decides the order of equal pixels."""
     if images.shape[1] > 1:
         return ColorDistribution(palette).impose(images, noise)
-    sorted_levels, _ = ordered(palette.flatten(2))
+    sorted_levels, _ = stable_sort(palette.flatten(2))
     return with_levels(images, sorted_levels, noise)
 
 

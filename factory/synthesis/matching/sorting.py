@@ -11,7 +11,7 @@ def plain_sort(values: Tensor) -> tuple[Tensor, Tensor]:
     return ascending, order
 
 
-def ordered(values: Tensor) -> tuple[Tensor, Tensor]:
+def stable_sort(values: Tensor) -> tuple[Tensor, Tensor]:
     """A stable sort along the last axis. Returns the sorted values, and the index that each had."""
     if kernels.can_take(values):
         return kernels.stable_sort(values)
@@ -20,7 +20,7 @@ def ordered(values: Tensor) -> tuple[Tensor, Tensor]:
 
 def assign_by_rank(values: Tensor, ascending: Tensor) -> Tensor:
     """Replaces the k-th smallest of the `values` by the k-th of `ascending`, along the last axis."""
-    _, order = ordered(values.detach())
+    _, order = stable_sort(values.detach())
     return torch.empty_like(ascending).scatter_(-1, order, ascending)
 
 
@@ -29,7 +29,7 @@ def with_levels(images: Tensor, levels: Tensor, noise: Tensor) -> Tensor:
 
     Ties, as among clipped pixels, are broken by the noise. Their order in the image would draw a gradient.
     """
-    _, shuffle = ordered(noise.flatten(2))
-    _, order_of_shuffled = ordered(images.flatten(2).gather(2, shuffle))
+    _, shuffle = stable_sort(noise.flatten(2))
+    _, order_of_shuffled = stable_sort(images.flatten(2).gather(2, shuffle))
     order = shuffle.gather(2, order_of_shuffled)
     return torch.empty_like(levels).scatter_(2, order, levels).view(images.shape)

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map
 
 from factory.synthesis.matching.palette import evenly_spaced_ranks, with_contrast, with_histogram
 from factory.synthesis.matching.scrambling import scrambled
-from factory.synthesis.matching.sorting import ordered
+from factory.synthesis.matching.sorting import stable_sort
 from factory.synthesis.optimize import recipes
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.settings.texture import Texture
@@ -55,7 +55,7 @@ class Blend:
         palette = self._palette()
         if palette.shape[2:] != output:
             palette = _resampled(palette, output)
-        targets = recipes.gray_levels(self._setting, palette)
+        targets = recipes.histogram_targets(self._setting, palette)
         if not self.is_one_picture:
             # Mean statistics can need more contrast than the mean histogram has, so the range is that of all pictures.
             targets |= pixel_range(torch.cat([part.images for part in self._parts], 1))
@@ -90,7 +90,7 @@ def _fixed_noise(like: Tensor) -> Tensor:
 
 def _resampled(palette: Tensor, size: Size) -> Tensor:
     """A palette of another size with the same histogram. Its pixels are taken evenly from dark to light."""
-    _, dark_to_light = ordered(palette.sum(1).flatten(1))
+    _, dark_to_light = stable_sort(palette.sum(1).flatten(1))
     ranks = evenly_spaced_ranks(size.height * size.width, dark_to_light.shape[1], palette.device)
     channels = palette.shape[1]
     chosen = dark_to_light[:, None, ranks].expand(-1, channels, -1)

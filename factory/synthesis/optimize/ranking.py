@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from factory.synthesis.matching.sorting import ordered, with_levels
+from factory.synthesis.matching.sorting import stable_sort, with_levels
 
 # Slopes and means are taken over a window of ranks, which reaches this share of the pixels to either side.
 _WINDOW_RADIUS = 1 / 128
@@ -27,7 +27,7 @@ def spread_levels(channel: Tensor) -> Tensor:
 
     Steps of 1/255 would make the loss too rough to descend. The darkest and the lightest level stay as they are.
     """
-    ascending, _ = ordered(channel.flatten())
+    ascending, _ = stable_sort(channel.flatten())
     levels, level_of_pixel, counts = ascending.unique_consecutive(return_inverse=True, return_counts=True)
 
     gaps = functional.pad(levels.diff(), (1, 1))
@@ -72,7 +72,7 @@ class _AssignByRank(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, keys: Tensor, by_rank: ByRank) -> Tensor:
         ctx.by_rank = by_rank
-        ctx.sorted_keys, ctx.order = ordered(keys)
+        ctx.sorted_keys, ctx.order = stable_sort(keys)
         return torch.empty_like(by_rank.levels).scatter_(2, ctx.order, by_rank.levels)
 
     @staticmethod

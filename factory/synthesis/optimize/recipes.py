@@ -57,7 +57,7 @@ class _Run:
         return self.backend.minimize(problem, self.iterations, part_of(self.progress, begin, end), budgets)
 
 
-def gray_levels(setting: Optimized, sources: Tensor) -> Targets:
+def histogram_targets(setting: Optimized, sources: Tensor) -> Targets:
     """The targets that `descend` needs: the sources' range, and their histogram only if the descent is to hold it."""
     targets = pixel_range(sources)
     if not setting.holds_histogram():
@@ -82,17 +82,17 @@ def descend(
     noise: Tensor,
     targets: Targets,
     progress: OnProgress,
-    color_pull: float | None = None,
+    color_weight: float | None = None,
     ranked_share: float = _RANKED_SHARE,
 ) -> Descent:
     """Minimizes the problem, and holds the histogram or the colors if `gray_levels` put them among the targets.
 
-    `noise` decides the order of equal pixels. `color_pull` is the weight of the distance from the palette's colors. A
+    `noise` decides the order of equal pixels. `color_weight` is the weight of the distance from the palette's colors. A
     model whose loss has no units can name one; otherwise it is estimated from what matching the colors costs.
     """
     run = _Run(backend, problem, iterations, noise, progress)
     if "colors" in targets:
-        return _descend_holding_colors(run, ColorDistribution(targets["colors"]), color_pull)
+        return _descend_holding_colors(run, ColorDistribution(targets["colors"]), color_weight)
     if "levels" in targets:
         return _descend_holding_histogram(run, targets["levels"], ranked_share)
     return backend.minimize(problem, iterations, progress)
@@ -161,7 +161,7 @@ def _estimate_color_weight(problem: Problem, colors: ColorDistribution, descent:
     """Each member's weight, from the loss that matching its colors added and from how far that moved its pixels."""
     matched_loss = problem.loss(matched)
     added_loss = torch.maximum(matched_loss - descent.losses[:, -1], matched_loss / 10)
-    distance_moved = colors.between(matched, descent.images)
+    distance_moved = colors.mean_squared_difference(matched, descent.images)
     return _COLOR_WEIGHT_FACTOR * added_loss / (distance_moved + 1e-9)
 
 
@@ -170,7 +170,7 @@ def _with_color_distance(problem: Problem, colors: ColorDistribution, weight: Te
     return replace(
         problem,
         loss=lambda images: problem.loss(images) + weight * colors.distance(images),
-        precondition=lambda gradient: colors.within(problem.precondition(colors.within(gradient))),
+        precondition=lambda gradient: colors.project(problem.precondition(colors.project(gradient))),
     )
 
 

@@ -8,8 +8,8 @@ from torch import Tensor, fft
 from torch.nn import functional
 
 from factory.synthesis import kernels
-from factory.synthesis.pyramid.atlas import Atlas, join_sheets
-from factory.synthesis.pyramid.filter_masks import FilterMasks
+from factory.synthesis.geometry.atlas import Atlas, join_sheets
+from factory.synthesis.geometry.filter_masks import FilterMasks
 from factory.synthesis.settings.parameters import Size
 
 

@@ -22,14 +22,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from factory.synthesis.geometry.atlas import join_sheets
+from factory.synthesis.geometry.filter_masks import FilterMasks
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
+from factory.synthesis.geometry.windows import Window
 from factory.synthesis.pyramid import steerable
-from factory.synthesis.pyramid.atlas import join_sheets
 from factory.synthesis.pyramid.components import Components
 from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.pyramid.pooling import Moments, Pooling
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
-from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.settings.pyramid import Pyramidal
 

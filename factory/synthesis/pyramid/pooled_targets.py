@@ -103,7 +103,7 @@ class PooledTargets:
 
     def _if_matched(self, group: str, weight: float) -> float:
         """The weight, or 0 if the setting omits that group of statistics."""
-        return weight if self._setting.matches(group) else 0
+        return weight if self._setting.keeps_group(group) else 0
 
     def _marginal_weights(self) -> Tensor:
         """For each single map, the weights of its mean, variance, skew and kurtosis."""
@@ -212,7 +212,7 @@ class PooledTargets:
         variance = residual_variance.repeat_interleave(copies_per_component, 2)[:, None, :, None]
         weight[..., bands, copies] = self._if_matched("phase", weighting.parents) / variance
 
-        if self._setting.matches("autocorrelations"):
+        if self._setting.keeps_group("autocorrelations"):
             component = torch.arange(copy_count, device=weight.device) // copies_per_component
             is_same_component = component[:, None] == component
             between = torch.where(is_same_component, weighting.low_residual, weighting.colors / copies_per_component)

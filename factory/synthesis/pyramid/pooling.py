@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from factory.synthesis import kernels
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
 from factory.synthesis.pyramid.tiles import Tiles
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 
 
 class Moments(NamedTuple):

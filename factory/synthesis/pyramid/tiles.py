@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, fft
 
-from factory.synthesis.pyramid.atlas import Atlas
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
-from factory.synthesis.pyramid.windows import Doubles, Window
+from factory.synthesis.geometry.atlas import Atlas
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
+from factory.synthesis.geometry.windows import Doubles, Window
 from factory.synthesis.settings.parameters import Size
 
 _TILE_SIDES = 4, 8, 12, 16, 24, 32, 48, 64, 96  # Their FFTs are fast.

@@ -25,7 +25,7 @@ class Attempt(NamedTuple):
     losses: Tensor  # at the start and after each iteration, until any matching begins
     all_losses: Tensor  # the same, including the iterations that hold the histogram
     stored_loss: float  # the loss of `stimulus`
-    own_scores: dict[str, float | None]  # from `Model.scores`
+    model_scores: dict[str, float | None]  # from `Model.scores`
 
 
 def start_fault(start_picture: Tensor | None, attempt: Attempt) -> str | None:

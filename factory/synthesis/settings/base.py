@@ -303,7 +303,7 @@ class Setting:
         """A sentence on what the model does, without its full stop."""
         return self.summary
 
-    def phrased_values(self) -> dict[str, Any]:
+    def methods_values(self) -> dict[str, Any]:
         """The values that the methods text lists. A model gives None for one that has no effect."""
         return self.named_values()
 

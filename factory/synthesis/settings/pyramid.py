@@ -22,7 +22,7 @@ class Pyramidal(Optimized):
             raise BadInput(f"neighborhood must be odd; use {self.neighborhood - 1} or {self.neighborhood + 1}")
         super().check()
 
-    def matches(self, group: str) -> bool:
+    def keeps_group(self, group: str) -> bool:
         """Whether this one of the `GROUPS` of statistics is part of the loss."""
         return True
 

@@ -82,8 +82,8 @@ class Texture(Optimized, WithSourceLevels):
     def without_paths(self, user_files: UserFiles) -> Self:
         return with_picture_named(super().without_paths(user_files), "mix_with", user_files)
 
-    def phrased_values(self) -> dict[str, Any]:
-        values = super().phrased_values()
+    def methods_values(self) -> dict[str, Any]:
+        values = super().methods_values()
         if not self.mix_with:
             values["mix"] = None
         return values

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from factory.sets.methods.wording import counted
-from factory.store.database import Row
+from factory.store.sql.database import Row
 from factory.trials.experiment import Experiment, Trial
 from factory.trials.procedure import AFTER_BREAK_MS, PAUSE_MS, TRIALS_BETWEEN_BREAKS, Procedure
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
-from factory.store.base import in_threads
 from factory.store.folders import write_file
+from factory.store.storage.base import in_threads
 from factory.trials.pictures import read_pixels
 from factory.trials.procedure import runner_folder
 from factory.trials.runners.jatos import write_jzip

@@ -13,7 +13,7 @@ from scipy.special import log_expit
 
 from factory.answers.fits.mixed.posterior import Prediction
 from factory.answers.summaries.tidy import Doubles
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _HIGHEST_PARETO_K = 0.7  # above it, the estimate for a trial is unreliable
 

@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from factory.answers.fits.mixed.design import Coding
 from factory.answers.fits.mixed.posterior import Posterior, credible_interval
 from factory.answers.summaries.tidy import Doubles
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 _HIGHEST_R_HAT = 1.01
 _LOWEST_ESS = 400

@@ -14,7 +14,7 @@ from factory.answers.fits.mixed.posterior import (
     proportions_by_condition,
 )
 from factory.answers.summaries.tidy import Doubles
-from factory.store.database import Row
+from factory.store.sql.database import Row
 
 
 def estimates(prediction: Prediction) -> list[Row]:

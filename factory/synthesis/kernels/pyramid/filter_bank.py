@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from factory.synthesis.geometry.filter_masks import FilterMasks
 from factory.synthesis.kernels.pyramid.masked_fft import (
     NO_IMAGINARY_PART,
     PackedMask,
@@ -13,7 +14,6 @@ from factory.synthesis.kernels.pyramid.masked_fft import (
     spectrum_to_map,
 )
 from factory.synthesis.kernels.toolkit.arrays import Floats, as_array, new_floats
-from factory.synthesis.pyramid.filter_masks import FilterMasks
 
 
 class FilterBankKernel:

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from factory.synthesis.geometry.atlas import Atlas
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
 from factory.synthesis.kernels.pyramid.deviations import MomentArrays, Sheet
 from factory.synthesis.kernels.pyramid.moment_gradients import add_gradient
 from factory.synthesis.kernels.pyramid.moments import measure_sheet
 from factory.synthesis.kernels.pyramid.strips import Strips, cut_into_strips
 from factory.synthesis.kernels.toolkit.arrays import as_array, new_floats
-from factory.synthesis.pyramid.atlas import Atlas
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 
 # Many sheets have the windows of the same level. They share its strips for each reach, as long as the level exists.
 _STRIPS: WeakKeyDictionary[WindowedGrid, dict[int, Strips]] = WeakKeyDictionary()

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
+from factory.synthesis.geometry.windows import Window
 from factory.synthesis.kernels.toolkit.arrays import Floats, Integers, ceil_divide, new_floats
 from factory.synthesis.kernels.toolkit.compiler import compiled
 from factory.synthesis.kernels.toolkit.registers import LANES
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
-from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.settings.parameters import Size
 
 ROWS_AT_ONCE = 8  # The gradient of the lags takes so many rows at a time.

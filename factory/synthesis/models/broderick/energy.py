@@ -5,12 +5,12 @@ import math
 from torch import Tensor
 
 from factory.synthesis.api import Context
+from factory.synthesis.geometry.filter_masks import FilterMasks
+from factory.synthesis.geometry.gaussian_windows import GaussianPooling
 from factory.synthesis.models.broderick.luminance import LuminanceModel, mean_square
 from factory.synthesis.models.broderick.setting import Energy
 from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.filter_masks import FilterMasks
-from factory.synthesis.pyramid.gaussian_windows import GaussianPooling
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.geometry.gaussian_windows import GaussianPooling, ring_positions
 from factory.synthesis.models.broderick.setting import Luminance
 from factory.synthesis.optimize.lbfgs import Descent, Problem
-from factory.synthesis.pyramid.gaussian_windows import GaussianPooling, ring_positions
 from factory.synthesis.quality.faults import Attempt
 from factory.synthesis.settings.gaussian_layout import REACH, GaussianLayout
 from factory.synthesis.settings.parameters import Size

@@ -83,7 +83,8 @@ class Energy(Luminance):
         *_DEPARTURES,
         "The square roots of the pooled energies are matched, in the image's own units, instead of z-scores from a set "
         "of textures.",
-        "On each coarser scale, the windows lie where they do in the picture, instead of around the middle of its grid.",
+        "On each coarser scale, the windows lie where they do in the picture, instead of around the middle of its "
+        "grid.",
     )
 
     scale: float = redefault(Luminance, "scale", 0.27)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from factory.synthesis.api import Model
 from factory.synthesis.devices.backend import OnProgress
 from factory.synthesis.matching.palette import evenly_spaced_ranks
-from factory.synthesis.matching.sorting import ordered
+from factory.synthesis.matching.sorting import stable_sort
 from factory.synthesis.models.controls.setting import Diffeomorphic
 from factory.synthesis.targets import Targets
 
@@ -23,7 +23,7 @@ _OVERSAMPLING = 2  # along each axis; without it, what the warp compresses would
 
 class WarpModel(Model[Diffeomorphic]):
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
-        ascending, _ = ordered(images.flatten(2))
+        ascending, _ = stable_sort(images.flatten(2))
         ranks = evenly_spaced_ranks(_QUANTILES, ascending.shape[2], images.device)
         return {"quantiles": ascending[..., ranks]}
 

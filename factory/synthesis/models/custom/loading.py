@@ -18,7 +18,7 @@ import torch
 
 from factory.errors import BadInput, unknown
 from factory.synthesis.api import Conversion, Weights
-from factory.synthesis.devices.backend import is_broken, is_out_of_memory
+from factory.synthesis.devices.backend import is_device_fault, is_out_of_memory
 from factory.synthesis.models.custom.setting import Custom
 from factory.synthesis.settings.parameters import Size
 
@@ -59,7 +59,7 @@ def reporting_errors(problem: str, code_file: Path | None) -> Iterator[None]:
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
-        if is_out_of_memory(error) or is_broken(error):
+        if is_out_of_memory(error) or is_device_fault(error):
             raise  # these are the device's faults, and the worker handles them
         calls = traceback.extract_tb(error.__traceback__)
         lines = [call.lineno for call in calls if call.filename == str(code_file)]

@@ -52,7 +52,7 @@ class CustomModel(StatisticsModel[Custom]):
     def fault(self, attempt: Attempt) -> str | None:
         if self.setting.iterations < _FEWEST_JUDGED_ITERATIONS:
             return None
-        correlation = attempt.own_scores["response_correlation"]
+        correlation = attempt.model_scores["response_correlation"]
         if correlation is not None and correlation < _LOWEST_CORRELATION:
             return (
                 "it is no metamer: the module's responses to it and to the original correlate at only "

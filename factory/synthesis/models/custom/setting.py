@@ -143,8 +143,8 @@ class Custom(WithStartPicture, Optimized):
         module = f"The module came from {provenance.quote(self.code)} (SHA-256 {provenance.hashes[0][:12]}…)."
         return [module, *super().method_sentences(provenance)]
 
-    def phrased_values(self) -> dict[str, Any]:
-        return super().phrased_values() | {"code": None}  # it has a sentence of its own
+    def methods_values(self) -> dict[str, Any]:
+        return super().methods_values() | {"code": None}  # it has a sentence of its own
 
     def bytes_per_pixel(self) -> int:
         return 2000  # nothing is known of the module, so both costs are those of a middling network

@@ -8,12 +8,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from factory.synthesis.geometry.atlas import join_sheets
+from factory.synthesis.geometry.envelope import envelope
+from factory.synthesis.geometry.filter_masks import FilterMasks
 from factory.synthesis.models.freeman_simoncelli.window_maps import WindowMaps
-from factory.synthesis.pyramid.atlas import join_sheets
 from factory.synthesis.pyramid.components import Components
-from factory.synthesis.pyramid.envelope import envelope
 from factory.synthesis.pyramid.filter_bank import FilterBank
-from factory.synthesis.pyramid.filter_masks import FilterMasks
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics
 from factory.synthesis.settings.base import BACKGROUND
 

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from factory.synthesis.api import Context, Model
-from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.devices.backend import OnProgress, part_of
+from factory.synthesis.geometry import windows
 from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.freeman_simoncelli import gamut
 from factory.synthesis.models.freeman_simoncelli.local_contrast import LocalContrast
 from factory.synthesis.models.freeman_simoncelli.setting import Pooled
 from factory.synthesis.optimize.lbfgs import Descent, Problem
-from factory.synthesis.pyramid import steerable, windows
+from factory.synthesis.pyramid import steerable
 from factory.synthesis.pyramid.components import Components, color_basis
 from factory.synthesis.pyramid.groups import named_groups
 from factory.synthesis.pyramid.pooled_loss import PooledLoss
@@ -25,7 +26,7 @@ from factory.synthesis.pyramid.pooled_targets import PooledTargets, Weighting, f
 from factory.synthesis.pyramid.whitening import PatchWhitening
 from factory.synthesis.quality.faults import Attempt, missed_statistics
 from factory.synthesis.settings.parameters import Size
-from factory.synthesis.targets import Targets, bounds, out_of_reach, per_image, pixel_range
+from factory.synthesis.targets import Targets, bounds, per_image, pixel_range, wide_bounds
 
 _WEIGHTING = Weighting(
     floor=0.3,
@@ -117,7 +118,7 @@ class MetamerModel(Model[Pooled]):
 
     def synthesize(self, noise: Tensor, targets: Targets, progress: OnProgress) -> Descent:
         # In color, `gamut` keeps the range instead of the optimizer.
-        limits = out_of_reach(targets) if self.setting.color else bounds(targets)
+        limits = wide_bounds(targets) if self.setting.color else bounds(targets)
         components = Components(targets)
         images = self._start(noise, targets)
         clamped_start = images.clamp(*map(per_image, limits))
@@ -136,7 +137,8 @@ class MetamerModel(Model[Pooled]):
                 precondition=components.preconditioner(self._local_contrast.filter(stage.level, targets["sd"] ** 2)),
             )
             share = stage.work / total_work
-            descent = self.context.backend.minimize(problem, stage.iterations, _part_of(progress, share_done, share))
+            stage_progress = part_of(progress, share_done, share_done + share)
+            descent = self.context.backend.minimize(problem, stage.iterations, stage_progress)
             if stage.level == 0:
                 images = descent.images
             else:  # The finer frequencies stay as they were.
@@ -232,8 +234,3 @@ class SceneModel(MetamerModel):
 
     weighting = replace(_WEIGHTING, floor=0.03, kurtosis=0.3, low_residual=0.1)
     stray_share = 0
-
-
-def _part_of(progress: OnProgress, share_done: float, share: float) -> OnProgress:
-    """Reports one stage's progress as progress of the whole."""
-    return lambda stage_share: progress(share_done + share * stage_share)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from factory.synthesis.pyramid.atlas import join_sheets
+from factory.synthesis.geometry.atlas import join_sheets
+from factory.synthesis.geometry.windowed_grid import WindowedGrid
 from factory.synthesis.pyramid.tiles import Tiles
-from factory.synthesis.pyramid.windowed_grid import WindowedGrid
 
 
 class WindowMaps:

@@ -95,8 +95,8 @@ class GramTexture(Texture, WithNetwork):
     def aim(self) -> str:
         return f"It matches the Gram matrices of a network's activations in {', '.join(self.matched_layers())}"
 
-    def phrased_values(self) -> dict[str, Any]:
-        values = super().phrased_values()
+    def methods_values(self) -> dict[str, Any]:
+        values = super().methods_values()
         if self._pooling_count() == 0:
             values["pooling"] = None
         return values

@@ -11,12 +11,12 @@ from torch.nn import functional
 
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.geometry import windows
+from factory.synthesis.geometry.envelope import envelope
 from factory.synthesis.models.neurofovea.decoder import CELL, GRAY, OwnDecoder, PublishedDecoder, encode
 from factory.synthesis.models.neurofovea.pooling import WindowPooling
 from factory.synthesis.models.neurofovea.setting import NeuroFovea
 from factory.synthesis.networks.vgg import Vgg
-from factory.synthesis.pyramid import windows
-from factory.synthesis.pyramid.envelope import envelope
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets
 

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from factory.synthesis.pyramid.windows import Window
+from factory.synthesis.geometry.windows import Window
 from factory.synthesis.settings.parameters import Size
 
 _VARIANCE_FLOOR = 1e-5  # as in AdaIN

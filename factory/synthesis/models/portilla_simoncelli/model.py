@@ -9,6 +9,7 @@ from torch import Tensor
 
 from factory.synthesis.api import Context, Model
 from factory.synthesis.devices.backend import OnProgress
+from factory.synthesis.geometry.windows import Window
 from factory.synthesis.matching.colors import covariance
 from factory.synthesis.models.portilla_simoncelli.averaging import averaged
 from factory.synthesis.models.portilla_simoncelli.floors import periodic_floors
@@ -23,10 +24,9 @@ from factory.synthesis.pyramid.pooled_loss import PooledLoss
 from factory.synthesis.pyramid.pooled_statistics import ByComponent, PooledStatistics, by_map, component_variances
 from factory.synthesis.pyramid.pooled_targets import PooledTargets, Weighting
 from factory.synthesis.pyramid.whitening import SamplingWhitening
-from factory.synthesis.pyramid.windows import Window
 from factory.synthesis.quality.faults import Attempt, missed_statistics
 from factory.synthesis.settings.parameters import Size
-from factory.synthesis.targets import Targets, bounds, out_of_reach, whole_range
+from factory.synthesis.targets import Targets, bounds, whole_range, wide_bounds
 
 _WEIGHTING = Weighting(
     floor=0.1,
@@ -114,7 +114,7 @@ class TextureModel(Model[PortillaSimoncelli]):
             **self._targets(stacked, floors),
             **blend.levels(self.output),
         }
-        if not self.setting.matches("marginals"):
+        if not self.setting.keeps_group("marginals"):
             targets |= whole_range(sources)
             targets["range_weight"] = torch.zeros_like(targets["range_weight"])
         return targets
@@ -146,7 +146,7 @@ class TextureModel(Model[PortillaSimoncelli]):
             reason = missed_statistics(attempt, loss, _FAILED_SHARE)
             if reason:
                 return reason
-        if self.setting.mix_with or not self.setting.matches("autocorrelations"):
+        if self.setting.mix_with or not self.setting.keeps_group("autocorrelations"):
             return None  # The stimulus is not meant to have its original's correlations.
         error = (_near_correlations(attempt.stimulus) - _near_correlations(attempt.original)).abs().max()
         if error > _FAILED_CORRELATION_ERROR:
@@ -158,7 +158,7 @@ class TextureModel(Model[PortillaSimoncelli]):
 
     def _start(self, noise: Tensor, targets: Targets) -> Tensor:
         """Noise with the targets' autocorrelations. Edges that form before their period is set lock faults in."""
-        if not self.setting.matches("autocorrelations"):
+        if not self.setting.keeps_group("autocorrelations"):
             return _with_mean_and_sd(noise, targets)
         components = Components(targets)
 
@@ -168,14 +168,14 @@ class TextureModel(Model[PortillaSimoncelli]):
 
         with_band_powers = recipes.Filter(targets["power"].sqrt())(noise)
         start = _with_mean_and_sd(with_band_powers, targets)
-        shaping = Problem(lag_loss, start, out_of_reach(targets), _preconditioner(targets))
+        shaping = Problem(lag_loss, start, wide_bounds(targets), _preconditioner(targets))
         return self.context.backend.minimize(shaping, min(_SHAPING_ITERATIONS, self.setting.iterations)).images
 
     def _preconditioner_gain(self, variances: ByComponent) -> Tensor:
         """It would draw any spectrum that it knew into the image, so it knows only what is matched anyway."""
-        if self.setting.matches("autocorrelations"):
+        if self.setting.keeps_group("autocorrelations"):
             return self._gain_by_band(variances, growth=1)
-        if not self.setting.matches("magnitudes"):
+        if not self.setting.keeps_group("magnitudes"):
             return _per_plane(variances["pixels", 0])
         # The magnitudes tell each band's power, but not the residual's. It gets that of the coarsest bands.
         scales = self.setting.scales

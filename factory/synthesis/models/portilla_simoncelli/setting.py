@@ -86,18 +86,18 @@ class PortillaSimoncelli(Texture, Pyramidal):
 
     def as_meant_at(self, revision: int, given: Collection[str]) -> Self:
         earlier = super().as_meant_at(revision, given)
-        matched_by_default = revision < _UNMATCHED_AS_PUBLISHED.revision and self.matches("marginals")
+        matched_by_default = revision < _UNMATCHED_AS_PUBLISHED.revision and self.keeps_group("marginals")
         if matched_by_default and "match" not in given:
             return replace(earlier, match="histogram")
         return earlier
 
-    def matches(self, group: str) -> bool:
+    def keeps_group(self, group: str) -> bool:
         return self.omit is None or group not in self.omit.split("+")
 
     def check(self) -> None:
-        if not any(self.matches(group) for group in GROUPS):
+        if not any(self.keeps_group(group) for group in GROUPS):
             raise BadInput("omit leaves no statistics; keep at least one group")
-        if self.match == "histogram" and not self.matches("marginals"):
+        if self.match == "histogram" and not self.keeps_group("marginals"):
             raise BadInput("match: histogram would bring the omitted marginals back; set match: none or contrast")
         super().check()
 
@@ -105,18 +105,18 @@ class PortillaSimoncelli(Texture, Pyramidal):
         return "It matches the marginal and joint statistics of a complex steerable pyramid over the whole image"
 
     def keeps_range(self) -> bool:
-        return self.matches("marginals")
+        return self.keeps_group("marginals")
 
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)
         if self.is_blend:
             sentences.append("Means of magnitudes were averaged as squares, to agree with the bands' mean variances.")
-        if not self.matches("marginals"):
+        if not self.keeps_group("marginals"):
             sentences.append("The pixels' mean and variance stayed in the loss when the marginals were left out.")
         return sentences
 
     def departure_conditions(self) -> dict[str, bool]:
-        return {_SHAPED_START: self.matches("autocorrelations"), _MATCHED: self.match == "histogram"}
+        return {_SHAPED_START: self.keeps_group("autocorrelations"), _MATCHED: self.match == "histogram"}
 
 
 SETTINGS = (PortillaSimoncelli,)

@@ -1,0 +1,1 @@
+"""One file for each kind of trial. `trials/task.py` tells how to add one."""
