@@ -6,7 +6,6 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from factory.synthesis.devices.kinds import Tuning
 
 import factory
 from factory.execution.direct import checking
@@ -15,7 +14,9 @@ from factory.execution.plan.jobs import Jobs
 from factory.execution.worker import committing, worker
 from factory.execution.worker.messages import Batch, Member, WorkerSetup
 from factory.synthesis import engine
-from factory.synthesis.devices import backend, kinds
+from factory.synthesis.devices import backend
+from factory.synthesis.settings import devices
+from factory.synthesis.settings.devices import Tuning
 from harness.studies import TINY, assert_sound, rows, write_manifest
 from tests.synthesis.pretend_gpu import PretendGpu
 
@@ -84,7 +85,7 @@ def test_one_batch_is_prepared_and_another_stored_while_a_third_has_the_device(t
 def test_a_source_is_prepared_once_for_all_variants_that_prepare_alike(tmp_path, monkeypatch):
     prepare, calls = worker.prepare, []
     monkeypatch.setattr(worker, "prepare", lambda picture, how: calls.append(how.size) or prepare(picture, how))
-    monkeypatch.setitem(kinds.KINDS, "cpu", kinds.CPU._replace(batch_seconds=0))
+    monkeypatch.setitem(devices.KINDS, "cpu", devices.CPU._replace(batch_seconds=0))
     manifest = write_manifest(tmp_path, 3, models=[TINY | {"scales": [1, 2], "iterations": [2, 3], "size": [32, 48]}])
     assert factory.run(manifest).made == 48 and sorted(calls) == [(32, 32)] * 3 + [(48, 48)] * 3
 

@@ -1,10 +1,9 @@
 """A CPU that the product takes for a GPU, so that it makes batches and is compared with the reference."""
 
-from factory.synthesis.devices.kinds import Tuning
-
 from factory.synthesis.api import Context
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.registry import MODELS
+from factory.synthesis.settings.devices import Tuning
 from factory.synthesis.settings.parameters import Size
 from harness.weights import weights_of
 

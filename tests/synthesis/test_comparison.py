@@ -10,9 +10,8 @@ from torch.utils._pytree import tree_map_only
 
 import factory
 from factory.execution.worker import worker
-from factory.synthesis import kernels
+from factory.synthesis import comparison, kernels
 from factory.synthesis.api import Context
-from factory.synthesis.devices import comparison
 from factory.synthesis.devices.backend import Backend
 from factory.synthesis.optimize import ranking
 from factory.synthesis.pyramid.filter_bank import FilterBank

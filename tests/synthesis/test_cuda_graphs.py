@@ -8,9 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from factory.synthesis import engine, kernels
+from factory.synthesis import comparison, engine, kernels
 from factory.synthesis.api import Context
-from factory.synthesis.devices import comparison
 from harness.studies import texture
 from tests.data import lab
 from tests.synthesis.pretend_gpu import FRAME, PretendGpu, context_for, small_setting

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from factory.store.records import log_files
 from factory.store.schema import CATALOG, FORMAT
 from factory.store.sql.database import UNREADABLE, Database, literal
 from factory.store.storage.base import Store, StoredFile

@@ -8,6 +8,10 @@ Each kernel stands in for a plain PyTorch function, and must equal it up to roun
 
 `__init__.pyi` lists the kernels with their plain functions. It is the whole interface: no other code imports from the
 files in here.
+
+To add a kernel, write its plain function first. Then write the kernel with `toolkit/`, begin its docstring with
+"Equals" and that function's name, list it in `__init__.pyi`, and compare the two in tests/synthesis/test_kernels.py.
+Kernels check no bounds. To tell whether one is at fault, run with FACTORY_KERNELS=off.
 """
 
 import lazy_loader
