@@ -13,7 +13,9 @@ import factory
 from factory.inputs.pictures.sheets import sheet_png
 
 DOCS = Path(__file__).parent
-BRICK, GRAVEL, STAIN = (f"sample:{name}" for name in ("brick", "gravel", "immunohistochemistry"))
+BRICK = "sample:brick"
+GRAVEL = "sample:gravel"
+STAIN = "sample:immunohistochemistry"
 CUP = str(DOCS.parent / "manifests/cup.png")
 NETWORK = {"network": "vgg16", "size": 192, "iterations": 300}
 TEXFORMS = "fs-texform", "fast-fs-texform", "neurofovea-texform"
@@ -21,19 +23,21 @@ HEIGHT = 256
 
 
 @cache
-def made(source, model, **given):
-    return factory.synthesize(source, model, **given)
+def synthesize(source, model, **parameters):
+    return factory.synthesize(source, model, **parameters)
 
 
-def line(source, models, swept=None, values=(None,), **given):
-    """The original, and then a tile for each model or each value."""
-    results = {
-        f"{swept}: {value}" if swept else model: made(source, model, **given | ({swept: value} if swept else {}))
-        for model in models
-        for value in values
-    }
-    tiles = {"original": list(results.values())[-1].original} | {name: one.image for name, one in results.items()}
-    return [(name, resized(image)) for name, image in tiles.items()]
+def line(source, models, swept=None, values=(), **parameters):
+    """The original, and then a tile for each model, or for each value of the `swept` parameter."""
+    results = {}
+    for model in models:
+        if not swept:
+            results[model] = synthesize(source, model, **parameters)
+        for value in values:
+            results[f"{swept}: {value}"] = synthesize(source, model, **parameters | {swept: value})
+    tiles = [("original", list(results.values())[-1].original)]
+    tiles += [(label, result.image) for label, result in results.items()]
+    return [(label, resized(image)) for label, image in tiles]
 
 
 def resized(image):

@@ -85,7 +85,7 @@ def descend(
     color_weight: float | None = None,
     ranked_share: float = _RANKED_SHARE,
 ) -> Descent:
-    """Minimizes the problem, and holds the histogram or the colors if `gray_levels` put them among the targets.
+    """Minimizes the problem, and holds the histogram or the colors if `histogram_targets` gave any.
 
     `noise` decides the order of equal pixels. `color_weight` is the weight of the distance from the palette's colors. A
     model whose loss has no units can name one; otherwise it is estimated from what matching the colors costs.
