@@ -14,6 +14,7 @@ from factory.answers.merging.merger import check_repeat, merge_sessions
 from factory.answers.reading.files import AnswerFiles, find_files
 from factory.answers.reading.options import Options
 from factory.answers.reading.reader import read_answers
+from factory.answers.reading.tasks import FORCED_CHOICE_TASKS
 from factory.answers.records import Trial
 from factory.answers.scoring.scorer import AnswerScorer
 from factory.answers.summaries.grouping import grouping_columns, remarks_on_pooling
@@ -186,7 +187,11 @@ def _summarize(scored: ScoredTrials, by: Sequence[str], chance: float | None) ->
 
 
 def _chance_of_task(trials: Sequence[Trial]) -> float | None:
-    """Returns the chance level if all trials are of the oddity task, or all of the ABX task."""
+    """Returns the chance level if all trials are of one forced-choice task."""
+    for name, task in FORCED_CHOICE_TASKS.items():
+        if all(trial.cells.get("task") == name and task.key_column in trial.cells for trial in trials):
+            return 1 / task.n_choices
+    # A table that was made from trials.csv has no column `task`, but its other columns tell.
     if all(trial.cells.get("oddball") for trial in trials):
         return 1 / 3
     if all(trial.cells.get("x_matches") for trial in trials):

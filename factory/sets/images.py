@@ -79,7 +79,7 @@ class ImageWriter:
     def write(self) -> WrittenImages:
         if self._treatment.equate:
             with TemporaryDirectory(dir=self._folder) as scratch:
-                return self._write_equated(self._treatment.equate, Path(scratch))
+                return self._write_equated(Path(scratch))
         if self._treatment.aperture:
             return self._write_windowed()
         return WrittenImages(self._write_each(self._write_plain))
@@ -120,15 +120,17 @@ class ImageWriter:
         gray = self._read_luminance(image)
         return float(np.average(gray, weights=self._window(gray)))
 
-    def _write_equated(self, kind: str, scratch: Path) -> WrittenImages:
+    def _write_equated(self, scratch: Path) -> WrittenImages:
         treatment = self._treatment
 
         # The first pass finds the set's average histogram and spectrum, where those are equated.
         average = None
-        if kind != "luminance":
+        if treatment.equates_histograms:
             has_objects = any(image.is_object for image in self._images)
             grays = in_threads(self._read_luminance, self._images)
-            average = SetAverage(grays, kind, treatment.display, has_objects=has_objects)
+            average = SetAverage(
+                grays, treatment.display, with_spectrum=treatment.equates_spectra, has_objects=has_objects
+            )
 
         def scratch_file(image: SetImage) -> Path:
             return scratch / f"{Path(image.key).name}.npy"

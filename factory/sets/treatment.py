@@ -1,12 +1,29 @@
 """What the user asks `pick` to do to a set's images."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from factory.errors import Problems, unknown
 from factory.sets.display.curves import Display, Srgb
 from factory.synthesis.settings.base import MAX_SIDE, MIN_SIDE
 
-_KINDS_OF_EQUATING = ("luminance", "histogram", "spectrum")
+
+class Equating(NamedTuple):
+    """What a value of `--equate` matches, beside the mean and the SD of luminance, which they all match.
+
+    `images.py` has the steps. A new value also needs its sentence in `methods/finishing.py`, its help in
+    `commands/set_commands.py`, and a row in docs/sets.md.
+    """
+
+    histogram: bool
+    spectrum: bool
+
+
+_KINDS_OF_EQUATING = {
+    "luminance": Equating(histogram=False, spectrum=False),
+    "histogram": Equating(histogram=True, spectrum=False),
+    "spectrum": Equating(histogram=True, spectrum=True),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +50,14 @@ class Treatment:
         if self.size is not None and not (isinstance(self.size, int) and MIN_SIDE <= self.size <= MAX_SIDE):
             problems.add(f"--size must be a whole number of pixels from {MIN_SIDE} to {MAX_SIDE}, not {self.size!r}")
         problems.raise_any()
+
+    @property
+    def equates_histograms(self) -> bool:
+        return self.equate is not None and _KINDS_OF_EQUATING[self.equate].histogram
+
+    @property
+    def equates_spectra(self) -> bool:
+        return self.equate is not None and _KINDS_OF_EQUATING[self.equate].spectrum
 
     @property
     def display(self) -> Display:

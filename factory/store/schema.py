@@ -8,13 +8,16 @@ To add a column to the catalog:
 
 1. Add its name and type to `JOURNAL` below. The type is one of VARCHAR, BOOLEAN, INTEGER, BIGINT, DOUBLE,
    TIMESTAMPTZ, INTEGER[] and FLOAT[].
-2. Give it a value under the same name. What is measured of a stimulus goes into `measures` in
-   `factory/synthesis/engine.py`, and what describes the machine or the run goes into the rows in
-   `factory/execution/worker/committing.py`. A value whose name is not a column here is not stored.
-3. Describe it in the table of columns in `docs/catalog.md`.
+2. Give it a value under the same name. A score of the stimulus's pixels goes into `synthesis/quality/scores.py`, what
+   is known of its descent into `synthesis/engine.py`, and what describes the machine or the run into
+   `execution/worker/committing.py`. A value whose name is not a column here is not stored.
+3. Describe it in the table of columns in `docs/catalog.md`, and for a picked set's readers in `sets/folder/columns.py`.
+   A set keeps the master's value, unless `sets/picking.py` measures it again, as it does the mean and the SD.
+4. If the report is to show it, add it to `report/contents.py` and `report/templates/common.js`.
 
-Nothing else changes, not even `FORMAT`. The new column is null in older rows, and older releases keep it when they
-merge files. Never rename a column or change its type, as the files that users have stored keep the old one.
+`FORMAT` stays as it is. The new column is null in older rows, and appears in `catalog.parquet` when that is next
+written. Older releases keep it when they merge files. Never rename a column or change its type, as the files that users
+have stored keep the old one.
 """
 
 import hashlib

@@ -7,8 +7,7 @@ To add a kind of trial, such as `yesno`, follow the example of `abx`:
 2. `runners/web/yesno.js` shows one trial in a browser, and `runners/psychopy_files/lab_yesno.py` does so in PsychoPy.
    Both are found by the task's name. `web/trial.js` and `psychopy_files/lab_trial.py` say what they must define.
 3. `factory/__init__.pyi` exports the function, and `commands/trial_commands.py` gives it a command.
-4. For `factory results`, `FORCED_CHOICE_TASKS` in `answers/reading/layouts/runner.py` names the column of trials.csv
-   that has the right response.
+4. For `factory results`, it needs an entry in `answers/reading/tasks.py`.
 5. docs/experiments.md describes the command and its options, and docs/python.md lists the function.
 """
 

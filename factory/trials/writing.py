@@ -10,7 +10,7 @@ from factory.store.folders import update_marker
 from factory.store.sql.database import Row
 from factory.trials.experiment import Experiment
 from factory.trials.methods import methods_text
-from factory.trials.procedure import Procedure
+from factory.trials.procedure import TASK_OPTIONS, Procedure
 from factory.trials.runners.lab import write_lab
 from factory.trials.runners.script import Script
 from factory.trials.runners.site import write_site
@@ -51,7 +51,10 @@ def _row_in_list(row: Row, only_columns: tuple[str, ...] | None) -> Row:
 
 def _write_runner(folder: Path, experiment: Experiment, procedure: Procedure) -> None:
     name = _experiment_name(experiment, procedure)
-    update_marker(folder, experiment=name, procedure=asdict(procedure))
+    # `factory results` reports these settings, so one that this task ignores must not be among them.
+    ignored = set(TASK_OPTIONS) - set(experiment.task.options)
+    settings = {option: value for option, value in asdict(procedure).items() if option not in ignored}
+    update_marker(folder, experiment=name, procedure=settings)
     script = Script(name, experiment, procedure)
     if procedure.runner == "jspsych":
         write_site(folder, script)

@@ -1,5 +1,6 @@
 """A second run makes only what the output lacks, whatever was edited or interrupted before it."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import pytest
 
 import factory
 from factory.execution.plan.jobs import Jobs
+from factory.execution.worker import committing
 from factory.inputs.pictures import files as picture_files
 from factory.store.activity import STALE_SECONDS
 from factory.store.storage.local import LocalStore
@@ -138,3 +140,18 @@ def test_a_source_that_has_failed_is_tried_again_last(tmp_path, monkeypatch):
     jobs = Jobs(factory.plan(write_manifest(tmp_path, seeds=1)))
     order = [jobs.source(job).file.name for job in range(len(jobs))]
     assert order == ["photos/p1.png", "photos/p2.png", "photos/p0.png"]
+
+
+def test_a_worker_that_dies_between_an_image_and_its_row_loses_and_doubles_nothing(tmp_path, monkeypatch):
+    manifest = write_manifest(tmp_path, 1, seeds=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(committing, "log_files", Mock(append=Mock(side_effect=factory.StoreUnavailable("killed"))))
+        with contextlib.suppress(factory.StoreUnavailable):
+            factory.run(manifest)
+    images = list((tmp_path / "out/images").rglob("*.png"))
+    assert len(images) == 1
+    assert not rows(manifest)
+
+    assert factory.run(manifest).made == 1
+    assert list((tmp_path / "out/images").rglob("*.png")) == images
+    assert_sound(tmp_path / "out", 1)

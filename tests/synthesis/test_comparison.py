@@ -77,6 +77,14 @@ def test_tf32_is_well_within_the_checks_limits(monkeypatch, name, more):
     assert found.gradient > 0 and comparison.Disagreement(*(2 * error for error in found)).is_small
 
 
+@pytest.mark.parametrize("wrong", ["loss", "gradient", "descent"])
+def test_any_one_error_fails_the_check_at_the_limits_that_the_manual_gives(wrong):
+    limits = comparison.Disagreement(loss=0.03, gradient=0.2, descent=0.3)
+    assert limits.is_small
+    assert not limits._replace(**{wrong: 1.01 * getattr(limits, wrong)}).is_small
+    assert not limits._replace(**{wrong: float("nan")}).is_small
+
+
 def test_the_check_notices_a_wrong_histogram_stage(monkeypatch):
     """The loss and its gradient sort nothing, so only the descent can show it."""
     in_order = ranking.stable_sort

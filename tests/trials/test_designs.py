@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import factory
+from factory.store.folders import read_marker
 from factory.trials.design import Design, cells_of
 from factory.trials.ordering import block_orders, possible_spacing, spaced_order
 from tests.trials.trial_sets import (
@@ -184,3 +185,12 @@ def test_the_seed_alone_decides_the_lists(stimuli, tmp_path, write):
     first = write(stimuli, tmp_path / "first", seed=1, **options)
     assert write(stimuli, tmp_path / "again", seed=1, **options) == first
     assert write(stimuli, tmp_path / "other", seed=2, **options) != first
+
+
+def test_a_trial_folder_notes_only_the_settings_that_its_task_uses(tmp_path):
+    """`factory results` reports them beside each answer."""
+    write_set(tmp_path / "set", 4, "a", seeds=3, shape=(64, 64))
+    factory.oddity_trials(tmp_path / "set", tmp_path / "oddity", runner="psychopy", observers=1)
+    factory.abx_trials(tmp_path / "set", tmp_path / "abx", against="original", runner="psychopy", observers=1)
+    assert read_marker(tmp_path / "oddity")["procedure"]["gap_degrees"] == 3
+    assert "gap_degrees" not in read_marker(tmp_path / "abx")["procedure"]

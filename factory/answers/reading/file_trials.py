@@ -9,9 +9,9 @@ from typing import NamedTuple
 from factory.answers.reading.cells import read_code, read_date
 from factory.answers.reading.file_columns import describe_columns, find_file_columns
 from factory.answers.reading.layouts.layout import Layout
-from factory.answers.reading.layouts.runner import FORCED_CHOICE_TASKS
 from factory.answers.reading.row_reader import RowReader
 from factory.answers.reading.stimuli import Stimuli, find_stimuli
+from factory.answers.reading.tasks import FORCED_CHOICE_TASKS
 from factory.answers.records import Origin, Session, Trial, digest
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow

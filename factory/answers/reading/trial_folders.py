@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from factory.answers.reading.cells import read_whole_number
+from factory.answers.reading.tasks import FORCED_CHOICE_TASKS
 from factory.answers.records import Cells
 from factory.catalog.csv_files import unguarded
 from factory.errors import BadInput, Problems
@@ -23,12 +24,8 @@ KEY_COLUMNS = (
     "params",
     "loss_before_matching",
     "loss_after_matching",
-    "oddball",
-    "oddball_position",
-    "against",
-    "first",
-    "x_matches",
     "block",
+    *(name for task in FORCED_CHOICE_TASKS.values() for name in (task.key_column, *task.design_columns)),
 )
 # The settings of the whole trial folder that each trial takes over too.
 PROCEDURE_COLUMNS = ("degrees", "gap_degrees")

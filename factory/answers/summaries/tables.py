@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from factory.answers.reading.cells import read_number
+from factory.answers.reading.tasks import FORCED_CHOICE_TASKS
 from factory.answers.reading.trial_folders import KEY_COLUMNS, PROCEDURE_COLUMNS
 from factory.answers.records import Trial
 from factory.answers.summaries.intervals import Estimate, estimate_group
@@ -28,12 +29,10 @@ _ANONYMOUS_RUNNER_COLUMNS = (
     "rt",
     "duration_ms",
     "shown_ms",
-    "shown_a_ms",
-    "shown_b_ms",
     "shown_px",
     "shown_degrees",
-    "shown_gap_degrees",
     "interruptions",
+    *(name for task in FORCED_CHOICE_TASKS.values() for name in task.runner_columns),
 )
 
 

@@ -13,6 +13,7 @@ A worker may get fewer than the size chosen here, because a batch has only one v
 
 A batch is not the same as a chunk, which is what the worker synthesizes together: as many stimuli as a GPU's memory
 holds, or one on a CPU. The manifest's `batch_size` sets the size of a chunk, and the catalog's column records it.
+A worker that runs out of memory halves its chunks of that setting for the rest of the run; see `worker/worker.py`.
 """
 
 import math

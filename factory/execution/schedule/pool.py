@@ -33,7 +33,8 @@ class WorkerHandle(ABC):
         """Returns the latest heartbeat that has arrived, without waiting for a new one."""
 
     @abstractmethod
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        """Ends the worker. Ray kills it at once; in this process, a commit that is under way is finished first."""
 
 
 class Pool(ABC):

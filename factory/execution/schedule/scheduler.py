@@ -324,6 +324,7 @@ class Scheduler:
         )
 
     def _explain_abandoned_jobs(self) -> None:
+        """Call it only when no work is left. A job that is still unsettled then was abandoned after many failures."""
         if not self._ledger.settled.all():
             abandoned, error = self._streaks.abandoned.popitem()
             name = self._jobs.study.variants[abandoned.variant_index].name

@@ -31,10 +31,10 @@ class Committer:
         self._store = store
         self._original_keys: dict[str, str] = {}  # of the originals that are stored, by the digest of their pixels
 
-    def commit(self, finished: list[FinishedStimulus], started: float, batch_size: int) -> None:
+    def commit(self, finished: list[FinishedStimulus], started: float, member_count: int) -> None:
         """Stores the images and then appends all rows at once, so that no row ever lacks its image.
 
-        `started` is the `time.perf_counter()` at which the batch began. `batch_size` includes the members that failed.
+        `started` is the `time.perf_counter()` at which the batch began. `member_count` includes those that failed.
         """
         original_keys = self._store_originals([stimulus.original for _, stimulus in finished])
         rows = list(in_threads(self._store_image, finished))
@@ -46,7 +46,7 @@ class Committer:
         for row, original_key in zip(rows, original_keys, strict=True):
             row.update(provenance)
             row["original"] = original_key
-            row["total_seconds"] = row["synthesis_seconds"] + other_seconds / batch_size
+            row["total_seconds"] = row["synthesis_seconds"] + other_seconds / member_count
         log_files.append(self._store, JOURNAL, rows)
 
     def _store_originals(self, images: list[Samples]) -> list[str]:

@@ -39,10 +39,10 @@ def measure(levels: Planes, treatment: Treatment) -> Measurement:
         is_in_flat_part = aperture(*gray.shape) == 1
         inner_sd = float(gray[is_in_flat_part].std())
     percentiles = None
-    if treatment.equate in ("histogram", "spectrum"):
+    if treatment.equates_histograms:
         percentiles = np.percentile(gray, _PERCENTILES)
     rings = None
-    if treatment.equate == "spectrum":
+    if treatment.equates_spectra:
         nyquist = max(light.shape) // 2
         rings = spectra.rings_of(light)[1 : nyquist + 1]
 

@@ -13,15 +13,15 @@ _ALTERNATIONS = 12  # between matching the spectrum and matching the histogram
 
 
 class SetAverage:
-    """A set's average histogram and, if `kind` is "spectrum", its average spectrum. Images are light, from 0 to 1.
+    """A set's average histogram and perhaps its average spectrum. Images are light, from 0 to 1.
 
     `grays` is read once and not kept, so that a set need not fit in memory.
     """
 
-    def __init__(self, grays: Iterable[Gray], kind: str, display: Display, *, has_objects: bool) -> None:
+    def __init__(self, grays: Iterable[Gray], display: Display, *, with_spectrum: bool, has_objects: bool) -> None:
         self._display = display
         self._has_objects = has_objects
-        self._spectrum = spectra.AverageSpectrum() if kind == "spectrum" else None
+        self._spectrum = spectra.AverageSpectrum() if with_spectrum else None
 
         sum_of_histograms = np.zeros(histograms.N_LEVELS)
         count = 0

@@ -67,7 +67,7 @@ def finishing_paragraph(
 
 
 def _equating_sentences(treatment: Treatment, target: Target, *, has_objects: bool) -> list[str]:
-    if treatment.equate == "spectrum" and has_objects:
+    if treatment.equates_spectra and has_objects:
         what_was_done = _SPECTRUM_WITHOUT_HISTOGRAM
     else:
         what_was_done = _WHAT_WAS_EQUATED[str(treatment.equate)]
@@ -75,7 +75,7 @@ def _equating_sentences(treatment: Treatment, target: Target, *, has_objects: bo
 
     # The set's average histogram already implies its average mean and SD.
     is_average = treatment.mean is None and treatment.sd is None and not target.limiting_image
-    if treatment.equate != "luminance" and is_average:
+    if treatment.equates_histograms and is_average:
         return sentences
 
     mean = "the set's average" if treatment.mean is None else f"that of gray level {treatment.mean:g}"
@@ -156,13 +156,13 @@ def _remaining_differences(treatment: Treatment, whole_set: Row, *, has_objects:
         backgrounds = spanned([whole_set["least_background"], whole_set["most_background"]])
         sentences.append(f"The median gray level along an image's border is {backgrounds}.")
 
-    matches_histograms = treatment.equate == "histogram" or (treatment.equate == "spectrum" and not has_objects)
+    matches_histograms = treatment.equates_histograms and not (treatment.equates_spectra and has_objects)
     if matches_histograms and whole_set["histogram_gap"] > 1:
         sentences.append(
             "The histograms agree only approximately, as flat areas were kept flat and any window changes them: two "
             f"images differ by up to {whole_set['histogram_gap']:g} gray levels in their 1st to 99th percentiles."
         )
-    if treatment.equate == "spectrum":
+    if treatment.equates_spectra:
         sentences.append(
             "Up to the Nyquist frequency, the largest and the smallest amplitude in a ring, among images of one size, "
             f"still differ by a factor of {whole_set['median_ring_ratio']:.2f} in the median ring and of "

@@ -1,7 +1,8 @@
 """Batched L-BFGS with bounds on the pixels.
 
 Every step evaluates one trial image for each member of the batch. A member whose trial is accepted takes a new
-direction, and the others shorten their step. So each has its own line search and its own history.
+direction, and the others shorten their step. So each has its own line search and its own history. The first step is a
+fixed share of the pixels' range, so multiplying the whole loss by a constant changes nothing but rounding.
 
 A step has fixed shapes, reads nothing back from the device, and updates its state in place, so that a GPU can record it
 once and replay it. That is why it chooses with masks, and never with `if`.

@@ -41,9 +41,9 @@ class Weighting:
     skew: float
     kurtosis: float
     low_residual: float  # the statistics of the low-pass residual itself
-    lags: float
+    lags: float  # the autocovariances of the single maps
     magnitude_lags: float
-    parents: float
+    parents: float  # the covariances across scales, both of the magnitudes and of the phases
     colors: float  # the covariances between the components
 
 
@@ -179,27 +179,38 @@ class PooledTargets:
 
         variances = component_variances(by_map(stacked))
         band_whiteners = {}
-        # The authors' software counts the real bands' covariances among the autocorrelations.
-        for kind, moments, group_of_bands, group_of_parents in (
-            ("magnitudes", magnitudes, "magnitudes", "magnitudes"),
-            ("phases", stacked.phases, "autocorrelations", "phase"),
-        ):
+        for kind, moments in ("magnitudes", magnitudes), ("phases", stacked.phases):
             variance = self._for_each_band(variances, kind)
             floor = self._for_each_band(floors, kind)
             band_whiteners[kind] = whitener(moments.covariance[..., bands], weighting.band_ridge * variance + floor)
-            weight = torch.zeros_like(moments.covariance)
-            weight[..., bands] = self._if_matched(group_of_bands, 1)
-            # A parent counts against its own variance, which is that of the next level. The last level has no parents.
-            by_level = self._if_matched(group_of_parents, weighting.parents) / (variance + floor)
-            maps_per_parent = weight.shape[4] // self._band_count - 1
-            weight[:, :-1, ..., self._band_count :] = by_level[:, 1:, :, None].tile(maps_per_parent)
+            weight = self._covariance_weights(kind, moments, variance + floor)
             targets |= self._covariance_targets(kind, moments, band_whiteners[kind], weight)
 
         residual = ("lowpass", self._setting.scales)
         weight = self._coarsest_weights(stacked.coarsest, variances[residual] + floors[residual])
-        return targets | self._covariance_targets(
-            "coarsest", stacked.coarsest, band_whiteners["phases"][:, -1:], weight
-        )
+        last_whitener = band_whiteners["phases"][:, -1:]
+        return targets | self._covariance_targets("coarsest", stacked.coarsest, last_whitener, weight)
+
+    def _covariance_weights(self, kind: str, moments: Moments, floored_variance: Tensor) -> Tensor:
+        """The weights of a covariance of (batch, level, window, bands, bands and then parents).
+
+        With W the whitener of a level's bands, the errors E among those bands add ‖W E Wᵀ‖² to the loss. The errors F
+        between them and their parents add `parents` · ‖W F‖² / v, where v is the parents' own floored variance.
+        """
+        if kind == "magnitudes":
+            group_within_scale = group_across_scales = "magnitudes"
+        else:  # The authors' software counts the real bands' own covariances among the autocorrelations.
+            group_within_scale = "autocorrelations"
+            group_across_scales = "phase"
+        weight = torch.zeros_like(moments.covariance)
+        weight[..., : self._band_count] = self._if_matched(group_within_scale, 1)
+
+        # A level's parents are the bands of the next one. The last level has none; see `_coarsest_weights`.
+        parent_variance = floored_variance[:, 1:, :, None]
+        parent_weight = self._if_matched(group_across_scales, self._weighting.parents) / parent_variance
+        maps_per_parent = 1 if kind == "magnitudes" else 2  # A doubled phase has a real and an imaginary part.
+        weight[:, :-1, ..., self._band_count :] = parent_weight.tile(maps_per_parent)
+        return weight
 
     def _coarsest_weights(self, coarsest: Moments, residual_variance: Tensor) -> Tensor:
         """For the covariances with the residual's shifted copies. Those among the last bands count with the phases."""

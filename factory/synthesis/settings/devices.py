@@ -19,7 +19,7 @@ class DeviceKind(NamedTuple):
     batch_seconds: float  # the longest that a batch should take, which is the most work that a killed worker loses
     first_guess_of_pace: float  # the seconds that it is guessed to take for one CPU second of work, until some is timed
     gains_from_batches: bool  # whether a large batch costs little more than a small one
-    batches_per_worker: int  # by one worker; a second is prepared or stored while the first is on the device
+    batches_per_worker: int  # held at once; one is prepared or stored while the other is on the device
 
 
 CPU = DeviceKind(

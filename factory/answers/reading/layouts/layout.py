@@ -17,6 +17,7 @@ _KEY_NAMES = frozenset({"left", "right", "up", "down", "space", "arrowleft", "ar
 class Layout:
     """One file of answers, and the rules of the program that wrote it. Here, every row with a score is a trial.
 
+    Headings arrive in lower case, with `_` for spaces and dots: `Target.ACC` is `target_acc`.
     The reader calls the methods in the order in which they stand.
     """
 
@@ -94,6 +95,7 @@ class Layout:
         """Raises `BadInput` if these rows cannot all be trials."""
 
     def response_time(self, cells: Cells, score_columns: Sequence[str]) -> str:
+        """Returns the cell as it is, in any unit. It serves to tell a copy of a trial from a repetition of it."""
         return cells.get("rt") or cells.get("reaction_time") or cells.get("response_time") or ""
 
     def score_by_key(self, cells: Cells) -> bool | None:

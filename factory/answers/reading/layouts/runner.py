@@ -2,25 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from factory.answers.reading import columns
 from factory.answers.reading.cells import is_missing, read_code, read_score, read_whole_number
 from factory.answers.reading.layouts.layout import Layout
 from factory.answers.reading.options import Options
+from factory.answers.reading.tasks import FORCED_CHOICE_TASKS, TASKS
 from factory.answers.reading.trial_folders import TrialFolders
 from factory.answers.records import Cells
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow
-
-
-class ForcedChoice(NamedTuple):
-    key_column: str  # the column of trials.csv that has the right response
-    n_choices: int  # the responses are numbered from 1
-
-
-FORCED_CHOICE_TASKS = {"oddity": ForcedChoice("oddball_position", 3), "abx": ForcedChoice("x_matches", 2)}
-_TASKS = ("naming", *FORCED_CHOICE_TASKS)
 
 
 class Runner(Layout):
@@ -39,7 +30,7 @@ class Runner(Layout):
         if not rows[0].cells.keys() >= {"task", "experiment", "participant", "session", "trial"}:
             return False
         for _, cells in rows:
-            if read_code(cells["task"]) in _TASKS and cells["experiment"].startswith("x"):  # as every code does
+            if read_code(cells["task"]) in TASKS and cells["experiment"].startswith("x"):  # as every code does
                 return True
         # Someone else's table may have the same columns, but then it has scores too.
         return not columns.filled(rows, cls.headings.score)
@@ -82,12 +73,10 @@ class Runner(Layout):
                 )
             elif _is_practice(cells):
                 self.passed_over[line] = "practice"
-            elif cells["task"] not in _TASKS and cells.get("trial_type"):
+            elif cells["task"] not in TASKS and cells.get("trial_type"):
                 self.passed_over[line] = "instructions and other screens"
             elif not _is_trial(cells):
-                problems.add(
-                    f"line {line}: is no trial of an oddity, abx or naming experiment; leave it out with --where"
-                )
+                problems.add(f"line {line}: is no trial of any task ({', '.join(TASKS)}); leave it out with --where")
         problems.raise_any()
         return [row for row in chosen_rows if row.line not in self.passed_over]
 
@@ -120,4 +109,4 @@ def _is_practice(cells: Cells) -> bool:
 
 
 def _is_trial(cells: Cells) -> bool:
-    return cells["task"] in _TASKS and cells["experiment"] != "" and not _is_practice(cells)
+    return cells["task"] in TASKS and cells["experiment"] != "" and not _is_practice(cells)

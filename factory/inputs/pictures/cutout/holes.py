@@ -21,7 +21,13 @@ from factory.inputs.pictures.cutout.masks import (
     outline_of,
 )
 
-_GLINT_AREA = 12  # pixels; a smaller patch is as likely a reflection as a hole
+# A patch is a hole if enough of it has the background's own color, and enough of its rim is a step.
+_PLAIN_DISTANCE = BACKGROUND_NOISE - 0.5  # A pixel that is closer than this has the background's color.
+_LEAST_PLAIN_AREA = 12  # pixels; a smaller patch is as likely a reflection as a hole
+_LEAST_PLAIN_SHARE = 0.3
+_LEAST_STEP_SHARE = 0.5
+
+_GLINT_AREA = 12  # pixels; the rules for the ends of holes, and for gaps and slits, count in such reflections
 _OFF_WHITE = 21  # how far the background of a photograph may be from the white that was painted around it
 _SLIT_DISTANCE = 65  # how far the middle of a narrow gap may be from the background's color
 _INK_CONTRAST = 225
@@ -78,12 +84,12 @@ def _plain_holes(distances: Distances, solid: Mask, outside: Mask, edges: _Edges
     """
     patches = Regions(~solid & ~outside)
     area = patches.areas()
-    plain_area = patches.count(distances.gray < BACKGROUND_NOISE - 0.5)
-    is_plain = (plain_area > 0.3 * area) & (plain_area >= _GLINT_AREA)
+    plain_area = patches.count(distances.gray < _PLAIN_DISTANCE)
+    is_plain = (plain_area > _LEAST_PLAIN_SHARE * area) & (plain_area >= _LEAST_PLAIN_AREA)
 
     is_large = area > _LARGE_PATCH * solid.sum()
     step_share = np.where(is_large, _share_of_rim(patches, edges.is_strong), _share_of_rim(patches, edges.is_sharp))
-    has_step = step_share > 0.5
+    has_step = step_share > _LEAST_STEP_SHARE
     holes = patches.mask_of(is_plain & has_step)
 
     # The narrow end of a hole often comes apart from the rest, and is too small to pass by itself.
