@@ -125,12 +125,10 @@ class ImageWriter:
 
         # The first pass finds the set's average histogram and spectrum, where those are equated.
         average = None
-        if treatment.equates_histograms:
+        if treatment.equates_histograms or treatment.equates_spectra:
             has_objects = any(image.is_object for image in self._images)
             grays = in_threads(self._read_luminance, self._images)
-            average = SetAverage(
-                grays, treatment.display, with_spectrum=treatment.equates_spectra, has_objects=has_objects
-            )
+            average = SetAverage(grays, treatment, has_objects=has_objects)
 
         def scratch_file(image: SetImage) -> Path:
             return scratch / f"{Path(image.key).name}.npy"

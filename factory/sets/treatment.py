@@ -11,8 +11,8 @@ from factory.synthesis.settings.base import MAX_SIDE, MIN_SIDE
 class Equating(NamedTuple):
     """What a value of `--equate` matches, beside the mean and the SD of luminance, which they all match.
 
-    `images.py` has the steps. A new value also needs its sentence in `methods/finishing.py`, its help in
-    `commands/set_commands.py`, and a row in docs/sets.md.
+    `images.py` and `equating/shaping.py` follow these fields. A new value also needs its sentence in
+    `methods/finishing.py`, its help in `commands/set_commands.py`, and a row in docs/sets.md.
     """
 
     histogram: bool

@@ -12,7 +12,7 @@ To add a column to the catalog:
    is known of its descent into `synthesis/engine.py`, and what describes the machine or the run into
    `execution/worker/committing.py`. A value whose name is not a column here is not stored.
 3. Describe it in the table of columns in `docs/catalog.md`, and for a picked set's readers in `sets/folder/columns.py`.
-   A set keeps the master's value, unless `sets/picking.py` measures it again, as it does the mean and the SD.
+   A set keeps the master's value, unless `sets/equating/measuring.py` measures it again, like the mean and the SD.
 4. If the report is to show it, add it to `report/contents.py` and `report/templates/common.js`.
 
 `FORMAT` stays as it is. The new column is null in older rows, and appears in `catalog.parquet` when that is next

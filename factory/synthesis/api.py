@@ -14,7 +14,8 @@ To add a model (docs/architecture.md has a whole example):
 2. In its `setting.py`, subclass `Optimized` if the model descends on a loss, and `Setting` if it does not. Name the
    class of step 3 as its `implementation`, and list the setting in `SETTINGS`.
 3. In its `model.py`, subclass `StatisticsModel` and write `statistics`. A model that does not descend subclasses
-   `Model`, as `models/controls/phase.py` does.
+   `Model`, as `models/controls/phase.py` does. Its `statistics` are then what it is meant to keep, and its `loss` is
+   how far they have moved.
 4. Describe its parameters and its departures in docs/models.md, and run `python -m tests.golden` to record its
    stimulus. test_models.py and test_device_labels.py, in tests/synthesis/, take up a new model by themselves.
 

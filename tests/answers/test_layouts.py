@@ -202,18 +202,18 @@ def test_a_column_stim_file_does_not_make_another_programs_file_bids(tmp_path):
 def test_a_new_layout_is_one_class_and_one_entry(tmp_path, monkeypatch):
     class Other(Layout):
         name = "another program"
-        header_signs = ("subject_nr",)
-        headings = Headings(participant=["subject_nr"], source=["shown"], score=["acc"])
+        header_signs = ("volunteer_nr",)
+        headings = Headings(participant=["volunteer_nr"], source=["shown"], score=["acc"])
 
         @classmethod
         def recognizes(cls, rows):
-            return "subject_nr" in rows[0].cells
+            return "volunteer_nr" in rows[0].cells
 
         def trial_rows(self, chosen_rows):
             self.passed_over = {line: "feedback" for line, cells in chosen_rows if cells["screen"] == "feedback"}
             return [row for row in chosen_rows if row.line not in self.passed_over]
 
-    path = write(tmp_path / "a.csv", "subject_nr,screen,shown,acc\n7,trial,a.png,1\n7,feedback,a.png,0\n")
+    path = write(tmp_path / "a.csv", "volunteer_nr,screen,shown,acc\n7,trial,a.png,1\n7,feedback,a.png,0\n")
     assert "has no column" in problems(read, path)
     monkeypatch.setattr(registry, "LAYOUTS", [*registry.LAYOUTS, Other])
     answers, remarks = read(path)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import factory
+from factory.answers.figures.drawing import as_label
 from tests.answers.answer_files import proportions
 from tests.support import problems
 
@@ -85,3 +86,9 @@ def test_each_observer_has_the_same_weight_and_responses_has_each_trial(tmp_path
     assert proportions(results) == [(0.5,)]
     responses = pd.read_csv(results.folder / "responses.csv")
     assert responses.values.tolist() == [["o1", "a", 1], ["o1", "b", 1], ["o1", "c", 1], ["o2", "a", 0]]
+
+
+def test_long_names_that_differ_only_in_their_middle_keep_their_own_labels():
+    names = [f"luminance-metamer_aspect={aspect}_iterations=10_scale=0.3_size=64" for aspect in (1, 2)]
+    assert [as_label(name).replace("\n", "") for name in names] == names
+    assert len(as_label("x" * 10_000)) < 250

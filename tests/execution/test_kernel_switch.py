@@ -6,7 +6,7 @@ import pytest
 import factory
 from factory.execution.worker import kernel_check, warm_cache
 from factory.synthesis import kernels
-from harness.studies import assert_sound, rows, write_manifest
+from harness.studies import TINY, assert_sound, rows, write_manifest
 from tests.support import problems
 
 
@@ -39,6 +39,8 @@ def test_each_machine_is_compared_once_for_a_model(tmp_path, monkeypatch, with_t
     assert factory.run(write_manifest(tmp_path, seeds=1)).complete
     spoil_a_kernel(monkeypatch)
     assert factory.run(write_manifest(tmp_path, seeds=2)).stopped is None
+    with_another_choice = write_manifest(tmp_path / "other", models=[TINY | {"omit": "phase"}])
+    assert "computes ps wrongly" in factory.run(with_another_choice).stopped
     monkeypatch.setattr("socket.gethostname", lambda: "another-node")
     assert "computes ps wrongly" in factory.run(write_manifest(tmp_path, seeds=3)).stopped
 

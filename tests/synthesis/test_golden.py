@@ -18,7 +18,7 @@ from factory.synthesis.optimize import lbfgs, recipes
 from factory.synthesis.registry import MODELS
 from tests import golden
 
-WAY_OUT = "if that is meant, raise the revision, say so in `changes`, and run `python -m tests.golden`"
+WAY_OUT = "if that is meant, raise the revision if it is released, add a `Change`, and run `python -m tests.golden`"
 
 
 def difference(name):

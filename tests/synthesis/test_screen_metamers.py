@@ -69,13 +69,20 @@ def test_the_energies_are_those_of_plenoptics_pyramid_for_any_fixation(fixation)
         assert actual[:, is_covered] == pytest.approx(expected[:, is_covered], rel=0.03)
 
 
+def test_a_window_that_is_left_out_has_no_value_and_all_others_have_the_gray_of_a_flat_picture():
+    model = built(MODELS["luminance-metamer"].read({"scale": 0.1}), (64, 96))
+    means = model.statistics(torch.full((1, 1, 64, 96), 0.4))["luminance"]
+    assert means[0, :, -1].isnan().all()  # The last ring lies beyond the corners.
+    assert means[~means.isnan()].numpy() == pytest.approx(0.4, abs=1e-5)
+
+
 def test_sides_that_do_not_halve_evenly_have_the_same_bands():
     """A grating of the middle frequency of scale 2 puts its energy there, and nearly none elsewhere."""
     grating = 0.5 + 0.2 * torch.cos(2 * torch.pi * torch.arange(208) / 16).expand(1, 1, 102, 208)
     for images in grating, grating.mT.contiguous():
         model = built(MODELS["energy-metamer"].read({"scale": 0.5, "scales": 4}), images.shape[2:])
         groups = model.statistics(images)
-        strongest = [groups[f"energy_{scale}"].max().item() for scale in range(4)]
+        strongest = [groups[f"energy_{scale}"].nan_to_num().max().item() for scale in range(4)]
         # The steerable filter's gain on its own orientation is the root of 0.8, and it passes one of two peaks twice.
         assert strongest == pytest.approx([0, 0, 0.8 * 0.2**2, 0], abs=1e-5)
 

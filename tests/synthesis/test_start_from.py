@@ -51,7 +51,10 @@ def test_the_pictures_content_enters_the_id_and_a_picked_set_can_be_made_again(t
     assert run_with(data.brick()) == 1
 
     factory.pick(manifest, tmp_path / "set", with_sources=True)
-    assert "started from another picture, start.png" in (tmp_path / "set/methods.md").read_text().replace("`", "")
+    methods = (tmp_path / "set/methods.md").read_text()
+    assert "started from another picture, `start.png`" in methods
+    assert "from noise" not in methods
+    assert "starting noise" not in methods
     images = "SELECT image_sha256 FROM stimuli"
     picked = rows(manifest, images)
     (tmp_path / "start.png").unlink()

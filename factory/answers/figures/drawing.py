@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 MOST_PANELS = 24
 _PANELS_PER_ROW = 4
-_LONGEST_LABEL = 41  # characters
+_LINE_LENGTH = 41  # characters of a label
+_MOST_LINES = 5
 _CAPTION_CHARACTERS_PER_INCH = 13
 
 
@@ -21,9 +22,12 @@ def grid_shape(n_panels: int) -> tuple[int, int]:
 
 
 def as_label(text: str) -> str:
-    """Cuts the middle out of a long text, and escapes dollar signs, between which Matplotlib would see mathematics."""
-    if len(text) > _LONGEST_LABEL:
-        text = f"{text[:18]}…{text[-22:]}"
+    """Wraps a long text, and escapes dollar signs, between which Matplotlib would see mathematics.
+
+    Variants' names may differ anywhere, so only a text of more lines than any real name has is cut.
+    """
+    if len(text) > _LINE_LENGTH:
+        text = textwrap.fill(text, _LINE_LENGTH, max_lines=_MOST_LINES, placeholder="…", break_on_hyphens=False)
     return text.replace("$", r"\$")
 
 

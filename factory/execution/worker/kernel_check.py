@@ -8,6 +8,8 @@ import socket
 from importlib.metadata import version
 from pathlib import Path
 
+import torch
+
 from factory.cache import cached
 from factory.synthesis import comparison, kernels
 from factory.synthesis.api import Context
@@ -27,7 +29,12 @@ def refuse_wrong_kernels(setting: Setting, frame: Size, context: Context) -> Non
 
 
 def _note_of_success(setting: Setting) -> Path:
-    """Its name changes with whatever could make the kernels wrong. Several machines may share the cache."""
-    causes = [socket.gethostname(), kernels.source_digest(), version("numba"), version("torch"), str(setting.color)]
-    digest = hashlib.sha256(" ".join(causes).encode()).hexdigest()
+    """Its name depends on the machine, as several may share the cache, on the code, and on the setting's choices.
+
+    Numbers and sizes are left out. They choose no other kernels, and each value of a sweep would be compared anew.
+    """
+    choices = {name: value for name, value in setting.named_values().items() if isinstance(value, str | bool)}
+    machine = [socket.gethostname(), torch.backends.cpu.get_cpu_capability()]
+    code = [kernels.source_digest(), version("numba"), torch.__version__]
+    digest = hashlib.sha256(repr([machine, code, choices]).encode()).hexdigest()
     return cached(f"compared/{setting.model}-{digest[:16]}")

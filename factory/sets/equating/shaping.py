@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from factory.sets.display.curves import Display
 from factory.sets.equating import histograms, spectra
 from factory.sets.equating.luminance import Gray
+from factory.sets.treatment import Treatment
 
 _ALTERNATIONS = 12  # between matching the spectrum and matching the histogram
 
@@ -18,15 +18,16 @@ class SetAverage:
     `grays` is read once and not kept, so that a set need not fit in memory.
     """
 
-    def __init__(self, grays: Iterable[Gray], display: Display, *, with_spectrum: bool, has_objects: bool) -> None:
-        self._display = display
+    def __init__(self, grays: Iterable[Gray], treatment: Treatment, *, has_objects: bool) -> None:
+        self._display = treatment.display
+        self._equates_histograms = treatment.equates_histograms
         self._has_objects = has_objects
-        self._spectrum = spectra.AverageSpectrum() if with_spectrum else None
+        self._spectrum = spectra.AverageSpectrum() if treatment.equates_spectra else None
 
         sum_of_histograms = np.zeros(histograms.N_LEVELS)
         count = 0
         for gray in grays:
-            sum_of_histograms += histograms.histogram(display.levels_for(gray))
+            sum_of_histograms += histograms.histogram(self._display.levels_for(gray))
             count += 1
             if self._spectrum:
                 self._spectrum.add(gray)
@@ -37,7 +38,7 @@ class SetAverage:
         if not self._spectrum:
             return self._with_histogram(gray)
         rings = self._spectrum.rings_for(gray.shape)
-        if self._has_objects:
+        if self._has_objects or not self._equates_histograms:
             # The filter leaves faint ripples on a background, which matching the histogram would turn into blotches.
             return spectra.with_rings(gray, rings)
         # Matching the spectrum and matching the histogram each undo some of the other, so they take turns.

@@ -47,6 +47,8 @@ def _descent_sentences(variants: Sequence[SetVariant]) -> list[str]:
     for variant in descending:
         variants_by_limit[variant.params["iterations"]].append(variant)
 
+    # Where any variant has a picture to start from, its own sentence says so, and names that picture.
+    has_start_picture = any(variant.params.get("start_from") for variant in descending)
     sentences = []
     percents_left = []
     for limit, subset in sorted(variants_by_limit.items()):
@@ -56,14 +58,16 @@ def _descent_sentences(variants: Sequence[SetVariant]) -> list[str]:
             subject = "The descent"
         else:
             subject = f"For {names_of(subset, among=variants)}, the descent"
-        sentence = f"{subject} started from noise, and ran for {spanned(iterations)} iterations of L-BFGS"
+        start = "" if has_start_picture else "started from noise, and "
+        sentence = f"{subject} {start}ran for {spanned(iterations)} iterations of L-BFGS"
         if min(iterations) < limit:
             sentence += f"; it ended before its limit of {limit:,} where no step lowered the loss any further"
         sentences.append(f"{sentence}.")
         percents_left += [100 * row["loss_after_matching"] / row["loss_initial"] for row in rows]
 
     to_two_digits = [float(f"{percent:.2g}") for percent in percents_left]
-    sentences.append(f"A finished stimulus had {spanned(to_two_digits)} % of the loss of its starting noise.")
+    start = "start" if has_start_picture else "starting noise"
+    sentences.append(f"A finished stimulus had {spanned(to_two_digits)} % of the loss of its {start}.")
     return sentences
 
 

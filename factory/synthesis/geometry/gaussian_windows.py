@@ -66,8 +66,12 @@ class GaussianPooling:
         self._inverse_areas = torch.where(has_mean, 1 / areas, 0)
 
     def means(self, maps: Tensor) -> Tensor:
-        """The weighted mean of each map in each window, with a gradient. It is 0 where a window holds no sample."""
+        """The weighted mean of each map in each window, with a gradient. It is 0 where a window is left out."""
         return _Sums.apply(maps, self) * self._inverse_areas
+
+    def with_gaps(self, means: Tensor) -> Tensor:
+        """Puts NaN where a window has no mean, so that a user cannot take its 0 for black."""
+        return torch.where(self.area_shares > 0, means, torch.nan)
 
     def sums(self, maps: Tensor) -> Tensor:
         batch, count = maps.shape[:2]

@@ -15,9 +15,11 @@ To add a parameter to a model:
 2. Use it in the model, as `self.setting.start_contrast`.
 3. If it does not go with some values of other parameters, refuse those in `check`.
 4. Describe it in docs/models.md. The methods text lists it by its name, unless `sets/methods/` has a phrase for it.
+   Check that `aim`, `method_sentences` and `departures` stay true for each of its values.
 
 To change what a model produces, or a default: raise its `revision`, add a `Change` to its `changes`, and run
-`python -m tests.golden`.
+`python -m tests.golden`. A revision rises only once between releases: if the present one is not yet in
+tests/data/golden/released.json, keep it, and give the `Change` that number.
 """
 
 import math
@@ -102,7 +104,7 @@ class Setting:
     """
 
     model: ClassVar[str]  # the name in a manifest
-    summary: ClassVar[str]  # one line for `factory models`
+    summary: ClassVar[str]  # one line for `factory models`; the methods text has it too, unless `aim` is written
     kind: ClassVar[Literal["texture", "texform", "metamer", "control"]]
     implementation: ClassVar[str]  # "module:Class" of the `Model`, which is imported only where images are made
     revision: ClassVar[int] = 1

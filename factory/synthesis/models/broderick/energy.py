@@ -30,7 +30,7 @@ class EnergyModel(LuminanceModel[Energy]):
         """The energies of each scale are (batch, orientation, wedge, ring). Scale 0 is the finest."""
         groups = super().statistics(images)
         for scale, energies in enumerate(self._pooled_energies(images)):
-            groups[f"energy_{scale}"] = energies
+            groups[f"energy_{scale}"] = self._poolings[scale].with_gaps(energies)
         return groups
 
     def analyze(self, sources: Tensor) -> Targets:

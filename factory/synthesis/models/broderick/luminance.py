@@ -30,7 +30,7 @@ class LuminanceModel[LuminanceT: Luminance](Model[LuminanceT]):
 
     def statistics(self, images: Tensor) -> dict[str, Tensor]:
         """The means are (batch, wedge, ring)."""
-        return {"luminance": self.pooling.means(images)[:, 0]}
+        return {"luminance": self.pooling.with_gaps(self.pooling.means(images))[:, 0]}
 
     def analyze(self, sources: Tensor) -> Targets:
         return {"luminance": self.pooling.means(sources), "fovea": self._fovea * sources, **whole_range(sources)}

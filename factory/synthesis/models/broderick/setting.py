@@ -16,7 +16,8 @@ _DEPARTURES = (
     "The statistics are matched by L-BFGS, with the pixels held between black and white, instead of by Adam with a "
     "penalty on their range.",
     "A window's error counts in proportion to its area, instead of equally.",
-    "A window's value is its weighted mean, also where it is smaller than a pixel or reaches beyond the picture.",
+    "A window's value is its weighted mean, also where it is smaller than a pixel or reaches beyond the picture; one "
+    "whose weights sum to under a tenth of a sample is left out.",
 )
 
 
@@ -54,10 +55,10 @@ class Luminance(Scene, Optimized):
     def method_sentences(self, provenance: Provenance) -> list[str]:
         sentences = super().method_sentences(provenance)
         if not self.start_from:
-            sentences.append("The descent started from uniform white noise between black and white.")
+            sentences.append("The starting noise was white, and uniform between black and white.")
         sentences.append(
-            "The windows were twice as long as they were wide. The original was kept exactly within the fovea, and "
-            "faded out over the innermost rings of windows."
+            "The scaling is a window's width at half height, and the windows were twice as long as they were wide. The "
+            "original was kept exactly within the fovea, and faded out over the innermost rings of windows."
         )
         return sentences
 

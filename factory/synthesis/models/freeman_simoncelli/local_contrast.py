@@ -1,6 +1,7 @@
 """Maps of each radial band's local SD and of the local mean, made from the windows' statistics.
 
-The starting noise gets these, and the preconditioner scales each step by them. So calm regions stay calm.
+The starting noise gets these, and the preconditioner multiplies each band by its local variance. So calm regions stay
+calm.
 """
 
 from collections.abc import Callable

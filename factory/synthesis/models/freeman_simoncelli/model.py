@@ -179,6 +179,7 @@ class MetamerModel(Model[Pooled]):
             iterations = max(1, min(int(share * total), total - 2))  # Each stage gets at least one.
             stages.append(_Stage(min(level, coarsest_level), iterations))
         remaining = total - sum(stage.iterations for stage in stages)
+        assert remaining > 0, "the coarse shares leave no iteration for the full size"
         return [*stages, _Stage(0, remaining)]
 
     def _periodic_floors(self, variances: ByComponent) -> ByComponent:

@@ -121,6 +121,7 @@ class Fs(FastFs):
     summary = "Long's texform: an object in the periphery of a foveated metamer, cropped out"
     changes = _PERIODIC, CLEANER_SOURCES, stricter_checks(3)
     departures = (*_TEXFORM_DEPARTURES, "Only the windows that touch the crop, and their neighbors, are matched.")
+    revision = 3  # It does not follow that of the fast model.
     coarse_shares = 0.42, 0.33
 
     iterations: int = redefault(FastFs, "iterations", 60)  # so small an object comes back sooner
