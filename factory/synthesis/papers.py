@@ -28,7 +28,7 @@ FREEMAN = (
 )
 BRODERICK = (
     "Broderick, W. F., Rufo, G., Winawer, J., & Simoncelli, E. P. (2023). Foveated metamers of the early visual "
-    "system. eLife, 12, RP90554."
+    "system. eLife, reviewed preprint 90554."
 )
 LONG = (
     "Long, B., Konkle, T., Cohen, M. A., & Alvarez, G. A. (2016). Mid-level perceptual features distinguish objects of "
