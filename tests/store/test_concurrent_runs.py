@@ -136,7 +136,7 @@ def earliest_of_each(rows):
 @pytest.mark.parametrize("seed", range(12))
 def test_no_row_is_lost_or_doubled(seed, monkeypatch):
     # With no threads of the store's own and with seeded file names, a failure can be repeated.
-    for module in "logs", "originals":
+    for module in "records.logs", "originals":
         monkeypatch.setattr(f"factory.store.{module}.in_threads", map)
     names = random.Random(seed)
     seeded_uuid = SimpleNamespace(uuid4=lambda: SimpleNamespace(hex=f"{names.getrandbits(64):016x}"))

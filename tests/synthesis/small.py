@@ -17,6 +17,8 @@ def small(model, **parameters):
     unknown = parameters.keys() - {name for setting in MODELS.values() for name in setting.parameters()}
     assert not unknown, f"no model has {unknown}"
     defaults = {"size": 64, "network": "vgg16", "scales": 2, "neighborhood": 5, "code": LAB_CODE}
+    if model in ("luminance-metamer", "energy-metamer"):
+        defaults["scale"] = 0.5  # At their own defaults, so small a frame has more windows than pixels.
     return known_to(model, **defaults | parameters)
 
 

@@ -21,7 +21,8 @@ from harness.studies import assert_sound, rows, save, texture, write_manifest
 from tests.support import problems
 from tests.synthesis.small import small, small_model
 
-IN_COLOR = [name for name in MODELS if name != "neurofovea-texform"]
+GRAY_ONLY = ("neurofovea-texform", "luminance-metamer", "energy-metamer")
+IN_COLOR = [name for name in MODELS if name not in GRAY_ONLY]
 OPPONENT = np.array([[1, 1, 1], [1, -1, 0], [1, 1, -2]]) / np.sqrt([[3], [2], [6]])
 STAIN = data.immunohistochemistry()[128:256:2, 128:256:2]
 TWO_COLORS = np.where(texture(0, (64, 64))[..., None] > 128, [200, 30, 40], [10, 60, 220]).astype(np.uint8)

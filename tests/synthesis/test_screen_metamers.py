@@ -154,3 +154,14 @@ def test_the_published_screen_is_admitted_at_the_smallest_published_scales():
     for name, scale in ("luminance-metamer", 0.01), ("energy-metamer", 0.063):
         setting = MODELS[name].read(screen | {"scale": scale})
         assert setting.memory(setting.size) < 6e9
+        assert setting.remarks(setting.size) == []
+
+
+def test_a_frame_with_more_windows_than_pixels_comes_back_and_is_warned_of():
+    setting = MODELS["luminance-metamer"].read({"size": 64})
+    (remark,) = setting.remarks(setting.size)
+    assert "the scene itself comes back" in remark
+    result = factory.synthesize("sample:camera", "luminance-metamer", size=64)
+    assert np.abs(result.image - result.original).mean() < 0.01
+    for name in "luminance-metamer", "energy-metamer":
+        assert MODELS[name]().remarks(MODELS[name]().size) == []

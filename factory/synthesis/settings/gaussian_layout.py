@@ -8,6 +8,12 @@ from factory.synthesis.settings.parameters import Size
 REACH = 5  # A window is cut off this many SDs from its center.
 
 
+def ring_spacing(scale: float) -> float:
+    """The distance between two rings, in the natural logarithm of the eccentricity."""
+    half_width = math.log((scale + math.sqrt(scale**2 + 4)) / 2)
+    return half_width / math.sqrt(2 * math.log(2))
+
+
 class GaussianLayout(NamedTuple):
     """Windows lie in rings and wedges around fixation. Their SD along either axis is one spacing.
 
@@ -23,9 +29,7 @@ class GaussianLayout(NamedTuple):
 
     @property
     def ring_spacing(self) -> float:
-        """The distance between two rings, in the natural logarithm of the eccentricity."""
-        half_width = math.log((self.scale + math.sqrt(self.scale**2 + 4)) / 2)
-        return half_width / math.sqrt(2 * math.log(2))
+        return ring_spacing(self.scale)
 
     @property
     def wedge_count(self) -> int:

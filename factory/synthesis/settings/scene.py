@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 from factory.errors import BadInput
-from factory.synthesis.settings.base import Setting, redefault
+from factory.synthesis.settings.base import MAX_SIDE, Setting, redefault
 from factory.synthesis.settings.parameters import Size, parameter
 from factory.synthesis.settings.pictures import WithStartPicture
 from factory.synthesis.settings.texform import AroundFixation
 
 _SMALLEST_FOVEA = 2  # a radius in pixels
 _LARGEST_FOVEA = 0.5  # a share of the way from fixation to the farthest corner
+_MOST_COPIED = 0.25  # a share of the scene; with more, its metamers have an MS-SSIM of about 0.9 or above
+_SAMPLES_PER_SIDE = 50  # the grid of points on which that share is estimated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,3 +53,36 @@ class Scene(WithStartPicture, AroundFixation):
                 "raise size, or lower fovea_degrees or pixels_per_degree"
             )
         super().check_size(size)
+
+    def copied_radius(self) -> float:
+        """The eccentricity in pixels within which windows have fewer pixels than statistics."""
+        raise NotImplementedError
+
+    def remarks(self, frame: Size) -> list[str]:
+        copied = self._copied_share(frame)
+        if copied <= _MOST_COPIED:
+            return []
+        needed = self._smallest_size_without_copying(frame)
+        way_out = f"needs size {needed} or more" if needed else "needs more pixels than are allowed; raise it"
+        return [
+            f"in {copied:.0%} of a {frame} frame, a window has fewer pixels than statistics, so the scene itself comes "
+            f"back. A scale of {self.scale:g} {way_out}."
+        ]
+
+    def _smallest_size_without_copying(self, frame: Size) -> Size | None:
+        """Enlarges the frame, in its own proportions, until little enough of the scene comes back."""
+        _, step = self.size_rule()
+        for longer_side in range(max(frame), MAX_SIDE + 1, step):
+            size = Size(*(step * math.ceil(side * longer_side / max(frame) / step) for side in frame))
+            if self._copied_share(size) <= _MOST_COPIED:
+                return size
+        return None
+
+    def _copied_share(self, frame: Size) -> float:
+        """The share of the frame in which windows have fewer pixels than statistics."""
+        radius = self.copied_radius()
+        positions = [(index + 0.5) / _SAMPLES_PER_SIDE for index in range(_SAMPLES_PER_SIDE)]
+        ys = [(position - self.fixation_y) * frame.height for position in positions]
+        xs = [(position - self.fixation_x) * frame.width for position in positions]
+        inside = [point for point in product(ys, xs) if math.hypot(*point) < radius]
+        return len(inside) / _SAMPLES_PER_SIDE**2

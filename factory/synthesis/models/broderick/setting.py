@@ -1,5 +1,6 @@
 """Metamers of a whole screen, for a model of the retina or of V1."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ from factory.errors import BadInput
 from factory.synthesis.optimized import Optimized
 from factory.synthesis.papers import BRODERICK, FREEMAN
 from factory.synthesis.settings.base import MIN_SIDE, Provenance, redefault
-from factory.synthesis.settings.gaussian_layout import GaussianLayout
+from factory.synthesis.settings.gaussian_layout import GaussianLayout, ring_spacing
 from factory.synthesis.settings.parameters import Size, parameter
 from factory.synthesis.settings.scene import Scene
 
@@ -48,6 +49,13 @@ class Luminance(Scene, Optimized):
                 f"scale {self.scale:g} gives {windows:,} windows, and the limit is {_MAX_WINDOWS:,}; raise scale or "
                 "fovea_degrees, or move fixation closer to the picture"
             )
+
+    def statistics_per_window(self) -> float:
+        return 1
+
+    def copied_radius(self) -> float:
+        # At the eccentricity r, each window has an area of (spacing * r) ** 2 / 2 to itself.
+        return math.sqrt(2 * self.statistics_per_window()) / ring_spacing(self.scale)
 
     def aim(self) -> str:
         return "It matches the mean luminance within Gaussian windows that grow with eccentricity"
@@ -92,6 +100,10 @@ class Energy(Luminance):
     iterations: int = redefault(Optimized, "iterations", 300)
     scales: int = parameter(6, "Scales of the steerable pyramid", between=(1, 9))
     orientations: int = parameter(4, "Orientations of the steerable pyramid", between=(2, 12))
+
+    def statistics_per_window(self) -> float:
+        # The coarser scales have too few samples to fill their windows, so they add only a third.
+        return 1 + self.orientations * 4 / 3
 
     def size_rule(self) -> tuple[int, int]:
         # The coarsest bands need a grid of four samples a side.

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from itertools import product
 from typing import ClassVar
 
 from factory.errors import BadInput
 from factory.synthesis.papers import DEZA, FREEMAN, LONG
-from factory.synthesis.settings.base import MAX_SIDE, Change, Preparation, Provenance, redefault
+from factory.synthesis.settings.base import Change, Preparation, Provenance, redefault
 from factory.synthesis.settings.changes import CLEANER_SOURCES, stricter_checks
 from factory.synthesis.settings.objects import CUT_OUT_DEPARTURE
 from factory.synthesis.settings.parameters import Size, parameter
@@ -22,9 +21,6 @@ _LONG_ECCENTRICITY = 220
 _LONG_CROP_SIDE = 193
 _LONG_CROP_TOP = 223
 _LONG_CROP_LEFT = {"right": 443, "left": 3}  # by the parameter `side`
-
-_MOST_COPIED = 0.25  # a share of the scene; with more, its metamers have an MS-SSIM of about 0.9 or above
-_SAMPLES_PER_SIDE = 50  # the grid of points on which that share is estimated
 
 _PERIODIC = Change(2, "stripes, checks and dots keep their pattern")
 _SHAPED_START = "The starting noise has each window's mean and band variances, instead of being white."
@@ -185,35 +181,9 @@ class FsMetamer(Scene, Pooled):
     def departure_conditions(self) -> dict[str, bool]:
         return super().departure_conditions() | {_SHAPED_START: not self.start_from}
 
-    def remarks(self, frame: Size) -> list[str]:
-        copied = self._copied_share(frame)
-        if copied <= _MOST_COPIED:
-            return []
-        needed = self._smallest_size_without_copying(frame)
-        way_out = f"needs size {needed} or more" if needed else "needs more pixels than are allowed; raise it"
-        return [
-            f"in {copied:.0%} of a {frame} frame, a window has fewer pixels than statistics, so the scene itself comes "
-            f"back. A scale of {self.scale:g} {way_out}."
-        ]
-
-    def _smallest_size_without_copying(self, frame: Size) -> Size | None:
-        """Enlarges the frame, in its own proportions, until little enough of the scene comes back."""
-        _, step = self.size_rule()
-        for longer_side in range(max(frame), MAX_SIDE + 1, step):
-            size = Size(*(step * math.ceil(side * longer_side / max(frame) / step) for side in frame))
-            if self._copied_share(size) <= _MOST_COPIED:
-                return size
-        return None
-
-    def _copied_share(self, frame: Size) -> float:
-        """The share of the frame in which windows have fewer pixels than statistics."""
+    def copied_radius(self) -> float:
         # A window at the eccentricity r has an area of about (scale * r) ** 2 / aspect.
-        radius = math.sqrt(self._statistics_per_channel() * self.aspect) / self.scale
-        positions = [(index + 0.5) / _SAMPLES_PER_SIDE for index in range(_SAMPLES_PER_SIDE)]
-        ys = [(position - self.fixation_y) * frame.height for position in positions]
-        xs = [(position - self.fixation_x) * frame.width for position in positions]
-        inside = [point for point in product(ys, xs) if math.hypot(*point) < radius]
-        return len(inside) / _SAMPLES_PER_SIDE**2
+        return math.sqrt(self._statistics_per_channel() * self.aspect) / self.scale
 
     def _statistics_per_channel(self) -> float:
         """The number of statistics in one window and one channel, without the few marginal ones."""
