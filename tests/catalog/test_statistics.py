@@ -36,7 +36,14 @@ def test_every_model_gives_a_row_for_each_stimulus_and_original(tmp_path, cli):
         names = list(json.loads(row["shapes"]))
         assert {f"stat_{name}" for name in names} == set(row.filter(like="stat_").dropna().index)
         for name in names:
-            assert np.isfinite(group(row, name)).all(), (row["model"], name)
+            has_value = np.isfinite(group(row, name))
+            if row["model"] in ("luminance-metamer", "energy-metamer"):
+                # The windows that are left out are NaN. They depend on the frame alone, and are the same in every row.
+                first_row = table[table["model"] == row["model"]].iloc[0]
+                assert (has_value == ~np.isnan(group(first_row, name))).all()
+                assert has_value.mean() > 0.3, (row["model"], name)
+            else:
+                assert has_value.all(), (row["model"], name)
             assert group(row, name).any(), (row["model"], name)
 
     # The loss that the run recorded follows from the file alone.
