@@ -5,12 +5,12 @@ a map is spread bilinearly onto a fine grid of such cells, and the grid is blurr
 """
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from factory.synthesis.linear_maps import apply_with_gradient
 from factory.synthesis.settings.gaussian_layout import REACH, GaussianLayout
 from factory.synthesis.settings.parameters import Size
 
@@ -67,7 +67,7 @@ class GaussianPooling:
 
     def means(self, maps: Tensor) -> Tensor:
         """The weighted mean of each map in each window, with a gradient. It is 0 where a window is left out."""
-        return _Sums.apply(maps, self) * self._inverse_areas
+        return apply_with_gradient(self.sums, self.interpolate, maps) * self._inverse_areas
 
     def with_gaps(self, means: Tensor) -> Tensor:
         """Puts NaN where a window has no mean, so that a user cannot take its 0 for black."""
@@ -99,17 +99,6 @@ class GaussianPooling:
         rows = _CELLS * (ring_positions(layout, grid) - _FIRST_ROW)
         down = rows / (self._cells.height - 1)
         return (2 * torch.stack([turns, down], 2) - 1).float()[None]
-
-
-class _Sums(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, maps: Tensor, pooling: GaussianPooling) -> Tensor:
-        ctx.pooling = pooling
-        return pooling.sums(maps)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return ctx.pooling.interpolate(gradients[0]), None
 
 
 def _spread_onto_cells(maps: Tensor, positions: Tensor, cells: Size) -> Tensor:

@@ -1,7 +1,6 @@
 """Linear filters that each keep the frequencies of a coarser grid, with their transpose."""
 
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor, fft
@@ -10,6 +9,7 @@ from torch.nn import functional
 from factory.synthesis import kernels
 from factory.synthesis.geometry.atlas import Atlas, join_sheets
 from factory.synthesis.geometry.filter_masks import FilterMasks
+from factory.synthesis.linear_maps import apply_with_gradient
 from factory.synthesis.settings.parameters import Size
 
 
@@ -25,7 +25,7 @@ class FilterBank:
         self._like = like
 
     def __call__(self, images: Tensor) -> Tensor:
-        return _Filtered.apply(images, self)
+        return apply_with_gradient(self.apply, self.transposed, images)
 
     def apply(self, images: Tensor) -> Tensor:
         """The same as calling the bank, but without a gradient."""
@@ -45,19 +45,6 @@ class FilterBank:
     @cached_property
     def _plain(self) -> "PlainFilterBank":
         return PlainFilterBank(self._masks, self._like)
-
-
-class _Filtered(torch.autograd.Function):
-    """The gradient of a linear map is its transpose, which takes fewer operators than autograd's would."""
-
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, bank: FilterBank) -> Tensor:
-        ctx.bank = bank
-        return bank.apply(images)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return ctx.bank.transposed(gradients[0]), None
 
 
 class PlainFilterBank:

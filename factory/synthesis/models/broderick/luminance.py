@@ -15,7 +15,7 @@ from factory.synthesis.settings.gaussian_layout import REACH, GaussianLayout
 from factory.synthesis.settings.parameters import Size
 from factory.synthesis.targets import Targets, bounds, whole_range
 
-_HISTORY = 5  # On a whole screen, a longer one costs more time than it saves.
+_HISTORY = 5  # It is short, as each entry holds two images, and those may be whole screens.
 _FAILED_ERROR = 1 / 255  # the root of the loss
 _LEAST_JUDGED_ITERATIONS = 80  # A shorter run is unfinished on purpose.
 
