@@ -5,6 +5,7 @@ A GPU is compared in every run. A CPU's runs are often much shorter, so its succ
 
 import hashlib
 import socket
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,6 +36,11 @@ def _note_of_success(setting: Setting) -> Path:
     """
     choices = {name: value for name, value in setting.named_values().items() if isinstance(value, str | bool)}
     machine = [socket.gethostname(), torch.backends.cpu.get_cpu_capability()]
-    code = [kernels.source_digest(), version("numba"), torch.__version__]
-    digest = hashlib.sha256(repr([machine, code, choices]).encode()).hexdigest()
+    digest = hashlib.sha256(repr([machine, _code_versions(), choices]).encode()).hexdigest()
     return cached(f"compared/{setting.model}-{digest[:16]}")
+
+
+@cache
+def _code_versions() -> list[str]:
+    """They take reading files, and a worker asks for them with every model that it builds."""
+    return [kernels.source_digest(), version("numba"), torch.__version__]
