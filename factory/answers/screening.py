@@ -12,7 +12,6 @@ from factory.answers.reading.options import Options
 from factory.answers.reading.reader import Reading, read_answers
 from factory.answers.records import Trial, trials_of
 from factory.answers.scoring.scorer import AnswerScorer
-from factory.answers.wording import counted
 from factory.catalog.classifying import classify
 from factory.catalog.view import CatalogView, open_view
 from factory.errors import BadInput, Problems
@@ -21,6 +20,7 @@ from factory.store.records import log_files, publishing
 from factory.store.records.recovery import RECOVERED
 from factory.store.schema import RESPONSES
 from factory.store.sql.database import Database, Row, identifier
+from factory.wording import counted
 
 
 class Screened(NamedTuple):

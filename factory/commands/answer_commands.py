@@ -8,8 +8,9 @@ import factory
 from factory.commands.exit_status import ExitStatus
 from factory.commands.options import Target
 from factory.commands.progress import showing_progress
-from factory.commands.terminal import counted, print_records, say, say_aside
+from factory.commands.terminal import print_records, say, say_aside
 from factory.machine import keep_freed_memory
+from factory.wording import counted
 
 _MAX_SUMMARY_ROWS = 100
 

@@ -9,9 +9,10 @@ from factory.commands.exit_status import ExitStatus
 from factory.commands.formats import Format, print_result
 from factory.commands.options import Target, TargetOrSet, Where
 from factory.commands.progress import showing_progress
-from factory.commands.terminal import MAX_LISTED, counted, print_table, say, say_aside
+from factory.commands.terminal import MAX_LISTED, print_table, say, say_aside
 from factory.execution.summary import describe_progress
 from factory.machine import keep_freed_memory
+from factory.wording import counted
 
 if TYPE_CHECKING:
     from factory.catalog.mending.verifying import Verification

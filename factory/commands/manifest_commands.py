@@ -9,10 +9,11 @@ import typer
 import factory
 from factory.commands.exit_status import ExitStatus
 from factory.commands.progress import reporting_checks, showing_progress
-from factory.commands.terminal import MAX_LISTED, counted, print_table, say, say_aside, to_two_digits
+from factory.commands.terminal import MAX_LISTED, print_table, say, say_aside, to_two_digits
 from factory.errors import Terminated
 from factory.execution.summary import RunProgress, Summary, describe_progress, duration
 from factory.machine import address_space_advice, gigabytes, keep_freed_memory
+from factory.wording import counted
 
 if TYPE_CHECKING:
     from factory.execution.plan.estimates import Estimate

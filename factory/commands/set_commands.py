@@ -7,7 +7,8 @@ import typer
 
 import factory
 from factory.commands.options import NewFolder, Target, TargetOrSet, Where
-from factory.commands.terminal import MAX_LISTED, counted, print_records, say
+from factory.commands.terminal import MAX_LISTED, print_records, say
+from factory.wording import counted
 
 if TYPE_CHECKING:
     from factory.sets.picking import Picked

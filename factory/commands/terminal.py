@@ -26,13 +26,6 @@ def printable(value: object) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
 
 
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    """Returns "1 image" or "2,000 images"."""
-    if count == 1:
-        return f"1 {singular}"
-    return f"{count:,} {plural or singular + 's'}"
-
-
 def to_two_digits(number: float | None) -> float | None:
     """Rounds an estimate or a score to two significant digits."""
     return None if number is None else float(f"{number:.2g}")

@@ -8,7 +8,8 @@ import typer
 
 import factory
 from factory.commands.options import NewFolder
-from factory.commands.terminal import counted, say
+from factory.commands.terminal import say
+from factory.wording import counted
 
 # Where an option's default here is None, the Python function has the real one, and the help names it.
 StimulusSet = Annotated[str, typer.Argument(metavar="SET", help="A folder that `factory pick` wrote.")]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from factory.sets.methods.wording import counted, listed, stimuli
+from factory.sets.methods.wording import listed, stimuli
 from factory.trials.design import Design
 from factory.trials.experiment import Experiment
 from factory.trials.ordering import block_orders
 from factory.trials.procedure import AFTER_BREAK_MS, TRIALS_BETWEEN_BREAKS, Procedure
+from factory.wording import counted
 
 
 def methods_text(experiment: Experiment) -> str:

@@ -14,9 +14,9 @@ To add a kind of trial, such as `yesno`, follow the example of `abx`:
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from factory.sets.methods.wording import counted
 from factory.store.sql.database import Row
 from factory.trials.procedure import Procedure
+from factory.wording import counted
 
 if TYPE_CHECKING:
     from factory.trials.experiment import Experiment

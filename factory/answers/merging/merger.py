@@ -15,8 +15,8 @@ from factory.answers.merging.pairing import Pair, TrialPairer, trials_by_positio
 from factory.answers.merging.session_index import SessionIndex
 from factory.answers.reading.cells import is_missing
 from factory.answers.records import Session, Trial
-from factory.answers.wording import counted
 from factory.errors import BadInput, Problems
+from factory.wording import counted
 
 
 def check_repeat(repeat: str | None) -> None:
@@ -65,7 +65,7 @@ class Merger:
         session = self._without_own_repeats(session)
         self._refuse_second_participant(session)
 
-        matched: set[Trial] = set()  # this session's trials that have an earlier version
+        matched: set[Trial] = set()  # those of `session.trials` that have an earlier version
         disagreeing = []
         for earlier in self._possible_versions_of(session):
             pairs = self._pairs_if_copy(session, earlier, matched)

@@ -17,9 +17,9 @@ from factory.answers.reading.swept_parameters import add_swept_columns
 from factory.answers.reading.trial_folders import TrialFolders
 from factory.answers.reading.where import meets_condition
 from factory.answers.records import Session, Trial, trials_of
-from factory.answers.wording import counted
 from factory.errors import BadInput, Problems
 from factory.inputs.tables import TableRow, column_name, read_table_file
+from factory.wording import counted
 
 _MOST_FILES_NAMED = 5
 

@@ -8,8 +8,8 @@ from factory.answers.reading.files import AnswerFiles
 from factory.answers.records import Trial
 from factory.answers.scoring.doubts_file import DoubtsFile, TypedAnswer
 from factory.answers.scoring.spelling import all_forms, resembles, score_by_rule, similarity
-from factory.answers.wording import counted
 from factory.catalog.csv_files import unguarded
+from factory.wording import counted
 
 _LONGEST_ANSWER = 200  # characters; the rest of an answer is ignored
 

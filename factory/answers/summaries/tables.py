@@ -12,9 +12,9 @@ from factory.answers.records import Trial
 from factory.answers.summaries.intervals import Estimate, estimate_group
 from factory.answers.summaries.scored_trials import ScoredTrials
 from factory.answers.summaries.tidy import TidyTrials
-from factory.answers.wording import counted
 from factory.errors import BadInput
 from factory.store.sql.database import Row
+from factory.wording import counted
 
 _MOST_GROUPS = 20_000
 _EARLY_MS = 150  # nobody can judge a picture and press a key sooner

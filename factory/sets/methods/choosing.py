@@ -3,12 +3,13 @@
 import re
 
 from factory.sets.methods.conditions import EXPRESSION_IS_RECORDED, column_in_words, condition_in_words
-from factory.sets.methods.wording import code, counted, listed, stimuli
+from factory.sets.methods.wording import code, listed, stimuli
 from factory.sets.selection.balancing import cell_name, count_by_cell
 from factory.sets.selection.naming_counts import NamingCounts
 from factory.sets.selection.rule import Rule
 from factory.sets.selection.selecting import Selection, is_disguise
 from factory.synthesis.papers import LONG_NAMING, citation
+from factory.wording import counted
 
 
 def choosing_paragraph(selection: Selection) -> list[str]:

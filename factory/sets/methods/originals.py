@@ -3,9 +3,10 @@
 from collections.abc import Sequence, Set
 
 from factory.sets.methods.variants import SetVariant, each_said_once
-from factory.sets.methods.wording import counted, listed, pixels
+from factory.sets.methods.wording import listed, pixels
 from factory.synthesis.settings.base import BACKGROUND, LUMINANCE, Preparation
 from factory.synthesis.settings.parameters import Size
+from factory.wording import counted
 
 _BY_INTERPOLATION = "by cubic interpolation with antialiasing"
 

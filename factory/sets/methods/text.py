@@ -10,11 +10,12 @@ from factory.sets.methods.finishing import finishing_paragraph
 from factory.sets.methods.originals import originals_paragraph
 from factory.sets.methods.synthesis import departure_paragraphs, matching_sentences, model_paragraphs
 from factory.sets.methods.variants import SetVariant, variants_of
-from factory.sets.methods.wording import counted, listed, stimuli
+from factory.sets.methods.wording import listed, stimuli
 from factory.sets.selection.selecting import Selection
 from factory.sets.treatment import Treatment
 from factory.store.sql.database import Row
 from factory.synthesis import papers
+from factory.wording import counted
 
 
 def methods_text(

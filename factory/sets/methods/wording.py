@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from factory.synthesis.settings.parameters import Size
+from factory.wording import counted
 
 
 def code(text: object) -> str:
@@ -23,13 +24,6 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     if not others:
         return last
     return f"{', '.join(others)} {conjunction} {last}"
-
-
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    """Gives "1 trial" or "1,200 trials". By default the plural ends in s."""
-    if count == 1:
-        return f"1 {singular}"
-    return f"{count:,} {plural or singular + 's'}"
 
 
 def stimuli(count: int) -> str:

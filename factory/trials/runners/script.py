@@ -9,10 +9,10 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from factory.sets.methods.wording import counted
 from factory.store.sql.database import Row
 from factory.trials.experiment import Experiment, Trial
 from factory.trials.procedure import AFTER_BREAK_MS, PAUSE_MS, TRIALS_BETWEEN_BREAKS, Procedure
+from factory.wording import counted
 
 _DARKEST_UNDER_BLACK_TEXT = 118  # from this gray level on, black has more contrast than white
 

@@ -10,7 +10,6 @@ import numpy as np
 from factory.errors import BadInput
 from factory.sets.folder.facts import has_aperture
 from factory.sets.folder.reading import StimulusSet, read_set
-from factory.sets.methods.wording import counted
 from factory.store.folders import Location, new_folder
 from factory.store.sql.database import Row
 from factory.synthesis.papers import WALLIS
@@ -25,6 +24,7 @@ from factory.trials.runners.script import seconds
 from factory.trials.stimuli import background_level, is_scene_metamer, stimulus_columns
 from factory.trials.task import Task
 from factory.trials.writing import write_experiment
+from factory.wording import counted
 
 FIRST_PRACTICE_MS = 2000  # the task is first practiced with a long look at the patches
 _MAX_TRIALS_AS_PATCHES = 100_000  # without a runner, each trial is three files
